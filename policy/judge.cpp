@@ -9,6 +9,7 @@
 #include "policy/text.hpp"
 #include "policy/time_reader.hpp"
 #include "policy/value_text.hpp"
+#include "util/hash.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -21,8 +22,7 @@ constexpr std::size_t longest_id = 128;
 std::string storable_id(std::string id) {
   if (!is_printable(id)) id = "0x" + hexadecimal(id);
   if (id.size() <= longest_id) return id;
-  std::uint64_t hash = 14695981039346656037ULL;  // FNV-1a, which is the same in every build
-  for (const char c : id) hash = (hash ^ static_cast<unsigned char>(c)) * 1099511628211ULL;
+  const std::uint64_t hash = util::Hash64().add(id).value();
   return std::string(document::utf8_prefix(id, longest_id - 21)) + "~" + std::to_string(hash);
 }
 

@@ -4,14 +4,14 @@
 #include <algorithm>
 
 #include "policy/filter.hpp"
+#include "util/hash.hpp"
 
 namespace freshgate::policy {
 namespace {
 
-// FNV-1a, seeded with the parent. Levels are short, and only the policy's author chooses the keys.
+// Levels are short, and only the policy's author chooses the keys.
 std::size_t hash_of(std::uint32_t parent, std::string_view level) {
-  std::uint32_t hash = 2166136261U ^ (parent * 2654435761U);
-  for (const char c : level) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
+  const std::uint32_t hash = util::Hash32(parent * 2654435761U).add(level).value();
   return hash ^ (hash >> 16);
 }
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Layer(NamedTuple):
-    """Both are patterns for the start of a path. A folder may always include itself."""
+    """Both are patterns for the start of a path. A folder may always include itself and util/."""
 
     project: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
@@ -22,6 +22,7 @@ CORE = ("codec/", "policy/", LOG, "proxy/session/", "proxy/store/", "proxy/net/"
 
 # The longest matching folder applies.
 LAYERS = {
+    "util/": Layer(has_io=False),
     "codec/": Layer(has_io=False),
     "policy/": Layer(("codec/",), ("nlohmann/", "date/")),
     "policy/document/": Layer((), ("nlohmann/", *SYSTEM)),
@@ -34,7 +35,7 @@ LAYERS = {
     "proxy/cli/": Layer((*CORE, "proxy/config/", "proxy/admin/"), ANY),
     "proxy/app/": Layer(("codec/", "policy/", "proxy/"), ANY),
 }
-SOURCE_FOLDERS = ("codec", "policy", "proxy")
+SOURCE_FOLDERS = ("util", "codec", "policy", "proxy")
 IO_HEADERS = {"cstdio", "ctime", "filesystem", "fstream", "future", "iostream", "mutex", "thread"}
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 CLOCK_READING = re.compile(r"_clock::now\s*\(")
@@ -47,7 +48,7 @@ def may_include(folder: str, header: str) -> bool:
     if re.fullmatch(r"[a-z_]+", header):
         return layer.has_io or header not in IO_HEADERS
     if header.split("/")[0] in (*SOURCE_FOLDERS, "tests"):
-        return any(re.match(pattern, header) for pattern in (folder, *layer.project))
+        return any(re.match(pattern, header) for pattern in (folder, "util/", *layer.project))
     return any(re.match(pattern, header) for pattern in layer.libraries)
 
 

@@ -1,10 +1,9 @@
-// One-shot timers, and the binary heap that orders them.
+// One-shot timers, and the queue that runs them.
 #include "proxy/net/timer.hpp"
 
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
-#include <utility>
 
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -37,23 +36,15 @@ TimerQueue::TimerQueue(Loop& loop) : loop_(loop) {
 
 void TimerQueue::schedule(Timer& timer) {
   // A deadline in the past counts as now, and so queues behind the timers that are already due.
-  const Entry entry{std::max(timer.deadline_, loop_.now()), next_order_++, &timer};
-  if (timer.active()) return settle(timer.slot_, entry);
-  heap_.push_back(entry);
-  settle(heap_.size() - 1, entry);
-}
-
-void TimerQueue::remove(Timer& timer) {
-  const std::size_t slot = std::exchange(timer.slot_, Timer::no_slot);
-  const Entry last = heap_.back();
-  heap_.pop_back();
-  if (slot < heap_.size()) settle(slot, last);
+  heap_.schedule(timer, {std::max(timer.deadline_, loop_.now()), next_order_++});
 }
 
 void TimerQueue::run_due() {
   const std::uint64_t first_new = next_order_;
-  while (!heap_.empty() && heap_.front().deadline <= loop_.now() && heap_.front().order < first_new) {
-    Timer& timer = *heap_.front().timer;
+  while (!heap_.empty()) {
+    const Due due = heap_.earliest().deadline;
+    if (due.at > loop_.now() || due.order >= first_new) return;
+    Timer& timer = *heap_.earliest().owner;
     remove(timer);
     const auto callback = timer.callback_;  // it may destroy its timer
     callback();
@@ -61,9 +52,9 @@ void TimerQueue::run_due() {
 }
 
 void TimerQueue::arm() {
-  if (heap_.empty() || heap_.front().deadline >= armed_for_) return;
+  if (heap_.empty() || heap_.earliest().deadline.at >= armed_for_) return;
   const Millis now = boot_now();
-  const Millis wait = std::min<Millis>(heap_.front().deadline - now, std::chrono::hours(24));
+  const Millis wait = std::min<Millis>(heap_.earliest().deadline.at - now, std::chrono::hours(24));
   if (wait <= Millis::zero()) return loop_.turn_again();
   itimerspec setting{};
   setting.it_value.tv_sec = static_cast<time_t>(wait.count() / 1000);
@@ -76,26 +67,6 @@ void TimerQueue::arm() {
 void TimerQueue::on_ready(unsigned /*events*/) {
   std::uint64_t expirations = 0;
   if (read(alarm_.fd(), &expirations, sizeof expirations) > 0) armed_for_ = Millis::max();
-}
-
-// Puts `entry` where it belongs, starting from the hole at `slot`.
-void TimerQueue::settle(std::size_t slot, const Entry& entry) {
-  while (slot > 0 && entry.before(heap_[(slot - 1) / 2])) {
-    place(slot, heap_[(slot - 1) / 2]);
-    slot = (slot - 1) / 2;
-  }
-  for (std::size_t child = 2 * slot + 1; child < heap_.size(); child = 2 * slot + 1) {
-    if (child + 1 < heap_.size() && heap_[child + 1].before(heap_[child])) ++child;
-    if (!heap_[child].before(entry)) break;
-    place(slot, heap_[child]);
-    slot = child;
-  }
-  place(slot, entry);
-}
-
-void TimerQueue::place(std::size_t slot, const Entry& entry) {
-  heap_[slot] = entry;
-  entry.timer->slot_ = slot;
 }
 
 }  // namespace freshgate::net

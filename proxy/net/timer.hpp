@@ -1,16 +1,15 @@
 // One-shot timers on the boot-time clock. Starting and stopping one allocates nothing.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 
 #include "proxy/net/loop.hpp"
+#include "util/timer_heap.hpp"
 
 namespace freshgate::net {
 
 // Never fires early, nor from within start(). The callback may restart or destroy its timer.
-class Timer {
+class Timer : public util::TimerHook {
  public:
   Timer(Loop& loop, std::function<void()> callback) : loop_(loop), callback_(std::move(callback)) {}
   ~Timer() { stop(); }
@@ -27,17 +26,15 @@ class Timer {
   }
   void stop();
 
-  bool active() const { return slot_ != no_slot; }
+  bool active() const { return is_scheduled(); }
   Millis deadline() const { return deadline_; }
 
  private:
   friend class TimerQueue;
-  static constexpr std::size_t no_slot = SIZE_MAX;
 
   Loop& loop_;
   std::function<void()> callback_;
   Millis deadline_{};
-  std::size_t slot_ = no_slot;
 };
 
 }  // namespace freshgate::net

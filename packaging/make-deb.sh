@@ -58,7 +58,7 @@ install_notices() {
       echo "Warning: $notice is missing, so the package lacks that notice." >&2
     fi
   done
-  printf 'freshgate (%s) unstable; urgency=medium\n\n  * Built from source. The changes are in the git history.\n\n -- %s  %s\n' \
+  printf 'freshgate (%s) unstable; urgency=medium\n\n  * Built from source. The changes are in CHANGELOG.md.\n\n -- %s  %s\n' \
     "$version" "$(sed -n 's/^Maintainer: //p' "$project/packaging/debian/control")" \
     "$(date --utc --rfc-email --date="@$SOURCE_DATE_EPOCH")" | gzip -9n >"$manual/changelog.gz"
 }

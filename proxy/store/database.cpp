@@ -17,7 +17,7 @@
 namespace freshgate::store {
 namespace {
 
-// Smaller pages write less only if they may share a sector, which a power cut can tear (docs/storage.md).
+// Smaller pages write less only if they may share a sector, which a power cut can tear.
 constexpr const char* new_file_settings = R"(
 PRAGMA journal_mode = MEMORY;
 PRAGMA page_size = 4096;

@@ -1,4 +1,4 @@
-// Records to checksummed bytes and back. docs/storage.md describes the format.
+// Records to checksummed bytes and back. docs/internals/storage.md describes the format.
 #pragma once
 
 #include <array>

@@ -59,5 +59,5 @@ def test_scenario_shows_a_closed_socket_that_delivers(site):
 
 
 def test_manual_lists_these_ways():
-    manual = (ROOT / "docs/guarantees.md").read_text()
+    manual = (ROOT / "docs/internals/stale-paths.md").read_text()
     assert [way.title for way in WAYS if f"| {way.number} | {way.title} | closed |" not in manual] == []

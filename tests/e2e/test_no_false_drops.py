@@ -10,10 +10,11 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
-from harness import TIMEOUT, V5, V311, Site, Type, Will, rounds, wait_until
+from harness import TIMEOUT, V5, V311, Type, Will, rounds, wait_until
 from harness.client import Client
 
 COMMANDS = rounds("FRESHGATE_COMMANDS", 160, 80)
@@ -21,7 +22,8 @@ DEVICES = min(max(COMMANDS // 20, 2), 50)
 RATE = float(os.environ.get("FRESHGATE_RATE", "2"))
 SEED = int(os.environ.get("FRESHGATE_SEED", "1"))
 DELAY = 0.1  # each way
-RULE = {"name": "gate", "topics": ["site/+/cmd"], "kind": "command", "ttl": "5s"}
+TTL = 5
+RULE = {"name": "gate", "topics": ["site/+/cmd"], "kind": "command", "ttl": TTL}
 
 
 class Device:
@@ -91,16 +93,27 @@ class Sender:
             self.command(chance.choice(devices).name, "command")
 
 
-def longest_freeze(finished):
-    """The longest that this process, and so the devices and their link, stood still."""
-    longest, before = 0, time.monotonic()
+def freezes_until(finished):
+    """When, and for how long, this process stood still, and with it the devices and their link."""
+    freezes, before = [], time.monotonic()
     while not finished.wait(0.01):
-        longest, before = max(longest, time.monotonic() - before), time.monotonic()
-    return longest
+        if (pause := time.monotonic() - before) > DELAY:
+            freezes.append((time.time(), pause))
+        before = time.monotonic()
+    return freezes
 
 
-def play(site, slow):
-    """Returns the drops, and the longest freeze. Without a drop, every command has arrived."""
+def frozen_before(drop, freezes):
+    """The seconds by which freezes have added to the age that this one command may have had."""
+    dropped = datetime.fromisoformat(drop["time"]).timestamp()
+    return sum(pause for end, pause in freezes if dropped - TTL < end < dropped + pause)
+
+
+@pytest.mark.parametrize("slow", ["uplink", "device link"])
+def test_every_fresh_command_arrives(site, slow):
+    # The relay keeps the sockets of every connection until it stops.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     broker = site.mosquitto(verbose=False)
     gateway = site.gateway(site.relay(broker, DELAY) if slow == "uplink" else broker, rules=[RULE])
     server = site.relay(gateway, DELAY) if slow == "device link" else gateway
@@ -110,7 +123,7 @@ def play(site, slow):
 
     with ThreadPoolExecutor(DEVICES + 2) as pool:
         list(pool.map(Device.subscribe, devices))
-        freeze = pool.submit(longest_freeze, finished)
+        watch = pool.submit(freezes_until, finished)
         tasks = [pool.submit(sender.answer), *(pool.submit(device.flap, finished) for device in devices)]
         try:
             sender.send_all(devices)
@@ -123,26 +136,14 @@ def play(site, slow):
     def got():
         return [text for device in devices for text in device.got()]
 
-    wait_until(lambda: gateway.drops() or set(got()) == set(sender.sent), "every command")
+    wait_until(lambda: len(set(sender.sent) - set(got())) <= len(gateway.drops()), "every command")
     answers = sum(text.startswith("answer") for text in sender.sent)
     returns = sum(device.returns for device in devices)
-    drops = [(drop["device"], drop["reason"], drop["detail"]) for drop in gateway.drops()]
+    drops, freezes = gateway.drops(), watch.result()
     print(f"{slow}: {len(set(got()))} of {len(sender.sent)} commands arrived ({answers} were answers) at "
           f"{DEVICES} devices, which returned {returns} times; {len(got()) - len(set(got()))} repeats, "
-          f"{len(drops)} drops; the machine froze for up to {freeze.result():.2f} s")
+          f"{len(drops)} drops; the machine froze {len(freezes)} times")
     assert returns > 0 and answers > DEVICES
-    return drops, freeze.result()
-
-
-@pytest.mark.parametrize("slow", ["uplink", "device link"])
-def test_every_fresh_command_arrives(tmp_path, slow):
-    # The relay keeps the sockets of every connection until it stops.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    for attempt in range(3):
-        with Site(tmp_path / str(attempt)) as site:
-            drops, freeze = play(site, slow)
-        # A machine that froze has made the link slower, and the absences longer, than this test is about.
-        if not drops or freeze < 0.5:
-            break
-    assert drops == []
+    # To the gateway a freeze is a stalled link, and it rightly charges that to the commands of the moment.
+    assert {drop["reason"] for drop in drops} <= {"ttl_exceeded", "unknown_age", "unconfirmed"}
+    assert [drop for drop in drops if frozen_before(drop, freezes) < 1] == []

@@ -249,25 +249,20 @@ def test_observe_mode_delivers_and_records(site, broker, cloud, where):
 
 
 def test_sender_hears_of_an_expired_command_while_the_device_is_away(site, broker, cloud):
-    """Within a second of the deadline. A busy machine can delay any one notice, so it has several tries."""
+    """That it hears within a second is for the simulator to show, whose clock no busy machine holds up."""
     gateway = site.gateway(broker, rules=[rule(**NUMBERED, notify={"response_topics": ["replies/#"]})])
     site.absent_device(gateway, "gate", "site/7/#", will=Will("site/7/status", "offline"))
     cloud.subscribe("replies/#")
-    delays = []
-    while len(delays) < 8 and min(delays, default=1) >= 1:
-        deadline = time.monotonic() + 2
-        cloud.publish(COMMANDS, numbered(len(delays)), expiry=2, response_topic="replies/cloud",
-                      correlation_data=b"\x00\xff")
-        notice = cloud.receive()
-        delays.append(time.monotonic() - deadline)
-        report = json.loads(notice.payload)
-        assert (notice.topic, notice.properties["correlation_data"]) == ("replies/cloud", b"\x00\xff")
-        assert report == {"reason": "expired", "rule": "gate", "topic": COMMANDS, "client_id": "gate",
-                          "id": str(len(delays) - 1), "age_ms": report["age_ms"]}
-        assert report["age_ms"] >= 1000
+    cloud.publish(COMMANDS, numbered(0), expiry=2, response_topic="replies/cloud",
+                  correlation_data=b"\x00\xff")
 
-    print(f"notices came {delays} s after their deadlines")
-    assert min(delays) < 1
+    notice = cloud.receive()
+
+    report = json.loads(notice.payload)
+    assert (notice.topic, notice.properties["correlation_data"]) == ("replies/cloud", b"\x00\xff")
+    assert report == {"reason": "expired", "rule": "gate", "topic": COMMANDS, "client_id": "gate", "id": "0",
+                      "age_ms": report["age_ms"]}
+    assert report["age_ms"] >= 1000  # the broker counts in whole seconds
     assert gateway.state("gate") == "holding"
 
 

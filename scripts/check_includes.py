@@ -18,7 +18,7 @@ class Layer(NamedTuple):
 ANY = ("",)
 LOG = "proxy/log/"
 SYSTEM = (r"(?!uv\.h|sqlite3\.h|llhttp\.h)\w+\.h$", "sys/", "netinet/", "arpa/", "linux/", "net/")
-CORE = ("codec/", "policy/", LOG, "proxy/session/", "proxy/store/", "proxy/net/")
+CORE = ("codec/", "policy/", LOG, "core/", "proxy/store/", "proxy/net/")
 
 # The longest matching folder applies.
 LAYERS = {
@@ -27,15 +27,15 @@ LAYERS = {
     "policy/": Layer(("codec/",), ("nlohmann/", "date/")),
     "policy/document/": Layer((), ("nlohmann/", *SYSTEM)),
     LOG: Layer((r"policy/document/writer\.hpp",), ("fmt/", *SYSTEM)),
-    "proxy/session/": Layer(("codec/", "policy/"), has_io=False),
-    "proxy/store/": Layer((LOG, "proxy/session/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
+    "core/": Layer(("codec/", "policy/"), has_io=False),
+    "proxy/store/": Layer((LOG, "core/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
     "proxy/net/": Layer((LOG,), (r"uv\.h", "openssl/", r"llhttp\.h", "wslay/", *SYSTEM)),
     "proxy/config/": Layer(CORE, ANY),
     "proxy/admin/": Layer((*CORE, "proxy/config/"), ANY),
     "proxy/cli/": Layer((*CORE, "proxy/config/", "proxy/admin/"), ANY),
-    "proxy/app/": Layer(("codec/", "policy/", "proxy/"), ANY),
+    "proxy/app/": Layer(("codec/", "policy/", "core/", "proxy/"), ANY),
 }
-SOURCE_FOLDERS = ("util", "codec", "policy", "proxy")
+SOURCE_FOLDERS = ("util", "codec", "policy", "core", "proxy")
 IO_HEADERS = {"cstdio", "ctime", "filesystem", "fstream", "future", "iostream", "mutex", "thread"}
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 CLOCK_READING = re.compile(r"_clock::now\s*\(")

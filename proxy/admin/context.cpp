@@ -1,7 +1,7 @@
 // Samples the counters for the chart, and takes slow work off the loop.
 #include "proxy/admin/context.hpp"
 
-#include "proxy/session/gateway.hpp"
+#include "core/gateway/gateway.hpp"
 #include "proxy/store/store.hpp"
 
 namespace freshgate::admin {
@@ -38,7 +38,7 @@ std::vector<Activity::Counts> Activity::steps() const {
   return steps;
 }
 
-session::Gateway& Context::gateway() {
+core::Gateway& Context::gateway() {
   backend.gateway().on_time(backend.clocks());
   return backend.gateway();
 }

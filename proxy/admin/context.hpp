@@ -47,7 +47,7 @@ class Activity {
 struct ReloadHistory {
   std::uint64_t succeeded = 0;
   std::uint64_t failed = 0;
-  std::optional<session::UnixTime> last_time;
+  std::optional<core::UnixTime> last_time;
   std::string last_error;
 };
 
@@ -57,7 +57,7 @@ struct Context : std::enable_shared_from_this<Context> {
       : loop(event_loop), backend(proxy), activity(event_loop, proxy), worker(event_loop, 8) {}
 
   // The gateway, brought up to this moment.
-  session::Gateway& gateway();
+  core::Gateway& gateway();
   // Runs `work` on the store's thread, then `done` on the loop. A failure goes to `reply` instead.
   void read_store(const Reply& reply, std::function<void(store::Database&)> work, std::function<void()> done);
   // Runs `work` on the worker's thread, and hands `done` what it returns or throws, on the loop.

@@ -3,25 +3,25 @@
 
 #include <algorithm>
 
+#include "core/gateway/gateway.hpp"
 #include "policy/document/reader.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
-#include "proxy/session/gateway.hpp"
 
 namespace freshgate::admin {
 namespace {
 
+using core::DeviceState;
+using core::DeviceView;
 using document::quote;
 using document::Writer;
-using session::DeviceState;
-using session::DeviceView;
 
 // One request looks at no more devices than this, so that a search never holds the loop for long.
 constexpr std::size_t max_examined = 10'000;
 constexpr std::size_t devices_at_once = 100;
 
-std::optional<std::int64_t> milliseconds(std::optional<session::Duration> span) {
+std::optional<std::int64_t> milliseconds(std::optional<core::Duration> span) {
   return span ? std::optional(span->count()) : std::nullopt;
 }
 
@@ -65,14 +65,14 @@ void write_details(Writer& json, const DeviceView& device) {
       .field("session_expiry_s", device.session_expiry_s)
       .field("subscription_count", device.subscriptions.size());
   json.key("subscriptions").begin_array();
-  for (const session::SubscriptionRecord& subscription : device.subscriptions) {
+  for (const core::SubscriptionRecord& subscription : device.subscriptions) {
     if (json.text().size() > page_bytes) break;
     json.begin_object()
         .field("filter", subscription.filter)
         .field("qos", static_cast<int>(subscription.options.qos));
-    json.field("pending", subscription.sync == session::Sync::done        ? std::optional<std::string_view>()
-                          : subscription.sync == session::Sync::subscribe ? "subscribe"
-                                                                          : "unsubscribe");
+    json.field("pending", subscription.sync == core::Sync::done        ? std::optional<std::string_view>()
+                          : subscription.sync == core::Sync::subscribe ? "subscribe"
+                                                                       : "unsubscribe");
     json.end_object();
   }
   json.end_array();
@@ -118,7 +118,7 @@ void list_devices(Context& context, const Request& request, const Reply& reply) 
     return shown && device.client_id.find(search) != std::string::npos;
   };
 
-  const session::Gateway& gateway = context.gateway();
+  const core::Gateway& gateway = context.gateway();
   Writer json;
   json.begin_object().key("devices").begin_array();
   std::size_t listed = 0;

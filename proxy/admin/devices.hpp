@@ -1,12 +1,12 @@
 // Finds the device that a request names.
 #pragma once
 
+#include "core/gateway/views.hpp"
 #include "proxy/admin/context.hpp"
-#include "proxy/session/views.hpp"
 
 namespace freshgate::admin {
 
 // Throws Refusal unless there is exactly one.
-session::DeviceView find_device(Context& context, const Request& request);
+core::DeviceView find_device(Context& context, const Request& request);
 
 }  // namespace freshgate::admin

@@ -1,11 +1,11 @@
 // Counts drops under a bounded number of rule names.
 #include "proxy/admin/drop_counts.hpp"
 
-#include "proxy/session/records.hpp"
+#include "core/model/records.hpp"
 
 namespace freshgate::admin {
 
-void DropCounts::add(const session::Drop& drop) {
+void DropCounts::add(const core::Drop& drop) {
   auto row = rows_.find(drop.rule);
   if (row == rows_.end()) {
     const bool fits = rows_.size() < max_rules || drop.rule.empty();

@@ -10,7 +10,7 @@
 
 #include "policy/drop_reason.hpp"
 
-namespace freshgate::session {
+namespace freshgate::core {
 struct Drop;
 }
 
@@ -29,7 +29,7 @@ class DropCounts {
   };
   using Rows = std::map<std::string, Row, std::less<>>;
 
-  void add(const session::Drop& drop);
+  void add(const core::Drop& drop);
 
   // By rule; the name is empty where none applied.
   const Rows& rows() const { return rows_; }

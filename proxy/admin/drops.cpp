@@ -26,7 +26,7 @@ struct Search {
   int rounds = 0;
 };
 
-std::optional<session::UnixTime> read_time(const Target& target, std::string_view name) {
+std::optional<core::UnixTime> read_time(const Target& target, std::string_view name) {
   auto text = target.text(name);
   // The + of an offset arrives as a space unless it was encoded.
   if (text && text->find('T') == 10 && text->find('+') == std::string::npos)
@@ -66,7 +66,7 @@ store::DropSearch read_search(const Target& target) {
 }
 
 void write_drop(document::Writer& json, const store::StoredDrop& stored) {
-  const session::Drop& drop = stored.drop;
+  const core::Drop& drop = stored.drop;
   json.begin_object()
       .field("number", stored.id)
       .field("time_ms", unix_ms(drop.time))

@@ -1,11 +1,11 @@
 // The route that gives the verdict on a described message, under the policy in force or a draft.
 #include "policy/explain.hpp"
 
+#include "core/gateway/gateway.hpp"
 #include "policy/document/reader.hpp"
 #include "policy/load.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/routes.hpp"
-#include "proxy/session/gateway.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 struct Question {
   std::string body;
   std::shared_ptr<const policy::Policy> policy;
-  session::UnixTime now;
+  core::UnixTime now;
   bool clock_trusted = true;
   bool require_sync = false;
 };

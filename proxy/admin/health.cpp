@@ -16,19 +16,19 @@ std::string devices_text(std::size_t count) {
 
 }  // namespace
 
-std::optional<std::string_view> why_not_ready(const Context& context, const session::StatusView& status) {
+std::optional<std::string_view> why_not_ready(const Context& context, const core::StatusView& status) {
   if (context.backend.stopping()) return "freshgate is stopping";
   if (status.disk_full) return "the disk is full or failing, so no message can be stored";
   return std::nullopt;
 }
 
-std::vector<Alarm> alarms(const Context& context, const session::StatusView& status) {
+std::vector<Alarm> alarms(const Context& context, const core::StatusView& status) {
   std::vector<Alarm> list;
   if (status.disk_full)
     list.push_back({"disk_full", "The disk is full or failing, so no message can be stored."});
   if (const auto& damaged = context.backend.store().set_aside())
     list.push_back({"store_damaged", damaged->sentence()});
-  for (const session::UpstreamView& upstream : status.upstreams) {
+  for (const core::UpstreamView& upstream : status.upstreams) {
     if (upstream.reachable.value_or(true)) continue;
     list.push_back({"cut_off", "The last attempt to reach the upstream " + document::quote(upstream.name) +
                                    ", which is tried only when a device needs it, failed" +

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/gateway/views.hpp"
 #include "proxy/admin/context.hpp"
-#include "proxy/session/views.hpp"
 
 namespace freshgate::admin {
 
@@ -17,8 +17,8 @@ struct Alarm {
 };
 
 // Being cut off is no reason: serving devices through an outage is the job.
-std::optional<std::string_view> why_not_ready(const Context& context, const session::StatusView& status);
-std::vector<Alarm> alarms(const Context& context, const session::StatusView& status);
+std::optional<std::string_view> why_not_ready(const Context& context, const core::StatusView& status);
+std::vector<Alarm> alarms(const Context& context, const core::StatusView& status);
 
 std::size_t observing_rules(const config::Loaded& loaded);
 

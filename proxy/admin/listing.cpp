@@ -74,16 +74,16 @@ std::optional<std::string_view> unless_empty(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
-std::int64_t unix_ms(session::UnixTime time) {
+std::int64_t unix_ms(core::UnixTime time) {
   return time.time_since_epoch().count();
 }
 
-std::optional<std::int64_t> remaining_ms(session::Instant deadline, session::Instant now) {
-  if (deadline >= session::never) return std::nullopt;
+std::optional<std::int64_t> remaining_ms(core::Instant deadline, core::Instant now) {
+  if (deadline >= core::never) return std::nullopt;
   return std::max<std::int64_t>(0, (deadline - now).count());
 }
 
-void write_usage(document::Writer& json, std::string_view key, const session::Usage& usage) {
+void write_usage(document::Writer& json, std::string_view key, const core::Usage& usage) {
   json.key(key).begin_object().field("messages", usage.messages).field("bytes", usage.bytes).end_object();
 }
 

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <utility>
 
+#include "core/model/batch.hpp"
 #include "policy/document/writer.hpp"
 #include "proxy/admin/http.hpp"
-#include "proxy/session/batch.hpp"
 
 namespace freshgate::admin {
 
@@ -29,11 +29,11 @@ std::optional<NameCursor> read_name_cursor(const Target& target);
 std::optional<std::string> read_topic(const Target& target);
 
 std::optional<std::string_view> unless_empty(std::string_view text);
-std::int64_t unix_ms(session::UnixTime time);
+std::int64_t unix_ms(core::UnixTime time);
 // Never negative; empty for no deadline.
-std::optional<std::int64_t> remaining_ms(session::Instant deadline, session::Instant now);
+std::optional<std::int64_t> remaining_ms(core::Instant deadline, core::Instant now);
 
-void write_usage(document::Writer& json, std::string_view key, const session::Usage& usage);
+void write_usage(document::Writer& json, std::string_view key, const core::Usage& usage);
 // `start` is the payload, or at least its first preview_bytes + 3 bytes.
 void write_payload(document::Writer& json, std::string_view start, std::uint64_t size);
 

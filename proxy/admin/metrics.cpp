@@ -5,19 +5,19 @@
 
 #include <unistd.h>
 
+#include "core/gateway/gateway.hpp"
 #include "policy/document/writer.hpp"
 #include "policy/names.hpp"
 #include "policy/policy.hpp"
 #include "proxy/admin/health.hpp"
 #include "proxy/admin/routes.hpp"
 #include "proxy/log/log.hpp"
-#include "proxy/session/gateway.hpp"
 #include "proxy/store/store.hpp"
 
 namespace freshgate::admin {
 namespace {
 
-using session::StatusView;
+using core::StatusView;
 
 class Exposition {
  public:
@@ -69,7 +69,7 @@ void add_drops(Exposition& out, const DropCounts& counts, DropCounts::ByReason D
 }
 
 void add_messages(Exposition& out, const StatusView& status, const DropCounts& drops) {
-  const session::Counters& counters = status.counters;
+  const core::Counters& counters = status.counters;
   out.metric("freshgate_received_total", "Messages received.").by_direction(counters.received);
   out.metric("freshgate_delivered_total", "Messages passed on.").by_direction(counters.delivered);
   out.metric("freshgate_stored_total", "Messages written to a queue or a spool.")
@@ -100,7 +100,7 @@ void add_store(Exposition& out, const StatusView& status, Backend& backend) {
 void add_devices(Exposition& out, const StatusView& status, const ConnectionCounts& connections) {
   out.metric("freshgate_devices", "Devices in each state.");
   for (std::size_t state = 0; state < status.devices.size(); ++state) {
-    out.sample(status.devices[state], {{"state", name_of(static_cast<session::DeviceState>(state))}});
+    out.sample(status.devices[state], {{"state", name_of(static_cast<core::DeviceState>(state))}});
   }
   out.metric("freshgate_devices_full", "Devices with no room to store more.").sample(status.devices_full);
   out.metric("freshgate_devices_catching_up", "Devices whose backlog at the broker has not ended.")
@@ -120,11 +120,11 @@ void add_devices(Exposition& out, const StatusView& status, const ConnectionCoun
 
 void add_upstreams(Exposition& out, const StatusView& status) {
   out.metric("freshgate_upstream_up", "1 if the broker answered last time; absent before the first attempt.");
-  for (const session::UpstreamView& upstream : status.upstreams) {
+  for (const core::UpstreamView& upstream : status.upstreams) {
     if (upstream.reachable) out.sample(*upstream.reachable, {{"upstream", upstream.name}});
   }
   out.metric("freshgate_upstream_connections", "Open connections to the broker.");
-  for (const session::UpstreamView& upstream : status.upstreams) {
+  for (const core::UpstreamView& upstream : status.upstreams) {
     out.sample(upstream.connections, {{"upstream", upstream.name}});
   }
 }

@@ -1,6 +1,7 @@
 // The routes for a device's queue and spool.
 #include <algorithm>
 
+#include "core/gateway/gateway.hpp"
 #include "policy/document/reader.hpp"
 #include "policy/judge.hpp"
 #include "policy/names.hpp"
@@ -8,23 +9,22 @@
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
 #include "proxy/log/log.hpp"
-#include "proxy/session/gateway.hpp"
 #include "proxy/store/database.hpp"
 
 namespace freshgate::admin {
 namespace {
 
+using core::DeviceView;
+using core::Direction;
 using document::quote;
 using document::Writer;
-using session::DeviceView;
-using session::Direction;
 
 constexpr auto stage_names = policy::words("waiting", "sent", "released");
 
 // The store has the rule and the deadline of a message's arrival. The gateway judges it again whenever it
 // looks at it, so a true countdown must do the same.
 struct Judge {
-  void bring_up_to_date(session::Message& message) const {
+  void bring_up_to_date(core::Message& message) const {
     if (message.notice) return;
     const policy::Verdict verdict = policy::judge(
         *rules,
@@ -33,7 +33,7 @@ struct Judge {
          message.stall});
     message.rule = verdict.rule == nullptr ? "" : verdict.rule->name;
     if (verdict.rule != nullptr && verdict.rule->mode == policy::Mode::observe) {
-      message.deadline = verdict.own_lifetime ? message.arrived + *verdict.own_lifetime : session::never;
+      message.deadline = verdict.own_lifetime ? message.arrived + *verdict.own_lifetime : core::never;
       message.deadline_reason = policy::DropReason::expired;
       return;
     }
@@ -50,8 +50,8 @@ struct Judge {
   bool require_sync = false;
 };
 
-void write_message(Writer& json, const store::ListedMessage& listed, session::Instant now) {
-  const session::Message& message = listed.message;
+void write_message(Writer& json, const store::ListedMessage& listed, core::Instant now) {
+  const core::Message& message = listed.message;
   const auto remaining = remaining_ms(message.deadline, now);
   json.begin_object()
       .field("sequence", message.key.sequence)
@@ -69,8 +69,8 @@ void write_message(Writer& json, const store::ListedMessage& listed, session::In
   json.end_object();
 }
 
-Response queue_page(const store::LanePage& page, const session::Usage& total, std::size_t unstored,
-                    session::Instant now) {
+Response queue_page(const store::LanePage& page, const core::Usage& total, std::size_t unstored,
+                    core::Instant now) {
   Writer json;
   json.begin_object().key("messages").begin_array();
   std::size_t count = 0;

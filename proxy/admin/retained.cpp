@@ -1,9 +1,9 @@
 // The route for the last values of state topics.
 #include "codec/topic.hpp"
+#include "core/gateway/gateway.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
-#include "proxy/session/gateway.hpp"
 
 namespace freshgate::admin {
 
@@ -11,14 +11,14 @@ void list_retained(Context& context, const Request& request, const Reply& reply)
   const auto filter = read_topic(request.target);
   const auto after = read_name_cursor(request.target);
   const std::size_t limit = page_limit(request.target);
-  const session::Gateway& gateway = context.gateway();
+  const core::Gateway& gateway = context.gateway();
 
   document::Writer json;
   json.begin_object().key("values").begin_array();
   std::size_t listed = 0;
   std::string place;
   bool more = false;
-  gateway.visit_state_values([&](const session::StateValue& value) {
+  gateway.visit_state_values([&](const core::StateValue& value) {
     if (after && std::tie(value.topic, value.upstream) <= std::tie(after->first, after->second)) return true;
     if (value.deadline <= gateway.now() || (filter && !codec::topic_matches(*filter, value.topic)))
       return true;

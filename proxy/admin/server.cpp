@@ -117,7 +117,7 @@ void Server::reconfigure(const config::Admin& settings, net::TlsContextPtr tls) 
 void Server::note_reload(const ReloadResult& result) {
   ReloadHistory& history = state_->context->reloads;
   ++(result.error.empty() ? history.succeeded : history.failed);
-  history.last_time = session::UnixTime(net::wall_now());
+  history.last_time = core::UnixTime(net::wall_now());
   history.last_error = result.error;
 }
 

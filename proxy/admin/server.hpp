@@ -8,13 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "core/model/time.hpp"
 #include "proxy/admin/drop_counts.hpp"
 #include "proxy/config/load.hpp"
 #include "proxy/net/loop.hpp"
 #include "proxy/net/tls.hpp"
-#include "proxy/session/time.hpp"
 
-namespace freshgate::session {
+namespace freshgate::core {
 class Gateway;
 }
 namespace freshgate::store {
@@ -37,8 +37,8 @@ struct ConnectionCounts {
 class Backend {
  public:
   // The server calls on_time() and purge() on it, so look for a batch and a deadline at the end of the turn.
-  virtual session::Gateway& gateway() = 0;
-  virtual session::Clocks clocks() = 0;
+  virtual core::Gateway& gateway() = 0;
+  virtual core::Clocks clocks() = 0;
   virtual store::Store& store() = 0;
   virtual const config::Loaded& loaded() const = 0;
   virtual const DropCounts& drop_counts() const = 0;

@@ -1,18 +1,18 @@
 // The routes that say how the proxy is doing.
+#include "core/gateway/gateway.hpp"
 #include "policy/names.hpp"
 #include "policy/policy.hpp"
 #include "proxy/admin/health.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/policy_check.hpp"
 #include "proxy/admin/routes.hpp"
-#include "proxy/session/gateway.hpp"
 #include "proxy/store/store.hpp"
 
 namespace freshgate::admin {
 namespace {
 
+using core::StatusView;
 using document::Writer;
-using session::StatusView;
 
 constexpr auto clock_names = policy::words("auto", "assume_correct", "require_sync");
 
@@ -22,7 +22,7 @@ void write_connections(Writer& json, const Backend& backend, const StatusView& s
   for (const config::Url& url : backend.listener_urls()) json.value(url.to_string());
   json.end_array().key("upstreams").begin_array();
   for (std::size_t i = 0; i < status.upstreams.size(); ++i) {
-    const session::UpstreamView& upstream = status.upstreams[i];
+    const core::UpstreamView& upstream = status.upstreams[i];
     const std::vector<config::Url>& urls = config.upstreams.at(i).urls;
     json.begin_object()
         .field("name", upstream.name)
@@ -38,7 +38,7 @@ void write_connections(Writer& json, const Backend& backend, const StatusView& s
 void write_devices(Writer& json, const StatusView& status) {
   json.key("devices").begin_object();
   for (std::size_t state = 0; state < status.devices.size(); ++state) {
-    json.field(name_of(static_cast<session::DeviceState>(state)), status.devices[state]);
+    json.field(name_of(static_cast<core::DeviceState>(state)), status.devices[state]);
   }
   json.field("full", status.devices_full).field("catching_up", status.devices_catching_up);
   json.field("stalled", status.devices_stalled).end_object();
@@ -89,7 +89,7 @@ void get_status(Context& context, const Request& /*request*/, const Reply& reply
   Backend& backend = context.backend;
   const StatusView status = context.gateway().status();
   const config::Config& config = backend.loaded().config;
-  const session::Clocks clocks = backend.clocks();
+  const core::Clocks clocks = backend.clocks();
 
   Writer json;
   json.begin_object().field("version", FRESHGATE_VERSION).field("uptime_ms", context.uptime().count());

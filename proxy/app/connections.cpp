@@ -18,20 +18,20 @@ constexpr net::Millis until_told = 24h;
 constexpr const char* scheme_hint =
     " before any answer to plain MQTT: if that port expects TLS or WebSocket, change the URL's scheme";
 
-session::Closure closure_of(const net::CloseReason& reason) {
-  if (reason.kind == net::CloseKind::peer_closed) return session::Closure::closed;
-  if (reason.kind == net::CloseKind::identity) return session::Closure::no_certificate;
-  if (reason.certificate_refused) return session::Closure::certificate_refused;
-  return reason.kind == net::CloseKind::reset ? session::Closure::reset : session::Closure::failed;
+core::Closure closure_of(const net::CloseReason& reason) {
+  if (reason.kind == net::CloseKind::peer_closed) return core::Closure::closed;
+  if (reason.kind == net::CloseKind::identity) return core::Closure::no_certificate;
+  if (reason.certificate_refused) return core::Closure::certificate_refused;
+  return reason.kind == net::CloseKind::reset ? core::Closure::reset : core::Closure::failed;
 }
 
 }  // namespace
 
-class Connections::Connection final : public session::Link, public net::StreamHandler {
+class Connections::Connection final : public core::Transport, public net::StreamHandler {
  public:
   explicit Connection(Connections& owner) : owner_(owner) {}
 
-  void start(std::list<Connection>::iterator place, net::StreamPtr stream, session::Peer* peer,
+  void start(std::list<Connection>::iterator place, net::StreamPtr stream, core::Connection* peer,
              std::optional<std::size_t> upstream) {
     place_ = place;
     stream_ = std::move(stream);
@@ -66,7 +66,7 @@ class Connections::Connection final : public session::Link, public net::StreamHa
 
   void on_open() override {
     if (peer_ != nullptr) return gateway().on_open(*peer_, owner_.clocks_.read());
-    session::Origin origin{.address = stream_->peer().host(), .upstream = upstream_};
+    core::ClientInfo origin{.address = stream_->peer().host(), .upstream = upstream_};
     if (std::optional<net::PeerCertificate> certificate = stream_->peer_certificate()) {
       origin.certificate = certificate->issuer + "\n" + certificate->subject;
       origin.certificate_names = std::move(certificate->alt_names);
@@ -99,13 +99,13 @@ class Connections::Connection final : public session::Link, public net::StreamHa
   }
 
  private:
-  session::Gateway& gateway() { return *owner_.gateway_; }
+  core::Gateway& gateway() { return *owner_.gateway_; }
   void end() { owner_.ended_.splice(owner_.ended_.end(), owner_.open_, place_); }
 
   Connections& owner_;
   std::list<Connection>::iterator place_;
   net::StreamPtr stream_;
-  session::Peer* peer_ = nullptr;
+  core::Connection* peer_ = nullptr;
   std::optional<std::uint16_t> upstream_;
   bool released_ = false;
   bool awaits_plain_answer_ = false;
@@ -130,7 +130,7 @@ void Connections::accept(net::StreamPtr stream, std::optional<std::size_t> upstr
   connection.start(open_.begin(), std::move(stream), nullptr, upstream);
 }
 
-session::Link& Connections::connect(net::ConnectOptions options, session::Peer& peer) {
+core::Transport& Connections::connect(net::ConnectOptions options, core::Connection& peer) {
   Connection& connection = add();
   if (!options.tls && !options.websocket) connection.expect_plain_answer();
   connection.start(open_.begin(), net::Stream::connect(loop_, std::move(options), connection), &peer,

@@ -6,9 +6,9 @@
 #include <memory>
 #include <optional>
 
+#include "core/gateway/gateway.hpp"
 #include "proxy/app/machine_clocks.hpp"
 #include "proxy/net/stream.hpp"
-#include "proxy/session/gateway.hpp"
 
 namespace freshgate::app {
 
@@ -17,11 +17,11 @@ class Connections {
   Connections(net::Loop& loop, MachineClocks& clocks);
   ~Connections();
 
-  void serve(session::Gateway& gateway) { gateway_ = &gateway; }
+  void serve(core::Gateway& gateway) { gateway_ = &gateway; }
   void set_max_packet_size(std::size_t bytes);
 
   void accept(net::StreamPtr stream, std::optional<std::size_t> upstream);
-  session::Link& connect(net::ConnectOptions options, session::Peer& peer);
+  core::Transport& connect(net::ConnectOptions options, core::Connection& peer);
 
   // Frees those that have ended. Not from within one of their callbacks.
   void collect();
@@ -34,7 +34,7 @@ class Connections {
 
   net::Loop& loop_;
   MachineClocks& clocks_;
-  session::Gateway* gateway_ = nullptr;
+  core::Gateway* gateway_ = nullptr;
   net::Marks marks_;
   std::list<Connection> open_;
   std::list<Connection> ended_;

@@ -1,14 +1,14 @@
 // Reads the machine's clocks for the session machines.
 #pragma once
 
+#include "core/model/time.hpp"
 #include "proxy/net/system.hpp"
-#include "proxy/session/time.hpp"
 
 namespace freshgate::app {
 
 class MachineClocks {
  public:
-  session::Clocks read() {
+  core::Clocks read() {
     const net::Millis now = net::boot_now();
     const net::Millis wall = net::wall_now();
     // Asking the kernel is a system call. Setting the clock clears its flag, so a step asks again at once.
@@ -17,7 +17,7 @@ class MachineClocks {
       ask_again_at_ = now + std::chrono::seconds(1);
       offset_ = wall - now;
     }
-    return {now, session::UnixTime(wall), synchronised_};
+    return {now, core::UnixTime(wall), synchronised_};
   }
 
  private:

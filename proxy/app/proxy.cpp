@@ -33,8 +33,8 @@ class Proxy final : admin::Backend {
 
   int run();
 
-  session::Gateway& gateway() override { return gateway_; }
-  session::Clocks clocks() override { return clocks_.read(); }
+  core::Gateway& gateway() override { return gateway_; }
+  core::Clocks clocks() override { return clocks_.read(); }
   store::Store& store() override { return store_; }
   const config::Loaded& loaded() const override { return setup_.loaded; }
   const admin::DropCounts& drop_counts() const override { return host_.drop_counts(); }
@@ -62,7 +62,7 @@ class Proxy final : admin::Backend {
   Connections connections_{loop_, clocks_};
   Listeners listeners_{loop_, connections_, setup_};
   SystemHost host_{loop_, clocks_, connections_, setup_};
-  session::Gateway gateway_;
+  core::Gateway gateway_;
   Reloader reloader_;
   std::optional<admin::Server> admin_;
 
@@ -163,14 +163,14 @@ void Proxy::end_turn() {
   host_.finish_refused_jobs();
   connections_.collect();
   if (status_ != 0) return;
-  if (std::optional<session::Batch> batch = gateway_.take_batch()) store_.submit(std::move(*batch));
+  if (std::optional<core::Batch> batch = gateway_.take_batch()) store_.submit(std::move(*batch));
   if (const auto deadline = gateway_.next_deadline()) deadline_.start_no_later_than(*deadline);
   if (stopping_ && gateway_.stopped())
     exit_.start_no_later_than(loop_.now() + (connections_.empty() ? 0ms : time_to_part));
 }
 
 void Proxy::keep_house() {
-  const session::Clocks now = clocks();
+  const core::Clocks now = clocks();
   gateway_.on_time(now);  // so that it learns of a change in the clock, however quiet things are
   const bool trusted = now.synchronised || setup_.config().clock == config::ClockMode::assume_correct;
   if (std::exchange(clock_trusted_, trusted) != trusted) {

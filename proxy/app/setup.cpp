@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "proxy/session/fingerprint.hpp"
+#include "core/runtime/fingerprint.hpp"
 
 namespace freshgate::app {
 namespace {
@@ -37,7 +37,7 @@ std::string with_client_id(std::string path, std::string_view id) {
   return path;
 }
 
-session::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
+core::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
   std::optional<codec::Version> protocol;
   if (upstream.protocol == config::Protocol::v5) protocol = codec::Version::v5;
   if (upstream.protocol == config::Protocol::v3_1_1) protocol = codec::Version::v3_1_1;
@@ -46,7 +46,7 @@ session::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
   for (const config::Url& url : upstream.urls) {
     // A query holds credentials, which change while the broker stays the same.
     const std::string path = url.path.substr(0, url.path.find('?'));
-    url_tags.push_back(session::fingerprint(url.port, {url.host, path}));
+    url_tags.push_back(core::fingerprint(url.port, {url.host, path}));
   }
   return {.name = upstream.name,
           .url_tags = std::move(url_tags),
@@ -62,10 +62,10 @@ session::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
           .connects_per_second = static_cast<std::uint32_t>(upstream.connect_rate)};
 }
 
-session::ClockMode clock_mode(config::ClockMode mode) {
-  if (mode == config::ClockMode::assume_correct) return session::ClockMode::assume_correct;
-  if (mode == config::ClockMode::require_sync) return session::ClockMode::require_sync;
-  return session::ClockMode::automatic;
+core::ClockMode clock_mode(config::ClockMode mode) {
+  if (mode == config::ClockMode::assume_correct) return core::ClockMode::assume_correct;
+  if (mode == config::ClockMode::require_sync) return core::ClockMode::require_sync;
+  return core::ClockMode::automatic;
 }
 
 }  // namespace
@@ -85,9 +85,9 @@ Setup prepare(const config::Source& source) {
   return setup;
 }
 
-session::Settings session_settings(const config::Loaded& loaded) {
+core::Settings session_settings(const config::Loaded& loaded) {
   const config::Limits& limits = loaded.config.limits;
-  session::Settings settings{
+  core::Settings settings{
       .limits = {.max_packet_size = limits.max_packet_size,
                  .max_devices = limits.max_devices,
                  .queue_messages = limits.queue_messages,
@@ -102,7 +102,7 @@ session::Settings session_settings(const config::Loaded& loaded) {
                  .state_size = limits.state_size},
       .clock = clock_mode(loaded.config.clock),
       .policy = loaded.policy,
-      .policy_fingerprint = session::fingerprint(0, {loaded.policy_text})};
+      .policy_fingerprint = core::fingerprint(0, {loaded.policy_text})};
   for (const config::Upstream& upstream : loaded.config.upstreams) {
     settings.upstreams.push_back(upstream_settings(upstream));
   }
@@ -113,7 +113,7 @@ net::WebSocketOptions mqtt_over_websocket(std::string path) {
   return {.subprotocols = {"mqtt", "mqttv3.1"}, .path = std::move(path)};
 }
 
-net::ConnectOptions connect_options(const Setup& setup, const session::Destination& destination) {
+net::ConnectOptions connect_options(const Setup& setup, const core::Destination& destination) {
   const config::Upstream& upstream = setup.config().upstreams[destination.upstream];
   const config::Url& url = upstream.urls[destination.url];
   // A little shorter than the dial's own, so that the failure names the step that hung.

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "core/runtime/host.hpp"
+#include "core/runtime/settings.hpp"
 #include "proxy/config/load.hpp"
 #include "proxy/net/stream.hpp"
-#include "proxy/session/host.hpp"
-#include "proxy/session/settings.hpp"
 
 namespace freshgate::app {
 
@@ -23,8 +23,8 @@ struct Setup {
 // Reads files, on any thread. Throws a sentence that names the cause.
 Setup prepare(const config::Source& source);
 
-session::Settings session_settings(const config::Loaded& loaded);
-net::ConnectOptions connect_options(const Setup& setup, const session::Destination& destination);
+core::Settings session_settings(const config::Loaded& loaded);
+net::ConnectOptions connect_options(const Setup& setup, const core::Destination& destination);
 net::WebSocketOptions mqtt_over_websocket(std::string path);
 
 }  // namespace freshgate::app

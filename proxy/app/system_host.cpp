@@ -26,7 +26,7 @@ std::optional<std::string_view> unless_empty(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
-log::Level level_of(session::Severity severity) {
+log::Level level_of(core::Severity severity) {
   constexpr std::array levels{log::Level::debug, log::Level::info, log::Level::warn, log::Level::error};
   return levels[static_cast<std::size_t>(severity)];
 }
@@ -40,7 +40,7 @@ SystemHost::SystemHost(net::Loop& loop, MachineClocks& clocks, Connections& conn
       hasher_(loop, max_jobs),
       checker_(loop, max_jobs) {}
 
-session::Link& SystemHost::connect(const session::Destination& destination, session::Peer& peer) {
+core::Transport& SystemHost::connect(const core::Destination& destination, core::Connection& peer) {
   return connections_.connect(connect_options(setup_, destination), peer);
 }
 
@@ -54,7 +54,7 @@ void SystemHost::finish_refused_jobs() {
   }
 }
 
-void SystemHost::hash_password(session::JobId job, std::string password) {
+void SystemHost::hash_password(core::JobId job, std::string password) {
   auto hash = std::make_shared<std::string>();
   submit(
       hasher_,
@@ -65,7 +65,7 @@ void SystemHost::hash_password(session::JobId job, std::string password) {
       [this, job, hash] { gateway_->on_hashed(job, std::move(*hash), clocks_.read()); });
 }
 
-void SystemHost::verify_password(session::JobId job, std::string password, std::string hash) {
+void SystemHost::verify_password(core::JobId job, std::string password, std::string hash) {
   auto matches = std::make_shared<bool>(false);
   submit(
       checker_,
@@ -82,14 +82,14 @@ std::uint64_t SystemHost::random() {
   return std::bit_cast<std::uint64_t>(bytes);
 }
 
-void SystemHost::report(const session::Event& event) {
+void SystemHost::report(const core::Event& event) {
   log::write(level_of(event.severity), event.message,
              log::Fields{{"device", unless_empty(event.device)},
                          {"upstream", unless_empty(event.upstream)},
                          {"detail", unless_empty(event.detail)}});
 }
 
-void SystemHost::report_drop(const session::Drop& drop, std::string_view payload) {
+void SystemHost::report_drop(const core::Drop& drop, std::string_view payload) {
   drop_counts_.add(drop);
   log::warn(drop.observed ? "would have dropped" : "dropped",
             {{"device", drop.device},
@@ -103,7 +103,7 @@ void SystemHost::report_drop(const session::Drop& drop, std::string_view payload
              {"payload", setup_.config().log.payloads ? std::optional(payload) : std::nullopt}});
 }
 
-void SystemHost::report_state(std::string_view device, session::DeviceState state) {
+void SystemHost::report_state(std::string_view device, core::DeviceState state) {
   log::debug("device state", {{"device", device}, {"state", name_of(state)}});
 }
 

@@ -11,22 +11,22 @@
 
 namespace freshgate::app {
 
-class SystemHost final : public session::Host {
+class SystemHost final : public core::Host {
  public:
   SystemHost(net::Loop& loop, MachineClocks& clocks, Connections& connections, const Setup& setup);
 
-  void serve(session::Gateway& gateway) { gateway_ = &gateway; }
+  void serve(core::Gateway& gateway) { gateway_ = &gateway; }
   // Answers the jobs that no thread could be started for. Not from within the gateway.
   void finish_refused_jobs();
   const admin::DropCounts& drop_counts() const { return drop_counts_; }
 
-  session::Link& connect(const session::Destination& destination, session::Peer& peer) override;
-  void hash_password(session::JobId job, std::string password) override;
-  void verify_password(session::JobId job, std::string password, std::string hash) override;
+  core::Transport& connect(const core::Destination& destination, core::Connection& peer) override;
+  void hash_password(core::JobId job, std::string password) override;
+  void verify_password(core::JobId job, std::string password, std::string hash) override;
   std::uint64_t random() override;
-  void report(const session::Event& event) override;
-  void report_drop(const session::Drop& drop, std::string_view payload) override;
-  void report_state(std::string_view device, session::DeviceState state) override;
+  void report(const core::Event& event) override;
+  void report_drop(const core::Drop& drop, std::string_view payload) override;
+  void report_state(std::string_view device, core::DeviceState state) override;
   void report_stored(std::string_view device, std::uint64_t queued, std::uint64_t spooled) override;
 
  private:
@@ -35,7 +35,7 @@ class SystemHost final : public session::Host {
   MachineClocks& clocks_;
   Connections& connections_;
   const Setup& setup_;
-  session::Gateway* gateway_ = nullptr;
+  core::Gateway* gateway_ = nullptr;
   admin::DropCounts drop_counts_;
   // Apart, because a device waits for a check, and nobody for a hash.
   net::Worker hasher_;

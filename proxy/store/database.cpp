@@ -45,7 +45,7 @@ void make_private(const std::string& path, int flags) {
   }
 }
 
-bool has_writes(const session::Batch& batch) {
+bool has_writes(const core::Batch& batch) {
   return !(batch.sessions.empty() && batch.messages.empty() && batch.progress.empty() &&
            batch.erased.empty() && batch.exchanges.empty() && batch.ids.empty() &&
            batch.state_values.empty() && batch.drops.empty() && batch.ended.empty());
@@ -56,17 +56,16 @@ bool has_writes(const session::Batch& batch) {
 struct Database::Tables {
   explicit Tables(Connection::Mode mode, const std::string& path = {}) : connection(mode, path) {}
 
-  void write(const session::Batch& batch, MessageTable::Erasure erasure) {
+  void write(const core::Batch& batch, MessageTable::Erasure erasure) {
     messages.write(batch, erasure);
     write_session_tables(connection, batch);
     const DropId last_drop = drops.append(batch.drops);
     connection.run("INSERT OR REPLACE INTO meta VALUES (1, ?, ?)", last_drop, Packer::pack(*batch.meta));
   }
 
-  session::Outcome answer(const session::Batch& batch) {
-    session::Outcome outcome;
-    for (const session::Query& query : batch.queries)
-      outcome.answers.push_back({query, messages.answer(query)});
+  core::BatchResult answer(const core::Batch& batch) {
+    core::BatchResult outcome;
+    for (const core::Query& query : batch.queries) outcome.answers.push_back({query, messages.answer(query)});
     outcome.next_due = messages.next_due();
     return outcome;
   }
@@ -95,18 +94,18 @@ Database::~Database() = default;
 Database::Database(Database&&) noexcept = default;
 Database& Database::operator=(Database&&) noexcept = default;
 
-session::Snapshot Database::load() {
-  session::Snapshot snapshot = read_sessions(connection());
+core::Snapshot Database::load() {
+  core::Snapshot snapshot = read_sessions(connection());
   for (Rows rows = connection().query("SELECT record FROM state_values ORDER BY upstream, topic");
        rows.next();) {
-    snapshot.state_values.push_back(Unpacker::unpack<session::StateValue>(rows.bytes(0)));
+    snapshot.state_values.push_back(Unpacker::unpack<core::StateValue>(rows.bytes(0)));
   }
   snapshot.lanes = tables_->messages.usage();
   snapshot.next_due = tables_->messages.next_due();
   return snapshot;
 }
 
-session::Outcome Database::apply(const session::Batch& batch) {
+core::BatchResult Database::apply(const core::Batch& batch) {
   if (!batch.meta) {
     if (has_writes(batch)) throw Error(Fault::logic, "a batch that writes has no meta");
     return tables_->answer(batch);
@@ -114,7 +113,7 @@ session::Outcome Database::apply(const session::Batch& batch) {
   try {
     Transaction transaction(connection());
     tables_->write(batch, MessageTable::Erasure::now);
-    session::Outcome outcome = tables_->answer(batch);
+    core::BatchResult outcome = tables_->answer(batch);
     transaction.commit();
     return outcome;
   } catch (...) {
@@ -123,7 +122,7 @@ session::Outcome Database::apply(const session::Batch& batch) {
   }
 }
 
-void Database::commit_noting_erasures(const session::Batch& batch) {
+void Database::commit_noting_erasures(const core::Batch& batch) {
   Transaction transaction(connection());
   tables_->write(batch, MessageTable::Erasure::noted);
   transaction.commit();
@@ -145,8 +144,8 @@ LanePage Database::list_lane(const LaneListing& listing) {
   return tables_->messages.list(listing);
 }
 
-std::vector<session::Message> Database::all_messages() {
-  std::vector<session::Message> messages;
+std::vector<core::Message> Database::all_messages() {
+  std::vector<core::Message> messages;
   for (Rows rows = connection().query(FRESHGATE_SELECT_MESSAGE "ORDER BY session, direction, sequence");
        rows.next();) {
     messages.push_back(message_in(rows));
@@ -154,10 +153,10 @@ std::vector<session::Message> Database::all_messages() {
   return messages;
 }
 
-std::vector<session::Drop> Database::all_drops() {
+std::vector<core::Drop> Database::all_drops() {
   constexpr std::size_t all = std::numeric_limits<std::size_t>::max();
   DropPage page = search_drops({.after = 0, .limit = all, .max_examined = all});
-  std::vector<session::Drop> drops;
+  std::vector<core::Drop> drops;
   drops.reserve(page.drops.size());
   for (StoredDrop& stored : page.drops) drops.push_back(std::move(stored.drop));
   return drops;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/session/batch.hpp"
+#include "core/model/batch.hpp"
 #include "proxy/store/error.hpp"
 #include "proxy/store/listings.hpp"
 
@@ -24,9 +24,9 @@ class Database {
   Database(Database&&) noexcept;
   Database& operator=(Database&&) noexcept;
 
-  session::Snapshot load();
+  core::Snapshot load();
   // All or nothing. A batch without `meta` only reads.
-  session::Outcome apply(const session::Batch& batch);
+  core::BatchResult apply(const core::Batch& batch);
 
   // How many drops are kept. Until this is called, all are.
   void set_drop_history(std::uint64_t rows);
@@ -34,14 +34,14 @@ class Database {
   LanePage list_lane(const LaneListing& listing);
 
   // Unbounded, so for simulations and tests. Together with load() they are everything that is stored.
-  std::vector<session::Message> all_messages();  // in key order
-  std::vector<session::Drop> all_drops();        // oldest first
+  std::vector<core::Message> all_messages();  // in key order
+  std::vector<core::Drop> all_drops();        // oldest first
 
   // For the rest of this folder.
   Connection& connection();
   // For a disk with no room to log all of a batch's erasures at once. The first commits the batch with only a
   // note of them; the second carries them out, and must succeed before anything else is loaded or applied.
-  void commit_noting_erasures(const session::Batch& batch);
+  void commit_noting_erasures(const core::Batch& batch);
   void finish_erasing();
 
  private:

@@ -90,11 +90,11 @@ void Disk::set_drop_history(std::uint64_t rows) {
   database_.set_drop_history(drop_history_);
 }
 
-std::optional<session::Outcome> Disk::try_apply(const session::Batch& batch) {
+std::optional<core::BatchResult> Disk::try_apply(const core::Batch& batch) {
   for (int failures = 0;; ++failures) {
     try {
       if (batch.meta && !on_disk_) open();
-      session::Outcome outcome = apply(batch, failures > 0);
+      core::BatchResult outcome = apply(batch, failures > 0);
       const bool was_stuck = std::exchange(stuck_, false);
       if (batch.meta || was_stuck) review();
       return outcome;
@@ -109,14 +109,14 @@ std::optional<session::Outcome> Disk::try_apply(const session::Batch& batch) {
 }
 
 // Erasing writes every page that it touches to the log, which for a large batch is more than any reserve.
-session::Outcome Disk::apply(const session::Batch& batch, bool cramped) {
+core::BatchResult Disk::apply(const core::Batch& batch, bool cramped) {
   if (!erasing_) {
     if (!cramped || batch.erased.size() <= erasures_that_fit) return database_.apply(batch);
     database_.commit_noting_erasures(batch);
     erasing_ = true;
   }
   database_.finish_erasing();
-  session::Outcome outcome = database_.apply({.queries = batch.queries});
+  core::BatchResult outcome = database_.apply({.queries = batch.queries});
   erasing_ = false;
   return outcome;
 }

@@ -18,13 +18,13 @@ class Disk {
  public:
   explicit Disk(const Options& options);
 
-  session::Snapshot take_snapshot() { return std::move(snapshot_); }
+  core::Snapshot take_snapshot() { return std::move(snapshot_); }
   const std::optional<SetAside>& set_aside() const { return set_aside_; }
   Database& database() { return database_; }
   void set_drop_history(std::uint64_t rows);
 
   // Nothing if it must be tried again later.
-  std::optional<session::Outcome> try_apply(const session::Batch& batch);
+  std::optional<core::BatchResult> try_apply(const core::Batch& batch);
 
   const Condition& condition() const { return condition_; }
   std::uint64_t size() const { return static_cast<std::uint64_t>(measured_.file + measured_.log); }
@@ -53,7 +53,7 @@ class Disk {
   void start();
   void open_and_load();
   void open();
-  session::Outcome apply(const session::Batch& batch, bool cramped);
+  core::BatchResult apply(const core::Batch& batch, bool cramped);
   void measure();
   bool try_checkpoint(Connection::Log log);
   bool make_room(bool first_failure);
@@ -68,7 +68,7 @@ class Disk {
   bool erasing_ = false;  // it is committed, and only its noted erasures remain
   std::uint64_t drop_history_ = 0;
   std::int64_t page_size_ = 0;
-  session::Snapshot snapshot_;
+  core::Snapshot snapshot_;
   std::optional<SetAside> set_aside_;
   Condition condition_;
   Measurements measured_;

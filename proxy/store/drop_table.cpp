@@ -9,7 +9,7 @@
 namespace freshgate::store {
 namespace {
 
-using session::Drop;
+using core::Drop;
 
 constexpr std::size_t max_name_size = 256;
 constexpr std::size_t max_text_size = 512;

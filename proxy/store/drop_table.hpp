@@ -16,7 +16,7 @@ class DropTable {
 
   void set_limit(std::uint64_t rows) { limit_ = rows; }
   // Inside the caller's transaction, which must also store the returned id in `meta`.
-  DropId append(const std::vector<session::Drop>& drops);
+  DropId append(const std::vector<core::Drop>& drops);
   DropPage search(const DropSearch& search);
 
  private:

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <type_traits>
 
-#include "proxy/session/records.hpp"
+#include "core/model/records.hpp"
 
 namespace freshgate::store {
 
@@ -18,12 +18,12 @@ template <typename T, typename Record>
 concept Is = std::same_as<std::remove_const_t<T>, Record>;
 
 // The key, topic, payload and progress have columns of their own.
-auto fields(Is<session::Message> auto& r) {
+auto fields(Is<core::Message> auto& r) {
   return std::tie(r.properties, r.qos, r.retain, r.notice, r.maybe_run, r.arrived, r.arrived_wall,
                   r.clock_trusted, r.backlog, r.stall, r.rule, r.deadline, r.deadline_reason);
 }
 
-auto fields(Is<session::Will> auto& r) {
+auto fields(Is<core::Will> auto& r) {
   return std::tie(r.topic, r.payload, r.properties, r.qos, r.retain);
 }
 
@@ -31,19 +31,19 @@ auto fields(Is<codec::SubscriptionOptions> auto& r) {
   return std::tie(r.qos, r.no_local, r.retain_as_published, r.retain_handling);
 }
 
-auto fields(Is<session::SubscriptionRecord> auto& r) {
+auto fields(Is<core::SubscriptionRecord> auto& r) {
   return std::tie(r.filter, r.options, r.identifier, r.sync);
 }
 
-auto fields(Is<session::Identity> auto& r) {
+auto fields(Is<core::Identity> auto& r) {
   return std::tie(r.user_name, r.certificate);
 }
 
-auto fields(Is<session::LaneRecord> auto& r) {
+auto fields(Is<core::FlowRecord> auto& r) {
   return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten);
 }
 
-auto fields(Is<session::SessionRecord> auto& r) {
+auto fields(Is<core::SessionRecord> auto& r) {
   return std::tie(r.id, r.upstream, r.client_id, r.identity, r.identity_tag, r.login_valid, r.has_password,
                   r.password_hash, r.certificate_names_id, r.enhanced_auth, r.version, r.bridge,
                   r.keep_alive_s, r.connect_properties, r.connack_properties, r.will, r.will_state,
@@ -52,25 +52,25 @@ auto fields(Is<session::SessionRecord> auto& r) {
                   r.url_tag, r.will_at_broker, r.subscriptions_doubted);
 }
 
-auto fields(Is<session::StateReader> auto& r) {
+auto fields(Is<core::StateReader> auto& r) {
   return std::tie(r.identity_tag, r.fingerprint);
 }
 
-auto fields(Is<session::StateValue> auto& r) {
+auto fields(Is<core::StateValue> auto& r) {
   return std::tie(r.upstream, r.topic, r.payload, r.properties, r.qos, r.arrived, r.arrived_wall, r.deadline,
                   r.readers);
 }
 
-auto fields(Is<session::Drop> auto& r) {
+auto fields(Is<core::Drop> auto& r) {
   return std::tie(r.time, r.upstream, r.device, r.direction, r.topic, r.rule, r.reason, r.observed, r.age,
                   r.id, r.detail);
 }
 
-auto fields(Is<session::Boot> auto& r) {
+auto fields(Is<core::Boot> auto& r) {
   return std::tie(r.id, r.start, r.wall_at_start);
 }
 
-auto fields(Is<session::Meta> auto& r) {
+auto fields(Is<core::Meta> auto& r) {
   return std::tie(r.next_sequence, r.written_at, r.policy_fingerprint, r.boots);
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/session/records.hpp"
+#include "core/model/records.hpp"
 
 namespace freshgate::store {
 
@@ -16,7 +16,7 @@ using DropId = std::uint64_t;
 
 struct StoredDrop {
   DropId id = 0;
-  session::Drop drop;
+  core::Drop drop;
 };
 
 // Every condition that is given must hold.
@@ -25,10 +25,10 @@ struct DropSearch {
   std::optional<std::string> topic;
   std::optional<std::string> topic_filter;  // a valid MQTT filter
   std::optional<std::string> rule;
-  std::optional<session::DropReason> reason;
+  std::optional<core::DropReason> reason;
   std::optional<bool> observed;
-  std::optional<session::UnixTime> since;  // inclusive
-  std::optional<session::UnixTime> until;  // inclusive
+  std::optional<core::UnixTime> since;  // inclusive
+  std::optional<core::UnixTime> until;  // inclusive
   std::optional<DropId> before;
   std::optional<DropId> after;  // with it the answer is oldest first; without it, newest first
   std::size_t limit = 100;
@@ -44,15 +44,15 @@ struct DropPage {
 };
 
 struct LaneListing {
-  session::SessionId session = 0;
-  session::Direction direction = session::Direction::to_device;
-  session::Sequence after = 0;
+  core::SessionId session = 0;
+  core::Direction direction = core::Direction::to_device;
+  core::Sequence after = 0;
   std::size_t limit = 100;
   std::size_t payload_bytes = 256;  // payloads are cut to this
 };
 
 struct ListedMessage {
-  session::Message message;
+  core::Message message;
   std::uint64_t payload_size = 0;  // before it was cut
 };
 

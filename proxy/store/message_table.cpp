@@ -9,11 +9,11 @@
 namespace freshgate::store {
 namespace {
 
-using session::Instant;
-using session::Message;
-using session::MessageKey;
-using session::Progress;
-using session::Query;
+using core::Instant;
+using core::Message;
+using core::MessageKey;
+using core::Progress;
+using core::Query;
 
 constexpr std::int64_t largest = std::numeric_limits<std::int64_t>::max();
 constexpr std::uint64_t max_listing_bytes = 8U << 20U;
@@ -33,7 +33,7 @@ std::int64_t bits_of(const Progress& progress) {
 
 // NULL keeps a message without a deadline out of messages_by_due.
 std::optional<std::int64_t> due_of(const Progress& progress) {
-  if (progress.due >= session::never) return std::nullopt;
+  if (progress.due >= core::never) return std::nullopt;
   return progress.due.time_since_epoch().count();
 }
 
@@ -51,15 +51,15 @@ Checksum checksum_of(const MessageKey& key, std::string_view topic, std::string_
 
 }  // namespace
 
-session::Direction direction_in(const Rows& row, int column) {
+core::Direction direction_in(const Rows& row, int column) {
   const std::int64_t number = row.integer(column);
   if (number != 0 && number != 1) throw Error(Fault::damaged, "a row has an impossible direction");
-  return static_cast<session::Direction>(number);
+  return static_cast<core::Direction>(number);
 }
 
 MessageKey key_in(const Rows& row) {
-  return {static_cast<session::SessionId>(row.integer(1)), direction_in(row, 2),
-          static_cast<session::Sequence>(row.integer(3))};
+  return {static_cast<core::SessionId>(row.integer(1)), direction_in(row, 2),
+          static_cast<core::Sequence>(row.integer(3))};
 }
 
 Message message_in(const Rows& row) {
@@ -73,16 +73,16 @@ Message message_in(const Rows& row) {
 
   const std::int64_t bits = row.integer(6);
   if ((bits & stage_bits) == stage_bits) throw Error(Fault::damaged, "a message has an impossible stage");
-  message.progress = {.stage = static_cast<session::Stage>((bits & stage_bits) >> stage_shift),
+  message.progress = {.stage = static_cast<core::Stage>((bits & stage_bits) >> stage_shift),
                       .packet_id = static_cast<codec::PacketId>(bits),
-                      .due = row.is_null(4) ? session::never : Instant(session::Duration(row.integer(4))),
+                      .due = row.is_null(4) ? core::never : Instant(core::Duration(row.integer(4))),
                       .command = (bits & command_bit) != 0,
                       .replaceable = row.integer(5) != 0,
                       .observed = (bits & observed_bit) != 0};
   return message;
 }
 
-void MessageTable::write(const session::Batch& batch, Erasure erasure) {
+void MessageTable::write(const core::Batch& batch, Erasure erasure) {
   Changes changes;
   for (const Message& message : batch.messages) insert(message, changes);
   for (const auto& [key, progress] : batch.progress) update(key, progress);
@@ -97,7 +97,7 @@ void MessageTable::write(const session::Batch& batch, Erasure erasure) {
 }
 
 bool MessageTable::erase_some_noted() {
-  session::Batch few;
+  core::Batch few;
   std::int64_t last = 0;
   for (Rows rows = connection_.query("SELECT * FROM erasing ORDER BY id LIMIT 8"); rows.next();) {
     last = rows.integer(0);
@@ -175,7 +175,7 @@ void MessageTable::add_to_total(const Lane& lane, const Change& change) {
 }
 
 void MessageTable::note_progress(const MessageKey& key, const Progress& progress) {
-  if (progress.command || progress.stage != session::Stage::fresh) return;
+  if (progress.command || progress.stage != core::Stage::fresh) return;
   const auto known = next_ordinary_.find({key.session, key.direction});
   if (known != next_ordinary_.end()) known->second = std::min(known->second, as_bound(key.sequence));
 }
@@ -255,20 +255,20 @@ LanePage MessageTable::list(const LaneListing& listing) {
   return page;
 }
 
-std::vector<session::LaneUsage> MessageTable::usage() {
-  std::vector<session::LaneUsage> lanes;
+std::vector<core::FlowUsage> MessageTable::usage() {
+  std::vector<core::FlowUsage> lanes;
   Rows rows = connection_.query("SELECT session, direction, messages, bytes FROM lanes ORDER BY 1, 2");
   while (rows.next()) {
-    const session::Usage usage{static_cast<std::uint64_t>(rows.integer(2)),
-                               static_cast<std::uint64_t>(rows.integer(3))};
-    lanes.push_back({static_cast<session::SessionId>(rows.integer(0)), direction_in(rows, 1), usage});
+    const core::Usage usage{static_cast<std::uint64_t>(rows.integer(2)),
+                            static_cast<std::uint64_t>(rows.integer(3))};
+    lanes.push_back({static_cast<core::SessionId>(rows.integer(0)), direction_in(rows, 1), usage});
   }
   return lanes;
 }
 
 Instant MessageTable::next_due() {
   Rows row = connection_.query("SELECT due FROM messages WHERE due IS NOT NULL ORDER BY due LIMIT 1");
-  return row.next() ? Instant(session::Duration(row.integer(0))) : session::never;
+  return row.next() ? Instant(core::Duration(row.integer(0))) : core::never;
 }
 
 }  // namespace freshgate::store

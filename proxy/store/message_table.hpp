@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "proxy/session/batch.hpp"
+#include "core/model/batch.hpp"
 #include "proxy/store/listings.hpp"
 #include "proxy/store/sqlite.hpp"
 
@@ -17,9 +17,9 @@
 
 namespace freshgate::store {
 
-session::Message message_in(const Rows& row);
-session::Direction direction_in(const Rows& row, int column);
-session::MessageKey key_in(const Rows& row);  // from the three columns after the id
+core::Message message_in(const Rows& row);
+core::Direction direction_in(const Rows& row, int column);
+core::MessageKey key_in(const Rows& row);  // from the three columns after the id
 
 class MessageTable {
  public:
@@ -27,31 +27,31 @@ class MessageTable {
 
   // The batch's messages, progress and erasures, inside the caller's transaction.
   enum class Erasure : std::uint8_t { now, noted };
-  void write(const session::Batch& batch, Erasure erasure);
+  void write(const core::Batch& batch, Erasure erasure);
   // Carries out a few noted erasures in a transaction of its own. False if there were none.
   bool erase_some_noted();
   void on_rollback() { next_ordinary_.clear(); }
 
-  std::vector<session::Message> answer(const session::Query& query);
+  std::vector<core::Message> answer(const core::Query& query);
   LanePage list(const LaneListing& listing);
-  std::vector<session::LaneUsage> usage();
-  session::Instant next_due();
+  std::vector<core::FlowUsage> usage();
+  core::Instant next_due();
 
  private:
-  using Lane = std::pair<session::SessionId, session::Direction>;
+  using Lane = std::pair<core::SessionId, core::Direction>;
   struct Change {
     std::int64_t messages = 0;
     std::int64_t bytes = 0;
   };
   using Changes = std::map<Lane, Change>;
 
-  void insert(const session::Message& message, Changes& changes);
-  void update(const session::MessageKey& key, const session::Progress& progress);
-  void erase(const session::MessageKey& key, Changes& changes);
+  void insert(const core::Message& message, Changes& changes);
+  void update(const core::MessageKey& key, const core::Progress& progress);
+  void erase(const core::MessageKey& key, Changes& changes);
   void add_to_total(const Lane& lane, const Change& change);
-  void note_progress(const session::MessageKey& key, const session::Progress& progress);
-  Rows select(const session::Query& query);
-  std::int64_t skip_commands(const session::MessageKey& after);
+  void note_progress(const core::MessageKey& key, const core::Progress& progress);
+  Rows select(const core::Query& query);
+  std::int64_t skip_commands(const core::MessageKey& after);
 
   Connection& connection_;
   // No message of the lane before this sequence is both fresh and not a command. Without it, each search of a

@@ -43,7 +43,7 @@ void Packer::put(const std::string& text) {
   bytes_ += text;
 }
 
-void Packer::put(session::Duration duration) {
+void Packer::put(core::Duration duration) {
   const auto doubled = static_cast<std::uint64_t>(duration.count()) << 1U;
   put_number(duration.count() < 0 ? ~doubled : doubled);
 }
@@ -85,10 +85,9 @@ std::string_view Unpacker::get_bytes() {
   return bytes;
 }
 
-void Unpacker::get(session::Duration& duration) {
+void Unpacker::get(core::Duration& duration) {
   const std::uint64_t number = get_number();
-  duration =
-      session::Duration(static_cast<std::int64_t>((number & 1U) != 0 ? ~(number >> 1U) : number >> 1U));
+  duration = core::Duration(static_cast<std::int64_t>((number & 1U) != 0 ? ~(number >> 1U) : number >> 1U));
 }
 
 }  // namespace freshgate::store

@@ -51,9 +51,9 @@ class Packer {
 
   void put(Number auto number) { put_number(static_cast<std::uint64_t>(number)); }
   void put(const std::string& text);
-  void put(session::Duration duration);
+  void put(core::Duration duration);
   template <typename Clock>
-  void put(std::chrono::time_point<Clock, session::Duration> time) {
+  void put(std::chrono::time_point<Clock, core::Duration> time) {
     put(time.time_since_epoch());
   }
   template <typename T>
@@ -107,12 +107,12 @@ class Unpacker {
     number = static_cast<T>(get_number());
   }
   void get(std::string& text) { text = get_bytes(); }
-  void get(session::Duration& duration);
+  void get(core::Duration& duration);
   template <typename Clock>
-  void get(std::chrono::time_point<Clock, session::Duration>& time) {
-    session::Duration since_epoch{};
+  void get(std::chrono::time_point<Clock, core::Duration>& time) {
+    core::Duration since_epoch{};
     get(since_epoch);
-    time = std::chrono::time_point<Clock, session::Duration>(since_epoch);
+    time = std::chrono::time_point<Clock, core::Duration>(since_epoch);
   }
   template <typename T>
   void get(std::optional<T>& value) {

@@ -48,24 +48,24 @@ class Salvager {
 
  private:
   bool copy_sessions() {
-    session::Snapshot snapshot;
+    core::Snapshot snapshot;
     if (!attempt([&] { snapshot = read_sessions(source_); })) return false;
     const bool erasures_known = attempt([&] {
       for (Rows rows = source_.query("SELECT * FROM erasing"); rows.next();) erased_.insert(key_in(rows));
     });
     if (!erasures_known) return false;
     meta_ = snapshot.meta;
-    for (const session::SessionRecord& record : snapshot.sessions) sessions_.insert(record.id);
+    for (const core::SessionRecord& record : snapshot.sessions) sessions_.insert(record.id);
     batch_.sessions = std::move(snapshot.sessions);
     batch_.ids = std::move(snapshot.ids);
-    for (const session::Exchange& exchange : snapshot.exchanges) batch_.exchanges.push_back({exchange, true});
+    for (const core::Exchange& exchange : snapshot.exchanges) batch_.exchanges.push_back({exchange, true});
     commit();
     return true;
   }
 
   void copy_messages() {
     copy_rows(FRESHGATE_SELECT_MESSAGE "WHERE id >= ? ORDER BY id", [&](const Rows& row) -> std::uint64_t {
-      session::Message message = message_in(row);
+      core::Message message = message_in(row);
       if (!sessions_.contains(message.key.session) || erased_.contains(message.key)) return 0;
       return batch_.messages.emplace_back(std::move(message)).size();
     });
@@ -73,7 +73,7 @@ class Salvager {
 
   void copy_state_values() {
     copy_rows("SELECT id, record FROM state_values WHERE id >= ? ORDER BY id", [&](const Rows& row) {
-      batch_.state_values.push_back(Unpacker::unpack<session::StateValue>(row.bytes(1)));
+      batch_.state_values.push_back(Unpacker::unpack<core::StateValue>(row.bytes(1)));
       return row.bytes(1).size();
     });
   }
@@ -86,7 +86,7 @@ class Salvager {
     target_.connection().run("UPDATE meta SET last_drop = ?",
                              std::clamp<std::int64_t>(last_drop, 0, max_row_id));
     copy_rows("SELECT id, record FROM drops WHERE id >= ? ORDER BY id", [&](const Rows& row) {
-      batch_.drops.push_back(Unpacker::unpack<session::Drop>(row.bytes(1)));
+      batch_.drops.push_back(Unpacker::unpack<core::Drop>(row.bytes(1)));
       return row.bytes(1).size();
     });
   }
@@ -131,10 +131,10 @@ class Salvager {
   Connection source_;
   Database& target_;
   const std::function<bool()>& has_room_;
-  session::Meta meta_;
-  std::set<session::SessionId> sessions_;
-  std::set<session::MessageKey> erased_;
-  session::Batch batch_;
+  core::Meta meta_;
+  std::set<core::SessionId> sessions_;
+  std::set<core::MessageKey> erased_;
+  core::Batch batch_;
 };
 
 }  // namespace

@@ -43,7 +43,7 @@ class Store::Thread {
     thread_.join();
   }
 
-  void submit(session::Batch batch) {
+  void submit(core::Batch batch) {
     if (std::exchange(batch_out_, true)) throw Error(Fault::logic, "a second batch was submitted");
     hand_over([&] { submitted_ = std::move(batch); });
   }
@@ -56,7 +56,7 @@ class Store::Thread {
   }
 
   // The store's thread touches neither of these.
-  session::Snapshot take_snapshot() { return disk_.take_snapshot(); }
+  core::Snapshot take_snapshot() { return disk_.take_snapshot(); }
   const std::optional<SetAside>& set_aside() const { return disk_.set_aside(); }
 
   void set_drop_history(std::uint64_t rows) { drop_history_ = rows; }
@@ -138,7 +138,7 @@ class Store::Thread {
   }
 
   void try_batch() {
-    std::optional<session::Outcome> outcome = disk_.try_apply(*batch_);
+    std::optional<core::BatchResult> outcome = disk_.try_apply(*batch_);
     const bool committed = outcome.has_value();
     after_disk_work(std::move(outcome));
     if (committed) return batch_.reset();
@@ -172,7 +172,7 @@ class Store::Thread {
   }
 
   // Plans the upkeep, and tells the loop what is new.
-  void after_disk_work(std::optional<session::Outcome> outcome = std::nullopt) {
+  void after_disk_work(std::optional<core::BatchResult> outcome = std::nullopt) {
     const Clock::time_point now = Clock::now();
     review_at_ = disk_.condition().full ? now + poll_while_full : no_time;
     const std::int64_t spare = disk_.spare_bytes();
@@ -207,7 +207,7 @@ class Store::Thread {
 
   // The store thread's own.
   Disk disk_;
-  std::optional<session::Batch> batch_;
+  std::optional<core::Batch> batch_;
   Clock::time_point retry_at_;
   Clock::duration retry_delay_{};
   Clock::time_point review_at_ = no_time;
@@ -228,7 +228,7 @@ class Store::Thread {
   std::mutex mutex_;
   std::condition_variable work_waiting_;
   bool stopping_ = false;
-  std::optional<session::Batch> submitted_;
+  std::optional<core::Batch> submitted_;
   std::deque<Job> jobs_;
   std::vector<Job> finished_;
   Events events_;
@@ -241,7 +241,7 @@ Store::Store(const Options& options, std::function<void()> wake)
 
 Store::~Store() = default;
 
-session::Snapshot Store::take_snapshot() {
+core::Snapshot Store::take_snapshot() {
   return thread_->take_snapshot();
 }
 
@@ -249,7 +249,7 @@ const std::optional<SetAside>& Store::set_aside() const {
   return thread_->set_aside();
 }
 
-void Store::submit(session::Batch batch) {
+void Store::submit(core::Batch batch) {
   thread_->submit(std::move(batch));
 }
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "proxy/session/batch.hpp"
+#include "core/model/batch.hpp"
 #include "proxy/store/database.hpp"
 
 namespace freshgate::store {
@@ -39,7 +39,7 @@ struct Condition {
 // Act on the members in this order.
 struct Events {
   std::optional<Condition> condition;  // when it has changed; it starts as not full
-  std::optional<session::Outcome> outcome;
+  std::optional<core::BatchResult> outcome;
   // The store has stopped for good, and no batch will complete: log this and exit with a failure.
   // If the cause is damage, the next start sets the file aside.
   std::optional<std::string> fatal;
@@ -64,11 +64,11 @@ class Store {
   Store& operator=(const Store&) = delete;
 
   // What was stored at the start. Once only.
-  session::Snapshot take_snapshot();
+  core::Snapshot take_snapshot();
   const std::optional<SetAside>& set_aside() const;
 
   // Not again before its outcome has been collected. It is tried until it succeeds.
-  void submit(session::Batch batch);
+  void submit(core::Batch batch);
   // False if max_read_jobs are outstanding already.
   [[nodiscard]] bool read(ReadJob job);
   Events collect();

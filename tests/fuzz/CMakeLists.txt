@@ -1,6 +1,6 @@
 # Each NAME.cpp here becomes the libFuzzer program fuzz_NAME, linked with every module.
 set(libraries)
-foreach(module codec policy log session store net config admin cli app sim)
+foreach(module codec policy log core store net config admin cli app sim)
   if(TARGET freshgate_${module})
     list(APPEND libraries freshgate_${module})
   endif()

@@ -22,9 +22,9 @@ constexpr std::array topics{"to/d0/plain/1", "to/d0/command/1", "to/d0/once/1", 
 constexpr std::array filters{"#", "to/d0/#", "to/+/state/+", "$share/group/#"};
 constexpr std::array payloads{"", "x", R"({"id":1})", R"({"id":2,"at":1800000000000})"};
 
-const session::Settings& settings_with(Rules::Mode mode) {
+const core::Settings& settings_with(Rules::Mode mode) {
   static const auto all = [] {
-    std::array<session::Settings, 3> settings;
+    std::array<core::Settings, 3> settings;
     for (std::size_t index = 0; index < settings.size(); ++index) {
       set_policy(settings[index], Rules{.mode = static_cast<Rules::Mode>(index)}.text());
     }
@@ -46,7 +46,7 @@ struct End final : Socket::Handler {
 class Run final : private Witness {
  public:
   explicit Run(FuzzedDataProvider& input) : input_(input) {
-    session::Settings& settings = machine_.settings;
+    core::Settings& settings = machine_.settings;
     settings.upstreams[0].hold_for = pick<Duration>({1h, 3s, 0s});
     settings.upstreams[0].spool_for = pick<Duration>({1h, 5s});
     settings.limits = {.max_packet_size = 2000,
@@ -168,9 +168,9 @@ class Run final : private Witness {
         machine_.reload();
         break;
       default:
-        machine_.call([this](session::Gateway& gateway, const session::Clocks& clocks) {
+        machine_.call([this](core::Gateway& gateway, const core::Clocks& clocks) {
           for (const auto& view : gateway.devices("", "", 3)) {
-            gateway.purge(view.id, flag() ? session::Direction::from_device : session::Direction::to_device,
+            gateway.purge(view.id, flag() ? core::Direction::from_device : core::Direction::to_device,
                           clocks);
           }
         });

@@ -1,8 +1,8 @@
-freshgate_module(sim freshgate_session freshgate_store)
+freshgate_module(sim freshgate_core freshgate_store)
 add_executable(sim main.cpp)
 target_link_libraries(sim PRIVATE freshgate_sim)
-if(TARGET test_session)
-  target_link_libraries(test_session PRIVATE freshgate_sim)
+if(TARGET test_core)
+  target_link_libraries(test_core PRIVATE freshgate_sim)
 endif()
 
 if(FRESHGATE_SANITIZE OR FRESHGATE_FUZZ)

@@ -8,13 +8,13 @@
 #include <string_view>
 #include <vector>
 
-#include "proxy/session/time.hpp"
+#include "core/model/time.hpp"
 
 namespace freshgate::sim {
 
 using namespace std::chrono_literals;
-using session::Duration;
-using session::UnixTime;
+using core::Duration;
+using core::UnixTime;
 
 // True time since the run began. The gateway never sees it.
 using Time = Duration;

@@ -7,14 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "proxy/session/records.hpp"
+#include "core/model/records.hpp"
 #include "tests/sim/rules.hpp"
 #include "tests/sim/wire.hpp"
 
 namespace freshgate::sim {
 
-using session::Direction;
-using session::DropReason;
+using core::Direction;
+using core::DropReason;
 
 // A message can reach the gateway more than once: its sender resends it, or the broker replays it.
 struct Arrival {

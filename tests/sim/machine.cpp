@@ -17,7 +17,7 @@ std::string hash_of(const std::string& password) {
 
 }  // namespace
 
-class Machine::Port final : public session::Link, public Socket::Handler {
+class Machine::Port final : public core::Transport, public Socket::Handler {
  public:
   Port(Machine& machine, bool upstream)
       : hop{.number = machine.ports_.size(), .upstream = upstream},
@@ -54,7 +54,7 @@ class Machine::Port final : public session::Link, public Socket::Handler {
   bool is_released() const { return released_; }
 
   Hop hop;
-  session::Peer* peer = nullptr;
+  core::Connection* peer = nullptr;
 
  private:
   std::string& output() override {
@@ -171,16 +171,16 @@ Machine::~Machine() {
   end(Death::power, false);
 }
 
-session::Clocks Machine::clocks() const {
+core::Clocks Machine::clocks() const {
   return {engine_.now() - booted_at_, engine_.wall() + wall_error, synchronised};
 }
 
 void Machine::start() {
   engine_.note("machine", "start");
   booted_at_ = std::min(booted_at_, engine_.now());
-  session::Host& host = *this;
-  gateway_ = std::make_unique<session::Gateway>(host, settings, database.load(),
-                                                "boot " + std::to_string(boot_), clocks());
+  core::Host& host = *this;
+  gateway_ = std::make_unique<core::Gateway>(host, settings, database.load(), "boot " + std::to_string(boot_),
+                                             clocks());
   settle();
 }
 
@@ -226,7 +226,7 @@ void Machine::after_events(std::size_t count, std::function<void()> action) {
   when_events_passed_ = std::move(action);
 }
 
-void Machine::call(const std::function<void(session::Gateway&, const session::Clocks&)>& action) {
+void Machine::call(const std::function<void(core::Gateway&, const core::Clocks&)>& action) {
   action(*gateway_, clocks());
   settle();
 }
@@ -251,7 +251,7 @@ void Machine::accept(Socket& socket) {
   settle();
 }
 
-session::Link& Machine::connect(const session::Destination& destination, session::Peer& peer) {
+core::Transport& Machine::connect(const core::Destination& destination, core::Connection& peer) {
   Port& port = add_port(true);
   port.peer = &peer;
   if (engine_.tracing()) {
@@ -270,22 +270,22 @@ void Machine::later(Duration delay, std::function<void()> action) {
   });
 }
 
-void Machine::hash_password(session::JobId job, std::string password) {
+void Machine::hash_password(core::JobId job, std::string password) {
   later(hashing_time, [this, job, hash = hash_of(password)] { gateway_->on_hashed(job, hash, clocks()); });
 }
 
-void Machine::verify_password(session::JobId job, std::string password, std::string hash) {
+void Machine::verify_password(core::JobId job, std::string password, std::string hash) {
   later(hashing_time,
         [this, job, matches = hash_of(password) == hash] { gateway_->on_verified(job, matches, clocks()); });
 }
 
-void Machine::report(const session::Event& event) {
+void Machine::report(const core::Event& event) {
   if (!engine_.tracing()) return;
   engine_.note(std::string(event.device) + " log",
                std::string(event.message) + " " + std::string(event.detail));
 }
 
-void Machine::report_drop(const session::Drop& drop, std::string_view payload) {
+void Machine::report_drop(const core::Drop& drop, std::string_view payload) {
   if (engine_.tracing()) {
     engine_.note(drop.device + (drop.observed ? " observed" : " DROP"),
                  drop.topic + " " + std::string(name_of(drop.reason)) + " " + drop.detail);
@@ -293,7 +293,7 @@ void Machine::report_drop(const session::Drop& drop, std::string_view payload) {
   witness_.on_drop(drop, payload);
 }
 
-void Machine::report_state(std::string_view device, session::DeviceState state) {
+void Machine::report_state(std::string_view device, core::DeviceState state) {
   if (engine_.tracing()) engine_.note(std::string(device) + " is", name_of(state));
 }
 
@@ -350,7 +350,7 @@ void Machine::commit() {
     if (!std::exchange(told_disk_full_, true)) gateway_->on_disk_full(true, clocks());
     return;
   }
-  const session::Outcome outcome = apply();
+  const core::BatchResult outcome = apply();
   if (std::exchange(told_disk_full_, false)) gateway_->on_disk_full(false, clocks());
   later(0ms, [this, outcome] {
     batch_.reset();
@@ -358,7 +358,7 @@ void Machine::commit() {
   });
 }
 
-session::Outcome Machine::apply() {
+core::BatchResult Machine::apply() {
   if (engine_.tracing()) {
     std::string text = batch_->meta ? "commit" : "read";
     const auto count = [&text](const auto& items, const char* name) {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/session/gateway.hpp"
+#include "core/gateway/gateway.hpp"
 #include "proxy/store/database.hpp"
 #include "tests/sim/network.hpp"
 #include "tests/sim/wire.hpp"
@@ -33,8 +33,8 @@ class Witness {
   virtual void on_written(const Hop& /*hop*/, const codec::Packet& /*packet*/, std::size_t /*size*/) {}
   virtual void on_closed(const Hop& /*hop*/, Closure /*closure*/) {}
   virtual void on_released(const Hop& /*hop*/) {}
-  virtual void on_drop(const session::Drop& /*drop*/, std::string_view /*payload*/) {}
-  virtual void on_applied(const session::Batch& /*batch*/) {}
+  virtual void on_drop(const core::Drop& /*drop*/, std::string_view /*payload*/) {}
+  virtual void on_applied(const core::Batch& /*batch*/) {}
   virtual void on_settled() {}  // after each event
 
  protected:
@@ -47,7 +47,7 @@ struct MachineOptions {
   std::size_t send_buffer = 1U << 16U;  // a link is congested while more than this is unacknowledged
 };
 
-class Machine final : private session::Host {
+class Machine final : private core::Host {
  public:
   Machine(Engine& engine, Network& network, Route& uplink, Socket::Listener broker, Witness& witness);
   ~Machine();
@@ -66,7 +66,7 @@ class Machine final : private session::Host {
   // Runs `action` between two of the gateway's events, and so most likely at a busy moment.
   void after_events(std::size_t count, std::function<void()> action);
   // Makes a call of the caller's choice, and then acts on what came out.
-  void call(const std::function<void(session::Gateway&, const session::Clocks&)>& action);
+  void call(const std::function<void(core::Gateway&, const core::Clocks&)>& action);
   void reload();
 
   void accept(Socket& socket);
@@ -74,11 +74,11 @@ class Machine final : private session::Host {
     return [this](Socket& socket) { accept(socket); };
   }
 
-  session::Clocks clocks() const;
-  const session::Gateway& gateway() const { return *gateway_; }
+  core::Clocks clocks() const;
+  const core::Gateway& gateway() const { return *gateway_; }
   bool is_committing() const { return batch_.has_value(); }
 
-  session::Settings settings;  // read by start() and reload()
+  core::Settings settings;  // read by start() and reload()
   MachineOptions options;
   store::Database database;
   Duration wall_error{0};
@@ -89,13 +89,13 @@ class Machine final : private session::Host {
   class Port;
   enum class Death : std::uint8_t { none, process, power };
 
-  session::Link& connect(const session::Destination& destination, session::Peer& peer) override;
-  void hash_password(session::JobId job, std::string password) override;
-  void verify_password(session::JobId job, std::string password, std::string hash) override;
+  core::Transport& connect(const core::Destination& destination, core::Connection& peer) override;
+  void hash_password(core::JobId job, std::string password) override;
+  void verify_password(core::JobId job, std::string password, std::string hash) override;
   std::uint64_t random() override { return engine_.random.next(); }
-  void report(const session::Event& event) override;
-  void report_drop(const session::Drop& drop, std::string_view payload) override;
-  void report_state(std::string_view device, session::DeviceState state) override;
+  void report(const core::Event& event) override;
+  void report_drop(const core::Drop& drop, std::string_view payload) override;
+  void report_state(std::string_view device, core::DeviceState state) override;
   void report_stored(std::string_view device, std::uint64_t queued, std::uint64_t spooled) override;
 
   Port& add_port(bool upstream);
@@ -105,7 +105,7 @@ class Machine final : private session::Host {
   void arm_timer();
   void on_timer();
   void commit();
-  session::Outcome apply();
+  core::BatchResult apply();
   bool end(Death death, bool commit_survives);
 
   Engine& engine_;
@@ -116,13 +116,13 @@ class Machine final : private session::Host {
 
   std::vector<std::unique_ptr<Port>> ports_;
   std::vector<Port*> live_ports_;
-  std::unique_ptr<session::Gateway> gateway_;
+  std::unique_ptr<core::Gateway> gateway_;
   Death death_ = Death::none;
   std::uint64_t life_ = 0;
   std::uint64_t boot_ = 0;
   Time booted_at_ = -30s;
 
-  std::optional<session::Batch> batch_;
+  std::optional<core::Batch> batch_;
   bool batch_applied_ = false;
   bool told_disk_full_ = false;
   Time timer_at_ = far_future;

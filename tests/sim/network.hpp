@@ -7,12 +7,12 @@
 #include <string>
 #include <string_view>
 
-#include "proxy/session/host.hpp"
+#include "core/runtime/host.hpp"
 #include "tests/sim/engine.hpp"
 
 namespace freshgate::sim {
 
-using session::Closure;
+using core::Closure;
 
 struct Route {
   Duration delay = 1ms;              // one way

@@ -190,7 +190,7 @@ void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publis
   const Duration may_charge = hop.upstream ? link.track->unseen.charge(now) : 0ms;
   Entry* entry = entry_of(publish.payload);
   if (entry == nullptr) return;
-  const session::Clocks clocks = machine_.clocks();
+  const core::Clocks clocks = machine_.clocks();
   Arrival arrival{.time = now,
                   .wall = clocks.wall,
                   .clock_trusted = clocks.synchronised,
@@ -302,9 +302,9 @@ void Oracle::on_released(const Hop& hop) {
   track.last_absent = engine_.now();
 }
 
-void Oracle::on_applied(const session::Batch& batch) {
+void Oracle::on_applied(const core::Batch& batch) {
   if (batch.meta) ++commits_;
-  for (const session::Message& message : batch.messages) {
+  for (const core::Message& message : batch.messages) {
     Entry* entry = entry_of(message.payload);
     if (entry == nullptr) continue;
     entry->stored = true;
@@ -323,7 +323,7 @@ void Oracle::on_settled() {
 }
 
 void Oracle::watch_fullness() {
-  const session::StatusView status = machine_.gateway().status();
+  const core::StatusView status = machine_.gateway().status();
   const bool was_full = std::exchange(is_full_, status.disk_full || status.devices_full > 0);
   if (!was_full && !is_full_) return;
   if (!was_full) situations_.reach(status.disk_full ? "machine: disk full" : "machine: queue full");

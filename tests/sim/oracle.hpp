@@ -103,8 +103,8 @@ class Oracle final : public Witness {
   void on_written(const Hop& hop, const codec::Packet& packet, std::size_t size) override;
   void on_closed(const Hop& hop, Closure closure) override;
   void on_released(const Hop& hop) override;
-  void on_drop(const session::Drop& drop, std::string_view payload) override;
-  void on_applied(const session::Batch& batch) override;
+  void on_drop(const core::Drop& drop, std::string_view payload) override;
+  void on_applied(const core::Batch& batch) override;
   void on_settled() override;
 
   void watch_fullness();
@@ -126,8 +126,8 @@ class Oracle final : public Witness {
   bool is_justified(const Entry& entry, DropReason reason) const;
   bool may_be_lost_to_a_reboot(const Entry& entry) const;
   bool has_twin(const Entry& entry) const;
-  void audit_loss(const std::vector<session::Drop>& drops);
-  void audit_records(const std::vector<session::Drop>& drops);
+  void audit_loss(const std::vector<core::Drop>& drops);
+  void audit_records(const std::vector<core::Drop>& drops);
 
   Link& link_of(const Hop& hop);
   Track& track_of(const std::string& client_id) { return tracks_.at(client_id.back() - '0'); }

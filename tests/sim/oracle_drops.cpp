@@ -14,7 +14,7 @@ bool any_arrival(const Entry& entry, Predicate predicate) {
 
 }  // namespace
 
-void Oracle::on_drop(const session::Drop& drop, std::string_view payload) {
+void Oracle::on_drop(const core::Drop& drop, std::string_view payload) {
   Entry* entry = entry_of(payload);
   if (entry == nullptr) return;
   if (entry->arrivals.empty()) return require(false, "a drop has grounds", *entry, "never arrived");
@@ -91,7 +91,7 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason) const {
     case clock_untrusted:
       return ruled && is_command(entry.sort) &&
              (may_be_lost_to_a_reboot(entry) ||
-              (dated && plan_.clock == session::ClockMode::require_sync && incidents.clock_doubt >= arrived));
+              (dated && plan_.clock == core::ClockMode::require_sync && incidents.clock_doubt >= arrived));
     case retained_command:
       return ruled && to_device && is_command(entry.sort) &&
              any_arrival(entry, [](const Arrival& arrival) { return arrival.letter.retain; });
@@ -168,15 +168,14 @@ void Oracle::check_notice(std::string_view payload) {
 }
 
 bool Oracle::has_dropped(const std::string& topic) const {
-  const std::vector<session::Drop> drops = machine_.database.all_drops();
-  return std::any_of(drops.begin(), drops.end(),
-                     [&](const session::Drop& drop) { return drop.topic == topic; });
+  const std::vector<core::Drop> drops = machine_.database.all_drops();
+  return std::any_of(drops.begin(), drops.end(), [&](const core::Drop& drop) { return drop.topic == topic; });
 }
 
 void Oracle::audit_quotas() {
-  std::array<session::Usage, 2> on_disk;
-  for (const session::Message& message : machine_.database.all_messages()) {
-    session::Usage& usage = on_disk[static_cast<std::size_t>(message.key.direction)];
+  std::array<core::Usage, 2> on_disk;
+  for (const core::Message& message : machine_.database.all_messages()) {
+    core::Usage& usage = on_disk[static_cast<std::size_t>(message.key.direction)];
     ++usage.messages;
     usage.bytes += message.size();
   }
@@ -193,15 +192,15 @@ void Oracle::audit_quotas() {
 
 void Oracle::audit() {
   audit_quotas();
-  const std::vector<session::Drop> drops = machine_.database.all_drops();
+  const std::vector<core::Drop> drops = machine_.database.all_drops();
   audit_loss(drops);
   audit_records(drops);
 }
 
-void Oracle::audit_loss(const std::vector<session::Drop>& drops) {
+void Oracle::audit_loss(const std::vector<core::Drop>& drops) {
   // By topic, which is a message's own except for state and status.
   std::multiset<std::string> records;
-  for (const session::Drop& drop : drops) {
+  for (const core::Drop& drop : drops) {
     if (!drop.observed) records.insert(drop.topic);
   }
   for (const Entry& entry : entries_) {
@@ -219,10 +218,10 @@ void Oracle::audit_loss(const std::vector<session::Drop>& drops) {
   }
 }
 
-void Oracle::audit_records(const std::vector<session::Drop>& drops) {
+void Oracle::audit_records(const std::vector<core::Drop>& drops) {
   std::set<std::string> observed;
   std::set<std::string> recorded;
-  for (const session::Drop& drop : drops) (drop.observed ? observed : recorded).insert(drop.topic);
+  for (const core::Drop& drop : drops) (drop.observed ? observed : recorded).insert(drop.topic);
   for (const Entry& entry : entries_) {
     if (entry.must_be_observed && incidents.death < entry.first_write) {
       require(observed.contains(entry.letter.topic), "observe mode", entry,

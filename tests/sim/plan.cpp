@@ -76,7 +76,7 @@ void add_trouble(Random& random, Plan& plan) {
   plan.upstream.hold_for = random.one_of<Duration>({plan.upstream.hold_for, 168h, 168h, 168h, 168h, 4s, 0s});
   if (random.chance(5)) plan.upstream.offline_login = 0s;
   if (random.chance(10)) plan.upstream.backlog_settle = 500ms;
-  if (random.chance(10)) plan.clock = session::ClockMode::require_sync;
+  if (random.chance(10)) plan.clock = core::ClockMode::require_sync;
   plan.starts_synchronised = random.chance(85);
 }
 
@@ -132,7 +132,7 @@ std::string Plan::describe() const {
   add("hold_for_ms", upstream.hold_for.count());
   add("offline_login_ms", upstream.offline_login.count());
   add("backlog_settle_ms", upstream.backlog_settle.count());
-  add("require_sync", clock == session::ClockMode::require_sync);
+  add("require_sync", clock == core::ClockMode::require_sync);
   add("synchronised", starts_synchronised);
   add("send_buffer", machine.send_buffer);
   text += "\nbroker:";

@@ -57,9 +57,9 @@ struct Plan {
   Route uplink;
   BrokerOptions broker;
   MachineOptions machine;
-  session::UpstreamSettings upstream{.name = "main"};
-  session::Limits limits;
-  session::ClockMode clock = session::ClockMode::automatic;
+  core::UpstreamSettings upstream{.name = "main"};
+  core::Limits limits;
+  core::ClockMode clock = core::ClockMode::automatic;
   bool starts_synchronised = true;
   Rules rules;
 };

@@ -24,14 +24,14 @@ class Bug(NamedTuple):
         return re.compile(r"\s+".join(map(re.escape, self.right.split())))
 
 
-SESSION = "proxy/session/"
+SESSION = "core/session/"
 BUGS = [
     Bug("acknowledge before the commit", SESSION + "lane.cpp",
         "inbox_.settle(*receipt, last_put_);", "inbox_.settle(*receipt, 0);"),
     Bug("send PUBREL before it is stored", SESSION + "lane_delivery.cpp",
         "entry->ticket = context_.journal.update(*entry); entry->release_due = true;",
         "context_.journal.update(*entry); entry->release_due = true;"),
-    Bug("forget QoS 2 exchanges at a restart", SESSION + "gateway.cpp",
+    Bug("forget QoS 2 exchanges at a restart", "core/gateway/gateway.cpp",
         "session->lane(exchange.direction).inbox().restore(exchange);", "session->wake();"),
     Bug("resend a command after its deadline", SESSION + "lane.cpp",
         "entry.written && !entry.guarded() ? never", "entry.written ? never"),
@@ -45,7 +45,8 @@ BUGS = [
         "behind_ = false; return ping.covers;", "return long_ago;"),
     Bug("exceed Receive Maximum", SESSION + "lane_delivery.cpp",
         "abandoned_.size() < receiver_->window(qos)", "abandoned_.size() <= receiver_->window(qos)"),
-    Bug("forget ids at a restart", SESSION + "gateway.cpp", "session->restore_id(id);", "session->wake();"),
+    Bug("forget ids at a restart", "core/gateway/gateway.cpp",
+        "session->restore_id(id);", "session->wake();"),
     Bug("take a moved session back", SESSION + "session_uplink.cpp",
         "password_) && !record_.hold_stopped;", "password_);"),
 ]

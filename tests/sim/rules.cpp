@@ -38,7 +38,7 @@ std::string Rules::text() const {
          rule(Sort::toggle, command + R"(, "resend": false)") + "]}";
 }
 
-void set_policy(session::Settings& settings, const std::string& text) {
+void set_policy(core::Settings& settings, const std::string& text) {
   settings.policy = policy::load_policy(text, "policy.json").policy;
   settings.policy_fingerprint = std::hash<std::string>{}(text);
 }

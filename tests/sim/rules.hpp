@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "proxy/session/settings.hpp"
+#include "core/runtime/settings.hpp"
 #include "tests/sim/engine.hpp"
 
 namespace freshgate::sim {
@@ -45,6 +45,6 @@ struct Rules {
   std::string text() const;
 };
 
-void set_policy(session::Settings& settings, const std::string& text);
+void set_policy(core::Settings& settings, const std::string& text);
 
 }  // namespace freshgate::sim

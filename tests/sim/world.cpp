@@ -229,7 +229,7 @@ void World::bring_everyone_back() {
 }
 
 bool World::is_drained() {
-  const session::StatusView status = machine_.gateway().status();
+  const core::StatusView status = machine_.gateway().status();
   const auto is_served = [this](const Resident& resident) {
     const std::string& id = resident.device.options.id;
     return resident.device.is_connected() && !resident.device.has_unfinished_publishes() &&

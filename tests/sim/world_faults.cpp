@@ -181,7 +181,7 @@ void World::purge(Resident& resident) {
   const Direction direction = random_.chance(70) ? Direction::to_device : Direction::from_device;
   engine_.note("fault", "purge of " + resident.device.options.id);
   oracle_.on_purge(resident.index);
-  machine_.call([&](session::Gateway& gateway, const session::Clocks& clocks) {
+  machine_.call([&](core::Gateway& gateway, const core::Clocks& clocks) {
     for (const auto& view : gateway.devices_named(resident.device.options.id)) {
       gateway.purge(view.id, direction, clocks);
     }

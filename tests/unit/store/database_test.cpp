@@ -83,7 +83,7 @@ TEST_CASE("no member of a record is missing from fields.hpp") {
   CHECK(unlisted<codec::SubscriptionOptions> == 0);
   CHECK(unlisted<SubscriptionRecord> == 0);
   CHECK(unlisted<Identity> == 0);
-  CHECK(unlisted<LaneRecord> == 0);
+  CHECK(unlisted<FlowRecord> == 0);
   CHECK(unlisted<StateReader> == 0);
   CHECK(unlisted<StateValue> == 0);
   CHECK(unlisted<Drop> == 0);
@@ -193,7 +193,7 @@ TEST_CASE("random batches are answered as a map would answer them") {
       if (below(9) == 0) batch.queries.back().key.sequence = below(2) == 0 ? 0 : ~0ULL;
     }
 
-    const Outcome outcome = database.apply(batch);
+    const BatchResult outcome = database.apply(batch);
     REQUIRE(outcome.answers.size() == batch.queries.size());
     for (const Answer& answer : outcome.answers) {
       CAPTURE(answer.query.kind);
@@ -207,7 +207,7 @@ TEST_CASE("random batches are answered as a map would answer them") {
       expected[{key.session, key.direction}].first += 1;
       expected[{key.session, key.direction}].second += each.size();
     }
-    for (const LaneUsage& lane : database.load().lanes) {
+    for (const FlowUsage& lane : database.load().lanes) {
       stored[{lane.session, lane.direction}] = {lane.usage.messages, lane.usage.bytes};
     }
     REQUIRE((outcome.next_due == next_due));

@@ -198,7 +198,7 @@ TEST_CASE("one batch can erase a whole disk's worth of messages") {
   Batch batch = erasing(1, next - 2);
   batch.drops = {{}};
   batch.queries = {{.key = {1}}};
-  const std::optional<Outcome> outcome = disk.try_apply(batch);
+  const std::optional<BatchResult> outcome = disk.try_apply(batch);
   REQUIRE(outcome);
   CHECK(outcome->answers.at(0).messages.at(0).key.sequence == next - 1);
   CHECK(disk.database().all_drops().size() == 1);

@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "proxy/session/batch.hpp"
+#include "core/model/batch.hpp"
 #include "proxy/store/database.hpp"
 #include "proxy/store/fields.hpp"
 
 namespace freshgate::store::test {
 
 using namespace std::literals;
-using namespace session;
+using namespace core;
 using Sequences = std::vector<Sequence>;
 
 inline const std::string awkward = "'\"; DROP TABLE x; --\0\xFF%"s;
@@ -96,7 +96,7 @@ inline Batch version_1_contents() {
       .left_at = at(-5),
       .login_ended = never,
       .caught_up = at(6),
-      .lanes = {LaneRecord{3, DropReason::session_ended, {1, 65535}, true}, LaneRecord{4}},
+      .lanes = {FlowRecord{3, DropReason::session_ended, {1, 65535}, true}, FlowRecord{4}},
       .url_tag = 8,
       .will_at_broker = true,
       .subscriptions_doubted = true};

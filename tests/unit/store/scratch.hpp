@@ -78,7 +78,7 @@ struct Driver {
     store.submit(std::move(batch));
   }
 
-  Outcome commit(Batch batch) {
+  BatchResult commit(Batch batch) {
     submit(std::move(batch));
     wait_until([&] { return outcome || fatal; });
     if (fatal) throw std::runtime_error(*fatal);
@@ -99,7 +99,7 @@ struct Driver {
 
   std::atomic<bool> woken = false;
   Condition condition;
-  std::optional<Outcome> outcome;
+  std::optional<BatchResult> outcome;
   std::optional<std::string> fatal;
   Store store;
 };

@@ -1,0 +1,1 @@
+freshgate_module(core freshgate_policy freshgate_codec)

@@ -1,0 +1,70 @@
+// All protocol state behind one door: events and the time go in; bytes, batches and one deadline come out.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/gateway/views.hpp"
+#include "core/model/batch.hpp"
+#include "core/runtime/host.hpp"
+#include "core/runtime/settings.hpp"
+
+namespace freshgate::core {
+
+struct Context;
+
+class Gateway {
+ public:
+  Gateway(Host& host, Settings settings, Snapshot snapshot, const std::string& boot_id, const Clocks& clocks);
+  // Says nothing more to anyone: every link is released with Ending::reset.
+  ~Gateway();
+  Gateway(const Gateway&) = delete;
+  Gateway& operator=(const Gateway&) = delete;
+
+  // Connections. A Connection is valid until its Transport is released, which never happens inside accept().
+  Connection& accept(Transport& link, ClientInfo origin, const Clocks& clocks);
+  void on_open(Connection& peer, const Clocks& clocks);
+  void on_data(Connection& peer, std::string_view bytes, const Clocks& clocks);
+  void on_drained(Connection& peer, const Clocks& clocks);
+  void on_closed(Connection& peer, Closure closure, std::string_view why, const Clocks& clocks);
+
+  // Time. The deadline is on the scale of Clocks::since_boot, and may change with every call.
+  std::optional<Duration> next_deadline() const;
+  void on_time(const Clocks& clocks);
+
+  // The store. There is no batch while one is out, or when there is nothing to do. A batch is never
+  // abandoned: the store tries it until it succeeds, and says meanwhile that the disk is full.
+  std::optional<Batch> take_batch();
+  void on_committed(BatchResult outcome, const Clocks& clocks);
+  void on_disk_full(bool full, const Clocks& clocks);
+
+  void on_hashed(JobId job, std::string hash, const Clocks& clocks);
+  void on_verified(JobId job, bool matches, const Clocks& clocks);
+
+  void reconfigure(Settings settings, const Clocks& clocks);
+  // Says goodbye on every connection. Keep feeding events until stopped().
+  void stop(const Clocks& clocks);
+  bool stopped() const;
+
+  // For operators. Call on_time() first for fresh countdowns.
+  Instant now() const;
+  StatusView status() const;
+  // In the order of client id, then upstream name, starting after that pair.
+  std::vector<DeviceView> devices(std::string_view after_id, std::string_view after_upstream,
+                                  std::size_t limit) const;
+  std::vector<DeviceView> devices_named(std::string_view client_id) const;
+  // Drops what waits in that direction, and says how many messages that is.
+  std::uint64_t purge(SessionId session, Direction direction, const Clocks& clocks);
+  // In the order of topic, then upstream name, until `visit` returns false.
+  void visit_state_values(const std::function<bool(const StateValue&)>& visit) const;
+
+ private:
+  std::unique_ptr<Context> context_;
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,227 @@
+// What the gateway keeps on disk. Enum numbers are stored: only append.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codec/packets.hpp"
+#include "core/model/time.hpp"
+#include "policy/drop_reason.hpp"
+
+namespace freshgate::core {
+
+using policy::Direction;  // to_device is a device's queue, from_device its spool
+using policy::DropReason;
+
+// Both come from one counter that only grows.
+using SessionId = std::uint64_t;
+using Sequence = std::uint64_t;
+
+struct MessageKey {
+  SessionId session = 0;
+  Direction direction = Direction::to_device;
+  Sequence sequence = 0;
+  auto operator<=>(const MessageKey&) const = default;
+};
+
+enum class Stage : std::uint8_t {
+  fresh,
+  sent,      // it has a packet id, and the receiver may have it
+  released,  // QoS 2: the receiver has it, and only PUBREL remains
+};
+
+// The part of a stored message that can change.
+struct Progress {
+  Stage stage = Stage::fresh;
+  codec::PacketId packet_id = 0;
+  Instant due = never;  // when it must be looked at again: its deadline, as far as that is known
+  bool command = false;
+  bool replaceable = false;  // by a later message on its topic
+  bool observed = false;     // observe mode has recorded that it would have been dropped
+};
+
+struct Message {
+  MessageKey key;
+  std::string topic;
+  std::string payload;
+  std::string properties;  // an MQTT 5 block, as it arrived
+  codec::QoS qos = codec::QoS::at_most_once;
+  bool retain = false;
+  bool notice = false;     // the gateway's own report of a drop
+  bool maybe_run = false;  // an earlier copy may have reached the receiver
+
+  // Enough of the arrival to judge it again under another policy.
+  Instant arrived;
+  UnixTime arrived_wall;
+  bool clock_trusted = false;
+  Duration backlog{0};
+  Duration stall{0};
+
+  // Fixed on arrival.
+  std::string rule;
+  Instant deadline = never;
+  DropReason deadline_reason = DropReason::expired;
+
+  Progress progress;
+
+  // What it counts against a quota. The constant stands for its row, so that empty messages are not free.
+  std::uint64_t size() const { return topic.size() + payload.size() + properties.size() + 64; }
+};
+
+struct Will {
+  std::string topic;
+  std::string payload;
+  std::string properties;
+  codec::QoS qos = codec::QoS::at_most_once;
+  bool retain = false;
+  bool operator==(const Will&) const = default;
+};
+
+// Whether the broker knows of a subscription as it stands here.
+enum class Sync : std::uint8_t { done, subscribe, unsubscribe };
+
+struct SubscriptionRecord {
+  std::string filter;
+  codec::SubscriptionOptions options;
+  std::uint32_t identifier = 0;
+  Sync sync = Sync::done;
+  bool operator==(const SubscriptionRecord&) const = default;
+};
+
+// Whom stored state belongs to, beside the upstream and the client id.
+struct Identity {
+  std::optional<std::string> user_name;
+  std::string certificate;  // issuer and subject; empty without one
+  bool operator==(const Identity&) const = default;
+};
+
+struct FlowRecord {
+  // Stored messages before this one are being dropped, and must not be delivered if a crash interrupts that.
+  Sequence void_before = 0;
+  DropReason void_reason = DropReason::purged;
+  std::vector<codec::PacketId> withheld;  // QoS 2 exchanges whose PUBREL will never be sent
+  bool forgotten = false;                 // the receiver knows nothing of the exchanges that are only on disk
+  bool operator==(const FlowRecord&) const = default;
+};
+
+enum class Presence : std::uint8_t { away, relaying, cut_off };
+
+// What is to become of `SessionRecord::will` now that its device is away.
+enum class WillState : std::uint8_t {
+  none,
+  owed,      // the broker never had it: spool it when its delay has passed
+  doubtful,  // the broker may not have noticed the loss: spool it if the proxy takes the session over
+};
+
+struct SessionRecord {
+  SessionId id = 0;
+  std::string upstream;
+  std::string client_id;
+  Identity identity;
+  std::uint64_t identity_tag = 0;  // new with each identity; state values name their readers by it
+
+  // The last login that the broker accepted.
+  bool login_valid = false;
+  bool has_password = false;
+  std::string password_hash;  // empty until it has been computed
+  bool certificate_names_id = false;
+  bool enhanced_auth = false;
+  codec::Version version = codec::Version::v5;
+  bool bridge = false;
+  std::uint16_t keep_alive_s = 0;
+  std::string connect_properties;
+  std::string connack_properties;
+  std::optional<Will> will;
+  WillState will_state = WillState::none;
+
+  std::uint32_t expiry_s = 0;
+  bool present = false;                // a session exists, as far as the device knows
+  bool lost = false;                   // the next CONNACK must deny that, so that the device subscribes again
+  bool clean_pending = false;          // a Clean Start has yet to reach the broker
+  bool hold_stopped = false;           // the session may be someone else's now
+  bool subscriptions_unknown = false;  // the session is older than this gateway's knowledge of it
+  std::vector<SubscriptionRecord> subscriptions;
+
+  Presence presence = Presence::away;
+  bool linked = false;  // an accepted broker connection was open when this was written
+  Instant left_at;
+  Instant login_ended;
+  Instant caught_up = long_ago;  // everything the broker had by then has been received
+
+  std::array<FlowRecord, 2> lanes;  // by Direction
+
+  std::uint64_t url_tag = 0;           // of the broker that `caught_up` is about
+  bool will_at_broker = false;         // it may be waiting out the Will Delay there
+  bool subscriptions_doubted = false;  // an unanswered CONNECT may have begun an empty session
+
+  bool operator==(const SessionRecord&) const = default;
+};
+
+// A QoS 2 message that has been taken from its sender, whose PUBREL has not come yet.
+struct Exchange {
+  SessionId session = 0;
+  Direction direction = Direction::to_device;
+  codec::PacketId packet_id = 0;
+  std::uint64_t fingerprint = 0;
+};
+
+struct SeenId {
+  SessionId session = 0;
+  std::uint64_t fingerprint = 0;
+  Instant until;
+};
+
+struct StateReader {
+  std::uint64_t identity_tag = 0;
+  std::uint64_t fingerprint = 0;  // of the last value that the broker delivered to it
+  bool operator==(const StateReader&) const = default;
+};
+
+struct StateValue {
+  std::string upstream;
+  std::string topic;
+  std::string payload;  // never empty in a kept value
+  std::string properties;
+  codec::QoS qos = codec::QoS::at_most_once;
+  Instant arrived;
+  UnixTime arrived_wall;
+  Instant deadline = never;
+  std::vector<StateReader> readers;
+  bool operator==(const StateValue&) const = default;
+};
+
+struct Drop {
+  UnixTime time;
+  std::string upstream;
+  std::string device;
+  Direction direction = Direction::to_device;
+  std::string topic;
+  std::string rule;
+  DropReason reason = DropReason::expired;
+  bool observed = false;  // observe mode: it was delivered all the same
+  Duration age{0};
+  std::string id;
+  std::string detail;  // the numbers behind the verdict
+  bool operator==(const Drop&) const = default;
+};
+
+struct Boot {
+  std::string id;
+  Instant start;
+  std::optional<UnixTime> wall_at_start;  // known once the wall clock has been trusted in that boot
+  bool operator==(const Boot&) const = default;
+};
+
+struct Meta {
+  Sequence next_sequence = 1;
+  Instant written_at;
+  std::uint64_t policy_fingerprint = 0;  // of the policy that all stored messages have been judged by
+  std::vector<Boot> boots;               // oldest first
+  bool operator==(const Meta&) const = default;
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,60 @@
+// What the session machines need of the configuration.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codec/types.hpp"
+#include "core/model/time.hpp"
+#include "policy/policy.hpp"
+
+namespace freshgate::core {
+
+struct UpstreamSettings {
+  std::string name;
+  std::vector<std::uint64_t> url_tags{0};  // one for each address, and the same after a restart
+  std::vector<std::string> clients;        // globs; none means all
+  std::optional<codec::Version> protocol;  // none means 5, falling back to 3.1.1
+  bool device_certificates = false;        // each device is shown to the broker with its own
+  Duration hold_for = std::chrono::days(7);
+  Duration offline_login = std::chrono::days(7);
+  std::optional<Duration> probe_interval;  // none means derived from the policy
+  Duration connect_timeout = std::chrono::seconds(10);
+  Duration backlog_settle{0};
+  Duration spool_for = std::chrono::days(7);
+  std::uint32_t connects_per_second = 100;
+
+  std::size_t url_count() const { return url_tags.size(); }
+};
+
+struct Limits {
+  std::size_t max_packet_size = 1U << 20U;
+  std::size_t max_devices = 10'000;
+  std::uint64_t queue_messages = 100'000;
+  std::uint64_t queue_size = 64U << 20U;
+  std::uint64_t store_size = 1U << 30U;
+  bool drop_oldest = false;
+  Duration handshake_timeout = std::chrono::seconds(10);
+  std::uint32_t login_failures_per_minute = 10;
+  std::size_t max_subscriptions = 1'000;
+  std::size_t max_ids = 10'000;
+  std::size_t max_state_values = 10'000;
+  std::uint64_t state_size = 16U << 20U;
+};
+
+enum class ClockMode : std::uint8_t { automatic, assume_correct, require_sync };
+
+struct Settings {
+  std::vector<UpstreamSettings> upstreams;  // the same names in the same order for a gateway's whole life
+  Limits limits;
+  ClockMode clock = ClockMode::automatic;
+  std::shared_ptr<const policy::Policy> policy;
+  std::uint64_t policy_fingerprint = 0;  // when it changes, stored messages are judged again
+};
+
+}  // namespace freshgate::core

@@ -1,1 +1,0 @@
-freshgate_module(session freshgate_policy freshgate_codec)

@@ -1,0 +1,167 @@
+// States from which the gateway once found no way out, or did harm by itself.
+#include <doctest/doctest.h>
+
+#include "tests/sim/rules.hpp"
+#include "tests/unit/core/rig.hpp"
+
+namespace freshgate::sim {
+namespace {
+
+TEST_CASE("on a slow link the second try gets in, also where no login is remembered") {
+  for (const std::string id : {"", "d0"}) {
+    CAPTURE(id);
+    Rig rig;
+    rig.upstream().offline_login = 0s;
+    rig.uplink.delay = 700ms;
+    CHECK(rig.connect({.id = id}, true).answer == ReasonCode::server_unavailable);
+    rig.wait(1min);
+    CHECK(rig.connect({.id = id}, true).is_accepted());
+  }
+}
+
+TEST_CASE("a returning device's CONNECT waits until a nearby broker has read the last acknowledgements") {
+  const auto delay_of_connect = [](Duration since_message) {
+    Rig rig;
+    rig.uplink.delay = 10ms;
+    rig.leave(rig.join());
+    rig.wait(1s);
+    rig.publish("plain", "x");
+    rig.wait(since_message);
+    const Time returned = rig.engine.now();
+    REQUIRE(rig.connect().is_accepted());
+    return rig.logins.back() - returned;
+  };
+  CHECK(delay_of_connect(15ms) - delay_of_connect(1min) >= 20ms);
+}
+
+TEST_CASE("a subscription made while cut off reaches the broker though the session is not held") {
+  Rig rig;
+  rig.upstream().hold_for = 0s;
+  Puppet& device = rig.cut_off(10s);
+  rig.subscribe(device, "news");
+  rig.leave(device);
+  rig.wait(1min);
+  CHECK_FALSE(rig.is_linked());
+  rig.broker.publish({"news", "x"});
+  const Puppet& back = rig.connect();
+  rig.wait(1s);
+  CHECK(back.payloads() == "x");
+}
+
+TEST_CASE("an expired session is ended at a 3.1.1 broker only if it was held") {
+  for (const bool held : {true, false}) {
+    CAPTURE(held);
+    Rig rig;
+    rig.broker.options.speaks_v5 = false;
+    if (!held) rig.upstream().hold_for = 0s;
+    rig.leave(rig.join({.session_expiry_s = 60}));
+    rig.logins.clear();
+    rig.wait(5min);
+    CHECK(rig.logins.size() == (held ? 1 : 0));
+    CHECK(rig.broker.has_session("d0") == !held);
+    CHECK_FALSE(rig.connect({.session_expiry_s = 60}).session_present);
+  }
+}
+
+TEST_CASE("a stop publishes the will of a device whose spool is still draining, and again after it") {
+  Rig rig;
+  rig.uplink.delay = 100ms;
+  rig.broker.options.receive_maximum = 1;
+  Puppet& device = rig.cut_off(10s, {.has_will = true});
+  for (PacketId id = 1; id <= 50; ++id) device.send({"from/d0/plain", "x"}, id);
+  while (rig.received.empty() && rig.engine.now() < 10min) rig.wait(100ms);
+  rig.machine.stop([] {});
+  rig.wait(10s);
+  REQUIRE(rig.stored() > 1);
+  CHECK(rig.broker.retained("from/d0/status") == "offline");
+  rig.machine.start();
+  rig.wait(1min);
+  CHECK(rig.received.back().payload == "offline");
+}
+
+TEST_CASE("a will follows a full spool, and waits out a full disk") {
+  for (const bool disk_full : {false, true}) {
+    CAPTURE(disk_full);
+    Rig rig;
+    set_policy(rig.machine.settings, R"({"rules": []})");
+    if (!disk_full) rig.machine.settings.limits.queue_messages = 3;
+    Puppet& device = rig.cut_off(1min, {.has_will = true});
+    if (disk_full) rig.machine.disk_full_until = rig.engine.now() + 30s;
+    for (PacketId id = 1; id <= 3; ++id) device.send({"from/d0/status", "online"}, id);
+    rig.wait(5s);
+    device.socket->reset();
+    rig.wait(5min);
+    CHECK(rig.received.back().payload == "offline");
+  }
+}
+
+TEST_CASE("a Session Expiry that DISCONNECT extends outlasts a crash while holding") {
+  Rig rig;
+  Puppet& device = rig.join({.session_expiry_s = 10});
+  std::string properties;
+  codec::PropertyWriter(properties).add(PropertyId::session_expiry_interval, 3600);
+  device.send(codec::Disconnect{.properties = codec::Properties(properties)});
+  rig.wait(5s);
+  CHECK(rig.is_linked());
+  rig.machine.crash(false);
+  rig.wait(1min);
+  CHECK(rig.broker.has_session("d0"));
+}
+
+TEST_CASE("a full spool loses one message for each new one, also under a rule with notify") {
+  Rig rig;
+  set_policy(rig.machine.settings, R"({"rules": [
+      {"name": "event", "topics": ["from/#"], "kind": "event", "notify": {"topic": "drops"}}]})");
+  rig.machine.settings.limits.queue_messages = 10;
+  rig.machine.settings.limits.drop_oldest = true;
+  Puppet& device = rig.cut_off(1h);
+  for (PacketId id = 1; id <= 11; ++id) device.send({"from/d0/plain", "x"}, id);
+  rig.wait(5s);
+  CHECK(rig.drops() == "queue_full");
+}
+
+TEST_CASE("a queue that was purged as a message came still drops its oldest") {
+  Rig rig;
+  rig.machine.settings.limits.queue_messages = 10;
+  rig.machine.settings.limits.drop_oldest = true;
+  rig.machine.options = {.fastest_commit = 10ms, .slowest_commit = 10ms};
+  rig.leave(rig.join());
+  rig.publish("plain", "old");
+  rig.wait(1s);
+  rig.machine.call([](core::Gateway& gateway, const core::Clocks& clocks) {
+    gateway.purge(gateway.devices_named("d0").at(0).id, core::Direction::to_device, clocks);
+  });
+  rig.publish("plain", "first");
+  rig.wait(1s);
+  for (int count = 0; count < 15; ++count) rig.publish("plain", "more");
+  rig.wait(5s);
+  CHECK(rig.broker.waiting_for("d0") == 0);
+}
+
+TEST_CASE("messages that an older device ignores do not block it after it has reconnected") {
+  const DeviceOptions old{.version = Version::v3_1_1};
+  Rig rig;
+  Puppet& device = rig.join(old);
+  device.acknowledges = false;
+  for (int count = 0; count < 255; ++count) rig.publish("plain", "large");
+  rig.wait(30s);
+  device.acknowledges = true;
+  rig.publish("plain", "small");
+  device.acknowledges = false;
+  rig.publish("plain", "large");
+  rig.wait(30s);
+  rig.leave(device);
+
+  Puppet& back = rig.open();
+  std::deque<std::string> storage;
+  back.version = old.version;
+  back.acknowledges = false;
+  back.send(old.connect(false, storage));
+  rig.wait(30s);
+  rig.publish("plain", "next");
+  rig.wait(1s);
+  CHECK(back.letters.back().payload == "next");
+}
+
+}  // namespace
+}  // namespace freshgate::sim

@@ -1,0 +1,203 @@
+// Lost acknowledgements, crashes and ended sessions: nothing runs twice, and what is said about it is true.
+#include <doctest/doctest.h>
+
+#include "tests/sim/rules.hpp"
+#include "tests/unit/core/rig.hpp"
+
+namespace freshgate::sim {
+namespace {
+
+void restart(Rig& rig) {
+  rig.machine.crash(true);
+  rig.machine.start();
+}
+
+TEST_CASE("a command whose acknowledgement was lost on the uplink is not recorded as never delivered") {
+  for (const bool arrives : {true, false}) {
+    Rig rig;
+    rig.uplink.delay = 10ms;
+    const Puppet& device = rig.join();
+    rig.publish("cmd", "x");
+    rig.wait(arrives ? 15ms : 5ms);
+    rig.uplink.down_until = rig.engine.now() + 1min;
+    rig.wait(3min);
+    CHECK(device.payloads() == (arrives ? "x" : ""));
+    CHECK(rig.drops() == (arrives ? "unconfirmed" : "unknown_age"));
+  }
+}
+
+TEST_CASE("nor is one that was on its way at the first of two crashes") {
+  Rig rig;
+  rig.join().acknowledges = false;
+  rig.publish("cmd", "x");
+  rig.uplink.down_until = rig.engine.now() + 1min;
+  restart(rig);
+  rig.wait(1s);
+  restart(rig);
+  rig.wait(3min);
+  CHECK(rig.drops() == "unconfirmed");
+}
+
+TEST_CASE("nor is a stale one that a device sends again") {
+  Rig rig(R"("timestamp": {"field": "/at"})");
+  rig.join().send({"from/d0/cmd", R"({"at":1700000000})"}, 1, true);
+  rig.wait(0ms);
+  CHECK(rig.drops() == "unconfirmed");
+}
+
+TEST_CASE("after a crash the will follows what the device said before it") {
+  for (const bool left_first : {false, true}) {
+    Rig rig;
+    const DeviceOptions options{.has_will = true};
+    Puppet& device = rig.join(options);
+    rig.uplink.down_until = rig.engine.now() + 5s;
+    device.send({options.status_topic(), "online", QoS::exactly_once, std::nullopt, true}, 1);
+    rig.wait(0ms);
+    if (left_first) device.socket->reset();
+    rig.wait(0ms);
+    restart(rig);
+    rig.wait(2min);
+    REQUIRE_FALSE(rig.received.empty());
+    CHECK(rig.broker.retained(options.status_topic()) == "offline");
+  }
+}
+
+TEST_CASE("a crash that the broker cannot notice does not cost the will") {
+  Rig rig;
+  rig.join({.has_will = true});
+  rig.broker.socket_of("d0")->other_end().sever(Closure::failed);
+  rig.machine.crash(false);
+  rig.machine.start();
+  rig.wait(20s);
+  CHECK(rig.broker.retained("from/d0/status") == "offline");
+}
+
+TEST_CASE("a 3.1.1 device that is told of a lost session gets no QoS 2 message again, nor its packet id") {
+  Rig rig;
+  const DeviceOptions options{.version = Version::v3_1_1};
+  Puppet& device = rig.join(options);
+  device.acknowledges = false;
+  rig.publish("plain", "first", std::nullopt, QoS::exactly_once);
+  rig.wait(2s);
+  rig.broker.go_down(1s, false);
+  rig.wait(1min);
+  restart(rig);
+  Puppet& again = rig.join(options);
+  rig.publish("plain", "second", std::nullopt, QoS::exactly_once);
+  CHECK_FALSE(again.session_present);
+  CHECK(again.payloads() == "second");
+  CHECK(again.packet_ids != device.packet_ids);
+  CHECK(rig.drops() == "unconfirmed");
+}
+
+TEST_CASE("QoS 2 exchanges outlive a session that has ended here but not at the broker") {
+  Rig rig;
+  rig.broker.options.speaks_v5 = false;
+  rig.upstream().offline_login = 0s;
+  const DeviceOptions options{.session_expiry_s = 5, .user_name = "user"};
+  Puppet& device = rig.join(options);
+  device.acknowledges = false;
+  rig.publish("cmd", "stale", std::nullopt, QoS::exactly_once);
+  const Letter reading{"from/d0/plain", "reading", QoS::exactly_once};
+  device.send(reading, 1);
+  rig.wait(2s);
+  restart(rig);
+  rig.wait(1min);
+  Puppet& again = rig.join(options);
+  REQUIRE(again.session_present);
+  again.send(reading, 1, true);
+  rig.publish("plain", "fresh", std::nullopt, QoS::exactly_once);
+  CHECK(rig.received.size() == 1);
+  CHECK(again.payloads() == "fresh");
+  CHECK(again.packet_ids != device.packet_ids);
+}
+
+TEST_CASE("a state value that was stored to keep the order is replaced like any other") {
+  Rig rig;
+  Puppet& device = rig.join({.receive_maximum = 1});
+  device.acknowledges = false;
+  rig.publish("plain", "first");
+  rig.publish("state", "old");
+  rig.publish("plain", "stored", std::nullopt, QoS::exactly_once);
+  rig.leave(device);
+  rig.wait(1s);
+  rig.publish("state", "new");
+  CHECK(rig.connect().payloads() == "first stored new");
+}
+
+TEST_CASE("in a full queue a command passes other messages, but not an earlier command") {
+  Rig rig;
+  rig.machine.settings.limits.queue_messages = 20;
+  rig.broker.options.window = 1024;
+  Puppet& device = rig.join({.receive_maximum = 1});
+  device.acknowledges = false;
+  for (int count = 0; count < 19; ++count) rig.publish("plain", "x");
+  rig.publish("cmd", "open");
+  rig.publish("cmd", "close", std::nullopt, QoS::exactly_once);
+  rig.leave(device);
+  CHECK(rig.connect().payloads().find("open close") != std::string::npos);
+}
+
+TEST_CASE("nor does it pass an earlier message on its own topic") {
+  Rig rig(R"("when": {"field": "", "equals": "open"})");
+  rig.machine.settings.limits.queue_messages = 10;
+  rig.leave(rig.join());
+  for (int count = 0; count < 9; ++count) rig.publish("plain", "x");
+  rig.publish("cmd", "stop");
+  rig.publish("cmd", "open");
+  const Puppet& device = rig.connect();
+  rig.wait(1s);
+  CHECK(device.payloads().ends_with("x stop open"));
+}
+
+TEST_CASE("a device's QoS 2 message that is dropped on its way to the broker is not forwarded again") {
+  Rig rig;
+  Puppet& device = rig.join();
+  const Letter letter{"from/d0/plain", "once", QoS::exactly_once};
+  rig.uplink.delay = 100ms;
+  device.send(letter, 7, false);
+  rig.wait(10ms);
+  rig.lan.down_until = rig.engine.now() + 1s;  // so that it never hears the answer
+  rig.machine.call([](core::Gateway& gateway, const core::Clocks& clocks) {
+    gateway.purge(gateway.devices_named("d0").at(0).id, core::Direction::from_device, clocks);
+  });
+  device.socket->vanish();
+  rig.wait(2s);
+  rig.connect().send(letter, 7, true);
+  rig.wait(5s);
+  CHECK(rig.received.size() == 1);
+}
+
+TEST_CASE("an id that its receiver refused can be used again") {
+  Rig rig(R"("id": {"field": ""})");
+  Puppet& device = rig.join();
+  rig.broker.denied_filter = "from/#";
+  device.send(Letter{"from/d0/cmd", "1"}, 1, false);
+  rig.wait(1s);
+  rig.broker.denied_filter.clear();
+  device.send(Letter{"from/d0/cmd", "1"}, 2, false);
+  rig.wait(1s);
+  CHECK(rig.received.size() == 2);
+
+  device.acknowledges = false;
+  rig.publish("cmd", "2");
+  device.send(codec::Ack{AckKind::puback, device.packet_ids.at(0), ReasonCode::quota_exceeded, {}});
+  rig.wait(0ms);
+  rig.publish("cmd", "2");
+  CHECK(device.payloads() == "2 2");
+  CHECK(rig.drops().empty());
+}
+
+TEST_CASE("a command that waits behind a broker's window, kept full by a slow device, is charged for that") {
+  Rig rig;
+  rig.broker.options.window = 32;
+  Puppet& device = rig.join();
+  device.acknowledges = false;
+  for (int count = 0; count < 12 * 32; ++count) rig.publish("plain", "x");
+  rig.publish("cmd", "stale");
+  rig.wait(20s);
+  CHECK(rig.drops() == "unknown_age");
+}
+
+}  // namespace
+}  // namespace freshgate::sim

@@ -9,7 +9,8 @@ declare -A groups=(
   [demo]="mosquitto mosquitto-clients"
   [test]="doctest-dev mosquitto mosquitto-clients openssl npm python3-pytest python3-pytest-xdist
           python3-paho-mqtt python3-jsonschema python3-cryptography iproute2 nftables faketime libfaketime sqlite3
-          chromium chromium-driver python3-selenium prometheus haproxy dpkg-dev lintian systemd adduser ca-certificates"
+          chromium chromium-driver python3-selenium prometheus haproxy dpkg-dev lintian systemd adduser ca-certificates
+          rabbitmq-server erlang-base nats-server"
   [package]="dpkg-dev"
   [arm64]="g++-aarch64-linux-gnu qemu-user"
   [sanitize]="clang-19 libclang-rt-19-dev llvm-19"
@@ -17,7 +18,9 @@ declare -A groups=(
   [bench]="doctest-dev mosquitto haproxy"
 )
 # Debian starts these as services. The project runs its own copies, on ports of their own.
-services=(mosquitto haproxy prometheus)
+services=(mosquitto haproxy prometheus rabbitmq-server)
+# These have units for systemd only.
+declare -A units=([nats-server]="nats-server.service" [erlang-base]="epmd.socket epmd.service")
 
 is_installed() {
   # Other builds of Node.js bring their own npm, and conflict with Debian's.
@@ -62,4 +65,12 @@ for service in "${services[@]}"; do
       echo "The $service service could not be switched off, and may be running." >&2
     fi
   fi
+done
+for package in "${missing[@]}"; do
+  for unit in ${units[$package]:-}; do
+    echo "Switching off $unit, which came with its package."
+    if ! { as_root systemctl disable "$unit" && { [[ ! -d /run/systemd/system ]] || as_root systemctl stop "$unit"; }; }; then
+      echo "$unit could not be switched off, and may be running." >&2
+    fi
+  done
 done

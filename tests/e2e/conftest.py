@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Site  # noqa: E402
+from harness.side_by_side import Stage  # noqa: E402
 
 
 @pytest.fixture
@@ -13,6 +14,13 @@ def site(tmp_path):
     """Starts servers and clients. Afterwards it stops them, and fails if a gateway ended badly."""
     with Site(tmp_path) as place:
         yield place
+
+
+@pytest.fixture(scope="session")
+def stage(request, tmp_path_factory):
+    """Plays the `side_by_side` tests."""
+    with Site(tmp_path_factory.mktemp("stage")) as place:
+        yield Stage(place, request.session.items)
 
 
 @pytest.fixture

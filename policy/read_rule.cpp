@@ -23,6 +23,8 @@ using Warnings = std::vector<std::string>;
 
 constexpr Duration shortest{1};
 constexpr Duration shortest_safe_ttl = std::chrono::seconds(3);
+constexpr std::string_view too_short_to_be_safe =
+    "under 3s, a slow link or a reconnect can expire fresh commands";
 constexpr std::size_t longest_name = 128;
 constexpr std::size_t longest_template = 16384;
 constexpr std::int64_t most_topic_levels = 65536;
@@ -259,6 +261,18 @@ void read_scope(const Object& object, Rule& rule, Warnings& warnings) {
   }
 }
 
+Duration read_sent_expiry(const Node& node, const Rule& rule, Warnings& warnings) {
+  const Duration expiry = node.duration(std::chrono::seconds(1), std::chrono::seconds(UINT32_MAX));
+  if (expiry % std::chrono::seconds(1) != Duration::zero())
+    node.fail("a Message Expiry Interval is a whole number of seconds");
+  if (!rule.ttl) {
+    warnings.push_back(node.describe(R"(has no effect without a "ttl" to hold the age against)"));
+  } else if (rule.kind == Kind::command && expiry < shortest_safe_ttl) {
+    warnings.push_back(node.describe(std::string(too_short_to_be_safe)));
+  }
+  return expiry;
+}
+
 void read_handling(const Object& object, Rule& rule, Warnings& warnings) {
   if (!object.has("kind")) {
     object.node().fail(R"(the key "kind" is missing: "command" for what must not run late, "state" for a )"
@@ -274,9 +288,11 @@ void read_handling(const Object& object, Rule& rule, Warnings& warnings) {
   if (const auto ttl = object.find("ttl")) {
     rule.ttl = read_life(*ttl, warnings);
     if (rule.kind == Kind::command && *rule.ttl < shortest_safe_ttl) {
-      warnings.push_back(ttl->describe("under 3s, a slow link or a reconnect can expire fresh commands"));
+      warnings.push_back(ttl->describe(std::string(too_short_to_be_safe)));
     }
   }
+  if (const auto expiry = object.find("sent_expiry"))
+    rule.sent_expiry = read_sent_expiry(*expiry, rule, warnings);
   read_choice(object, "mode", mode_names, rule.mode);
   read_choice(object, "retain", retain_names, rule.retain);
   read_choice(object, "queue", queue_names, rule.queue);
@@ -288,9 +304,9 @@ void read_handling(const Object& object, Rule& rule, Warnings& warnings) {
 }  // namespace
 
 Rule read_rule(const Node& node, Mode policy_mode, Warnings& warnings) {
-  const Object object =
-      node.object({"name", "description", "topics", "clients", "when", "kind", "ttl", "require_expiry",
-                   "retain", "queue", "resend", "unknown_age", "timestamp", "id", "notify", "mode"});
+  const Object object = node.object({"name", "description", "topics", "clients", "when", "kind", "ttl",
+                                     "sent_expiry", "require_expiry", "retain", "queue", "resend",
+                                     "unknown_age", "timestamp", "id", "notify", "mode"});
   Rule rule{.mode = policy_mode};
   read_scope(object, rule, warnings);
   read_handling(object, rule, warnings);

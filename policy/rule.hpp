@@ -71,6 +71,7 @@ struct Rule {
   Kind kind = Kind::event;
   Mode mode = Mode::enforce;
   std::optional<Duration> ttl;
+  std::optional<Duration> sent_expiry;  // the Message Expiry Interval that senders set, in whole seconds
   bool require_expiry = false;
   RetainMode retain = RetainMode::allow;
   QueueMode queue = QueueMode::all;

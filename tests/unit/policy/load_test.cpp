@@ -92,6 +92,13 @@ TEST_CASE("an error names the place and the cause") {
   }
 }
 
+TEST_CASE("sent_expiry is what a Message Expiry Interval can be") {
+  CHECK(command_with(R"("sent_expiry": "2m")").policy->rules()[0].sent_expiry == Duration(120'000));
+  CHECK(!command_with(R"("resend": true)").policy->rules()[0].sent_expiry);
+  CHECK_THROWS_WITH(command_with(R"("sent_expiry": 0)"), doctest::Contains("at least 1s"));
+  CHECK_THROWS_WITH(command_with(R"("sent_expiry": "4500ms")"), doctest::Contains("whole number of seconds"));
+}
+
 TEST_CASE("warnings") {
   const auto two = [](const std::string& first, const std::string& second) {
     return R"({"kind": "event", )" + first + R"(}, {"kind": "event", )" + second + "}";
@@ -115,6 +122,9 @@ TEST_CASE("warnings") {
       {R"({"kind": "event", "topics": "a/*/b"})", "ordinary character"},
       {R"({"kind": "event", "topics": "a/+", "when": {"topic_level": 2, "equals": "x"}})", "can never match"},
       {R"({"kind": "command", "topics": "a", "ttl": 2})", "slow link"},
+      {R"({"kind": "command", "topics": "a", "ttl": 60, "sent_expiry": 2})", "slow link"},
+      {R"({"kind": "command", "topics": "a", "ttl": 60, "sent_expiry": "1h"})", ""},
+      {R"({"kind": "event", "topics": "a", "sent_expiry": 60})", "no effect"},
       {R"({"kind": "command", "topics": "a", "ttl": 60, "id": {"field": "/id", "window": 5}})",
        "shorter than ttl"},
       {R"({"kind": "command", "topics": "a/#", "ttl": 60, "notify": {"topic": "a/late"}})", "for commands"},

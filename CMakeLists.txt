@@ -18,7 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/modules.cmake)
 
-foreach(folder codec policy core proxy/log proxy/store proxy/net proxy/config proxy/admin
+foreach(folder util codec policy core proxy/log proxy/store proxy/net proxy/config proxy/admin
                proxy/cli proxy/app)
   add_subdirectory(${folder})
 endforeach()

@@ -4,10 +4,11 @@
 #include <stdexcept>
 
 #include "codec/topic.hpp"
-#include "policy/document/reader.hpp"
-#include "policy/document/writer.hpp"
 #include "policy/judge.hpp"
 #include "policy/text.hpp"
+#include "util/document/reader.hpp"
+#include "util/json.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -56,10 +57,6 @@ std::optional<std::string_view> name_if(std::optional<Enum> value) {
 
 std::optional<std::int64_t> unix_ms(std::optional<UnixTime> time) {
   return time ? std::optional(time->time_since_epoch().count()) : std::nullopt;
-}
-
-std::optional<std::string_view> unless_empty(std::string_view text) {
-  return text.empty() ? std::nullopt : std::optional(text);
 }
 
 std::string relative_text(UnixTime time, UnixTime now) {
@@ -118,28 +115,25 @@ Explanation explain(const Policy& policy, const Trial& trial, UnixTime now) {
   return result;
 }
 
-std::string to_json(const Explanation& explanation) {
-  document::Writer json;
-  json.begin_object()
-      .field("verdict", explanation.drop ? "drop" : "deliver")
-      .field("reason", name_if(explanation.drop))
-      .field("rule", explanation.rule)
-      .field("issued_at_ms", unix_ms(explanation.issued_at))
-      .field("deadline_ms", unix_ms(explanation.deadline))
-      .field("deadline_reason", name_if(explanation.deadline_reason))
-      .field("now_ms", unix_ms(explanation.now))
-      .field("age_ms", known_age_ms(explanation.age))
-      .field("kind", name_if(explanation.kind))
-      .field("mode", name_of(explanation.mode))
-      .field("would_drop", name_if(explanation.would_drop))
-      .field("clear_retain", explanation.clear_retain)
-      .field("id", unless_empty(explanation.id))
-      .field("detail", unless_empty(explanation.detail));
-  json.key("notices").begin_array();
-  for (const Notice& notice : explanation.notices) {
-    json.begin_object().field("topic", notice.topic).field("payload", notice.payload).end_object();
-  }
-  return json.end_array().end_object().take();
+util::Json to_json(const Explanation& explanation) {
+  util::Json notices = util::Json::array();
+  for (const Notice& notice : explanation.notices)
+    notices.push_back({{"topic", notice.topic}, {"payload", notice.payload}});
+  return {{"verdict", explanation.drop ? "drop" : "deliver"},
+          {"reason", name_if(explanation.drop)},
+          {"rule", explanation.rule},
+          {"issued_at_ms", unix_ms(explanation.issued_at)},
+          {"deadline_ms", unix_ms(explanation.deadline)},
+          {"deadline_reason", name_if(explanation.deadline_reason)},
+          {"now_ms", unix_ms(explanation.now)},
+          {"age_ms", known_age_ms(explanation.age)},
+          {"kind", name_if(explanation.kind)},
+          {"mode", name_of(explanation.mode)},
+          {"would_drop", name_if(explanation.would_drop)},
+          {"clear_retain", explanation.clear_retain},
+          {"id", util::unless_empty(explanation.id)},
+          {"detail", util::unless_empty(explanation.detail)},
+          {"notices", notices}};
 }
 
 std::string to_text(const Explanation& explanation) {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "policy/notice.hpp"
 #include "policy/policy.hpp"
 #include "policy/verdict.hpp"
@@ -67,8 +69,7 @@ struct Explanation {
 // carry.
 Explanation explain(const Policy& policy, const Trial& trial, UnixTime now);
 
-// One object on one line, without a line ending.
-std::string to_json(const Explanation& explanation);
+nlohmann::ordered_json to_json(const Explanation& explanation);
 // A few lines for a terminal, each ended. The first begins with "deliver" or "drop".
 std::string to_text(const Explanation& explanation);
 

@@ -4,12 +4,13 @@
 #include <algorithm>
 #include <array>
 
-#include "policy/document/units.hpp"
-#include "policy/document/writer.hpp"
 #include "policy/text.hpp"
 #include "policy/time_reader.hpp"
 #include "policy/value_text.hpp"
+#include "util/document/units.hpp"
+#include "util/document/utf8.hpp"
 #include "util/hash.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::size_t longest_id = 128;
 
 // Ids are stored, logged and put into notices, so they are kept printable and short, and still distinct.
 std::string storable_id(std::string id) {
-  if (!is_printable(id)) id = "0x" + hexadecimal(id);
+  if (!is_printable(id)) id = "0x" + util::to_hex(id);
   if (id.size() <= longest_id) return id;
   const std::uint64_t hash = util::Hash64().add(id).value();
   return std::string(document::utf8_prefix(id, longest_id - 21)) + "~" + std::to_string(hash);

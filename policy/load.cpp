@@ -5,10 +5,10 @@
 #include <set>
 #include <stdexcept>
 
-#include "policy/document/reader.hpp"
 #include "policy/read_choice.hpp"
 #include "policy/read_rule.hpp"
 #include "policy/review.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::policy {
 namespace {

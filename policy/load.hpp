@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/document/error.hpp"
 #include "policy/explain.hpp"
 #include "policy/policy.hpp"
+#include "util/document/error.hpp"
 
 namespace freshgate::policy {
 

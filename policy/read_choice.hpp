@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "policy/document/reader.hpp"
 #include "policy/names.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::policy {
 

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "policy/document/units.hpp"
 #include "policy/filter.hpp"
 #include "policy/json_scan.hpp"
 #include "policy/read_choice.hpp"
 #include "policy/text.hpp"
 #include "policy/value_text.hpp"
 #include "policy/zone.hpp"
+#include "util/document/units.hpp"
 
 namespace freshgate::policy {
 namespace {

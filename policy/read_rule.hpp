@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "policy/document/reader.hpp"
 #include "policy/rule.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::policy {
 

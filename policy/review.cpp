@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <set>
 
-#include "policy/document/reader.hpp"
 #include "policy/filter.hpp"
 #include "policy/glob.hpp"
 #include "policy/topic_index.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::policy {
 namespace {

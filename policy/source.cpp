@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "policy/document/reader.hpp"
 #include "policy/filter.hpp"
 #include "policy/json_scan.hpp"
 #include "policy/names.hpp"
 #include "policy/value_text.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::policy {
 namespace {

@@ -6,12 +6,12 @@
 #include <optional>
 #include <stdexcept>
 
-#include "policy/document/writer.hpp"
 #include "policy/filter.hpp"
 #include "policy/names.hpp"
 #include "policy/notice.hpp"
 #include "policy/rule.hpp"
 #include "policy/text.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -152,7 +152,7 @@ std::string Template::render(const Dropped& dropped) const {
     } else if (part.context == Context::json_string) {
       document::append_escaped(out, *value);
     } else {
-      out += document::Writer().value(*value).text();
+      out += document::json_string(*value);
     }
   }
   return out;

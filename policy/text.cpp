@@ -5,7 +5,8 @@
 #include <array>
 #include <cstdio>
 
-#include "policy/document/writer.hpp"
+#include "util/document/utf8.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -28,15 +29,6 @@ Character take_character(std::string_view& text) {
 
 }  // namespace
 
-std::string hexadecimal(std::string_view bytes) {
-  std::string text;
-  for (const char c : bytes) {
-    text += "0123456789ABCDEF"[(c >> 4) & 0xF];
-    text += "0123456789ABCDEF"[c & 0xF];
-  }
-  return text;
-}
-
 void append_percent_escaped(std::string& out, std::string_view text, std::string_view also) {
   while (!text.empty()) {
     const Character character = take_character(text);
@@ -44,7 +36,7 @@ void append_percent_escaped(std::string& out, std::string_view text, std::string
       out += character.bytes;
       continue;
     }
-    for (const char& c : character.bytes) out += '%' + hexadecimal({&c, 1});
+    for (const char& c : character.bytes) out += '%' + util::to_hex({&c, 1});
   }
 }
 

@@ -8,7 +8,6 @@
 
 namespace freshgate::policy {
 
-std::string hexadecimal(std::string_view bytes);
 // Percent-encodes control characters, non-characters, bytes that are not UTF-8, and those in `also`.
 void append_percent_escaped(std::string& out, std::string_view text, std::string_view also);
 bool is_printable(std::string_view text);

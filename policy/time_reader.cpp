@@ -7,6 +7,7 @@
 #include "policy/names.hpp"
 #include "policy/time_cursor.hpp"
 #include "policy/zone.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -298,17 +299,10 @@ class CalendarReader {
   std::string_view zone_name_;
 };
 
-std::string_view trimmed(std::string_view text) {
-  const auto is_padding = [](char c) { return static_cast<unsigned char>(c) <= ' '; };
-  while (!text.empty() && is_padding(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_padding(text.back())) text.remove_suffix(1);
-  return text;
-}
-
 }  // namespace
 
 TimeReading read_time(std::string_view text, const TimestampRule& rule) {
-  text = trimmed(text);
+  text = util::trimmed(text);
   if (text.size() > longest_time) return refuse(not_a_time);
   if (const auto epoch = read_epoch(text, rule.unit)) return *epoch;
   for (const std::string_view opening : words("/Date(", "\\/Date(")) {

@@ -1,12 +1,12 @@
 // Reads the description of a message from JSON.
-#include <charconv>
 #include <limits>
 #include <stdexcept>
 
-#include "policy/document/reader.hpp"
 #include "policy/explain.hpp"
 #include "policy/read_choice.hpp"
 #include "policy/time_reader.hpp"
+#include "util/document/reader.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -21,16 +21,9 @@ std::string text_or_json(const Node& node) {
 std::string read_hex(const Node& node) {
   std::string digits = node.string();
   std::erase(digits, ' ');
-  std::string bytes;
-  for (std::size_t at = 0; at < digits.size(); at += 2) {
-    unsigned byte = 0;
-    const char* const first = digits.data() + at;
-    if (at + 2 > digits.size() || std::from_chars(first, first + 2, byte, 16).ptr != first + 2) {
-      node.fail("expected pairs of hexadecimal digits, such as \"08 96 01\"");
-    }
-    bytes += static_cast<char>(byte);
-  }
-  return bytes;
+  auto bytes = util::from_hex(digits);
+  if (!bytes) node.fail("expected pairs of hexadecimal digits, such as \"08 96 01\"");
+  return std::move(*bytes);
 }
 
 // An object is handier, but only "K=V" can give a name twice.

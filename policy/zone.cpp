@@ -6,9 +6,9 @@
 
 #include <date/tz.h>
 
-#include "policy/document/document.hpp"
 #include "policy/time_cursor.hpp"
 #include "policy/time_reader.hpp"
+#include "util/document/document.hpp"
 
 namespace freshgate::policy {
 namespace {

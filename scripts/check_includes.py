@@ -22,11 +22,10 @@ CORE = ("codec/", "policy/", LOG, "core/", "proxy/store/", "proxy/net/")
 
 # The longest matching folder applies.
 LAYERS = {
-    "util/": Layer(has_io=False),
+    "util/": Layer((), ("nlohmann/", "rapidjson/", "boost/url/", *SYSTEM)),
     "codec/": Layer(has_io=False),
-    "policy/": Layer(("codec/",), ("nlohmann/", "date/")),
-    "policy/document/": Layer((), ("nlohmann/", *SYSTEM)),
-    LOG: Layer((r"policy/document/writer\.hpp",), ("fmt/", *SYSTEM)),
+    "policy/": Layer(("codec/",), ("nlohmann/", "date/", "protozero/")),
+    LOG: Layer((), ("fmt/", "spdlog/", *SYSTEM)),
     "core/": Layer(("codec/", "policy/"), has_io=False),
     "proxy/store/": Layer((LOG, "core/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
     "proxy/net/": Layer((LOG,), (r"uv\.h", "openssl/", r"llhttp\.h", "wslay/", *SYSTEM)),

@@ -3,8 +3,8 @@
 #include "core/session/seen_ids.hpp"
 #include "core/session/session.hpp"
 #include "core/session/state_values.hpp"
-#include "policy/document/writer.hpp"
 #include "policy/notice.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::core {
 

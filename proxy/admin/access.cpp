@@ -8,40 +8,29 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "policy/document/reader.hpp"
-#include "policy/text.hpp"
 #include "proxy/admin/files.hpp"
 #include "proxy/admin/http.hpp"
 #include "proxy/log/log.hpp"
 #include "proxy/net/address.hpp"
 #include "proxy/net/system.hpp"
+#include "util/document/reader.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::admin {
 namespace {
 
+using util::lower_case;
+using util::trimmed;
+
 constexpr std::size_t shortest_token = 16;
 constexpr std::size_t longest_token = 1024;
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blank{" \t\r\n\0", 5};
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(blank)));
-  return text.substr(0, text.find_last_not_of(blank) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
 
 std::string make_token(const std::string& path) {
   char random[32];
   if (getentropy(random, sizeof random) != 0) {
     throw std::runtime_error("cannot make the admin token: " + net::error_text(errno));
   }
-  std::string token = policy::hexadecimal({random, sizeof random});
+  std::string token = util::to_hex(random);
   try {
     replace_file(path, token + '\n');
   } catch (const std::runtime_error& error) {

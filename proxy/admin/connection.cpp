@@ -1,10 +1,10 @@
 // Reads a request within its caps, checks who sent it, and sends the answer.
 #include "proxy/admin/connection.hpp"
 
-#include "policy/document/document.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/routes.hpp"
 #include "proxy/log/log.hpp"
+#include "util/document/document.hpp"
 
 namespace freshgate::admin {
 namespace {

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "core/gateway/gateway.hpp"
-#include "policy/document/reader.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -15,7 +15,6 @@ namespace {
 using core::DeviceState;
 using core::DeviceView;
 using document::quote;
-using document::Writer;
 
 // One request looks at no more devices than this, so that a search never holds the loop for long.
 constexpr std::size_t max_examined = 10'000;
@@ -25,57 +24,47 @@ std::optional<std::int64_t> milliseconds(std::optional<core::Duration> span) {
   return span ? std::optional(span->count()) : std::nullopt;
 }
 
-void write_summary(Writer& json, const DeviceView& device) {
-  json.field("id", device.client_id)
-      .field("upstream", device.upstream)
-      .field("state", name_of(device.state))
-      .field("note", unless_empty(device.note))
-      .field("address", unless_empty(device.address))
-      .field("protocol", codec::describe(device.version))
-      .field("away_ms", milliseconds(device.away_for))
-      .field("catching_up_ms", milliseconds(device.catching_up_for))
-      .field("stalled", device.stalled)
-      .field("full", device.full);
-  write_usage(json, "queue", device.stored[0]);
-  write_usage(json, "spool", device.stored[1]);
-  json.key("unstored").begin_object();
-  json.field("queue", device.unstored[0]).field("spool", device.unstored[1]).end_object();
+Json summary_json(const DeviceView& device) {
+  return {{"id", device.client_id},
+          {"upstream", device.upstream},
+          {"state", name_of(device.state)},
+          {"note", unless_empty(device.note)},
+          {"address", unless_empty(device.address)},
+          {"protocol", codec::describe(device.version)},
+          {"away_ms", milliseconds(device.away_for)},
+          {"catching_up_ms", milliseconds(device.catching_up_for)},
+          {"stalled", device.stalled},
+          {"full", device.full},
+          {"queue", usage_json(device.stored[0])},
+          {"spool", usage_json(device.stored[1])},
+          {"unstored", {{"queue", device.unstored[0]}, {"spool", device.unstored[1]}}}};
 }
 
 // An identity has the issuer, a line break and the subject. RFC 2253 escapes a line break within a name.
-void write_certificate(Writer& json, std::string_view names) {
-  json.key("certificate");
+Json certificate_json(std::string_view names) {
   const std::size_t end = names.find('\n');
-  if (end == std::string_view::npos) {
-    json.value(nullptr);
-    return;
-  }
-  json.begin_object()
-      .field("issuer", names.substr(0, end))
-      .field("subject", names.substr(end + 1))
-      .end_object();
+  if (end == std::string_view::npos) return nullptr;
+  return {{"issuer", names.substr(0, end)}, {"subject", names.substr(end + 1)}};
 }
 
-void write_details(Writer& json, const DeviceView& device) {
-  json.field("user_name", device.identity.user_name);
-  write_certificate(json, device.identity.certificate);
-  json.field("upstream_protocol", device.upstream_version
-                                      ? std::optional(codec::describe(*device.upstream_version))
-                                      : std::nullopt)
-      .field("session_expiry_s", device.session_expiry_s)
-      .field("subscription_count", device.subscriptions.size());
-  json.key("subscriptions").begin_array();
+Json details_json(const DeviceView& device) {
+  Page subscriptions;
   for (const core::SubscriptionRecord& subscription : device.subscriptions) {
-    if (json.text().size() > page_bytes) break;
-    json.begin_object()
-        .field("filter", subscription.filter)
-        .field("qos", static_cast<int>(subscription.options.qos));
-    json.field("pending", subscription.sync == core::Sync::done        ? std::optional<std::string_view>()
-                          : subscription.sync == core::Sync::subscribe ? "subscribe"
-                                                                       : "unsubscribe");
-    json.end_object();
+    if (subscriptions.is_full()) break;
+    const char* const change = subscription.sync == core::Sync::subscribe ? "subscribe" : "unsubscribe";
+    subscriptions.add({{"filter", subscription.filter},
+                       {"qos", static_cast<int>(subscription.options.qos)},
+                       {"pending", subscription.sync == core::Sync::done ? Json() : Json(change)}});
   }
-  json.end_array();
+  Json json = summary_json(device);
+  json.update({{"user_name", device.identity.user_name},
+               {"certificate", certificate_json(device.identity.certificate)},
+               {"upstream_protocol",
+                device.upstream_version ? Json(codec::describe(*device.upstream_version)) : Json()},
+               {"session_expiry_s", device.session_expiry_s},
+               {"subscription_count", device.subscriptions.size()},
+               {"subscriptions", subscriptions.take()}});
+  return json;
 }
 
 std::optional<DeviceState> read_state(const Target& target) {
@@ -119,9 +108,7 @@ void list_devices(Context& context, const Request& request, const Reply& reply) 
   };
 
   const core::Gateway& gateway = context.gateway();
-  Writer json;
-  json.begin_object().key("devices").begin_array();
-  std::size_t listed = 0;
+  Page page;
   std::size_t examined = 0;
   bool more = false;
   for (bool ended = false; !ended && !more;) {
@@ -129,25 +116,18 @@ void list_devices(Context& context, const Request& request, const Reply& reply) 
     ended = devices.size() < devices_at_once;
     for (const DeviceView& device : devices) {
       const bool matches = wanted(device);
-      more = examined++ == max_examined || (matches && (listed == limit || json.text().size() > page_bytes));
+      more = examined++ == max_examined || (matches && (page.size() == limit || page.is_full()));
       if (more) break;
       place = {device.client_id, device.upstream};
-      if (!matches) continue;
-      write_summary(json.begin_object(), device);
-      json.end_object();
-      ++listed;
+      if (matches) page.add(summary_json(device));
     }
   }
-  json.end_array().field("next", more ? std::optional(cursor_text(place.first, place.second)) : std::nullopt);
-  reply(Response::json(json.end_object().take()));
+  reply(Response::json(
+      {{"devices", page.take()}, {"next", more ? Json(cursor_text(place.first, place.second)) : Json()}}));
 }
 
 void get_device(Context& context, const Request& request, const Reply& reply) {
-  const DeviceView device = find_device(context, request);
-  Writer json;
-  write_summary(json.begin_object(), device);
-  write_details(json, device);
-  reply(Response::json(json.end_object().take()));
+  reply(Response::json(details_json(find_device(context, request))));
 }
 
 }  // namespace freshgate::admin

@@ -1,13 +1,13 @@
 // The route that searches the drop history.
 #include <algorithm>
 
-#include "policy/document/reader.hpp"
 #include "policy/explain.hpp"
 #include "policy/names.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
 #include "proxy/store/database.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -65,37 +65,35 @@ store::DropSearch read_search(const Target& target) {
   return search;
 }
 
-void write_drop(document::Writer& json, const store::StoredDrop& stored) {
+Json drop_json(const store::StoredDrop& stored) {
   const core::Drop& drop = stored.drop;
-  json.begin_object()
-      .field("number", stored.id)
-      .field("time_ms", unix_ms(drop.time))
-      .field("device", drop.device)
-      .field("upstream", drop.upstream)
-      .field("direction", policy::direction_names[static_cast<std::size_t>(drop.direction)])
-      .field("topic", drop.topic)
-      .field("rule", unless_empty(drop.rule))
-      .field("reason", name_of(drop.reason))
-      .field("observed", drop.observed)
-      .field("age_ms", policy::known_age_ms(drop.age))
-      .field("id", unless_empty(drop.id))
-      .field("detail", unless_empty(drop.detail))
-      .end_object();
+  return {{"number", stored.id},
+          {"time_ms", unix_ms(drop.time)},
+          {"device", drop.device},
+          {"upstream", drop.upstream},
+          {"direction", policy::direction_names[static_cast<std::size_t>(drop.direction)]},
+          {"topic", drop.topic},
+          {"rule", unless_empty(drop.rule)},
+          {"reason", name_of(drop.reason)},
+          {"observed", drop.observed},
+          {"age_ms", policy::known_age_ms(drop.age)},
+          {"id", unless_empty(drop.id)},
+          {"detail", unless_empty(drop.detail)}};
 }
 
 Response answer(const Search& search) {
-  document::Writer json;
-  json.begin_object().key("drops").begin_array();
+  Page page;
   std::optional<store::DropId> next = search.round.more ? std::optional(search.round.cursor) : std::nullopt;
   for (std::size_t i = 0; i < search.found.size(); ++i) {
-    write_drop(json, search.found[i]);
-    if (json.text().size() > page_bytes && i + 1 < search.found.size()) {
+    page.add(drop_json(search.found[i]));
+    if (page.is_full() && i + 1 < search.found.size()) {
       next = search.found[i].id;
       break;
     }
   }
-  json.end_array().field("next", next ? std::optional(std::to_string(*next)) : std::nullopt);
-  return Response::json(json.field("newest", search.newest).end_object().take());
+  return Response::json({{"drops", page.take()},
+                         {"next", next ? Json(std::to_string(*next)) : Json()},
+                         {"newest", search.newest}});
 }
 
 void continue_search(Context& context, const std::shared_ptr<Search>& search, const Reply& reply) {

@@ -2,10 +2,10 @@
 #include "policy/explain.hpp"
 
 #include "core/gateway/gateway.hpp"
-#include "policy/document/reader.hpp"
 #include "policy/load.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/routes.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {

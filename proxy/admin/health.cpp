@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "policy/document/reader.hpp"
 #include "policy/policy.hpp"
 #include "proxy/store/store.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {

@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "policy/document/reader.hpp"
-#include "policy/document/writer.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -127,8 +126,8 @@ std::optional<bool> Target::flag(std::string_view name) const {
   return *word == "true";
 }
 
-Response Response::json(std::string body, int status) {
-  return {status, "application/json", std::move(body) + '\n'};
+Response Response::json(const Json& body, int status) {
+  return {status, "application/json", util::json_text(body) + '\n'};
 }
 
 Response Response::text(std::string body, int status) {
@@ -136,8 +135,7 @@ Response Response::text(std::string body, int status) {
 }
 
 Response Response::error(int status, std::string_view sentence) {
-  Response response =
-      json(document::Writer().begin_object().field("error", sentence).end_object().take(), status);
+  Response response = json({{"error", sentence}}, status);
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer realm=\"freshgate\"");
   return response;
 }

@@ -10,8 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "util/json.hpp"
+
 namespace freshgate::admin {
 
+using util::Json;
 using Pairs = std::vector<std::pair<std::string, std::string>>;
 
 // Thrown for a request that cannot be served; becomes {"error": what()}.
@@ -41,7 +44,7 @@ struct Request {
 };
 
 struct Response {
-  static Response json(std::string body, int status = 200);
+  static Response json(const Json& body, int status = 200);
   static Response text(std::string body, int status = 200);
   static Response error(int status, std::string_view sentence);
 

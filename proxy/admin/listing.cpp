@@ -2,11 +2,10 @@
 #include "proxy/admin/listing.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "codec/topic.hpp"
-#include "policy/document/reader.hpp"
-#include "policy/text.hpp"
+#include "util/document/reader.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -18,17 +17,6 @@ constexpr std::size_t cursor_name_bytes = 2048;
   throw Refusal(400, R"("cursor" must be the "next" of an earlier answer)");
 }
 
-std::string from_hexadecimal(std::string_view digits) {
-  std::string bytes;
-  for (; !digits.empty(); digits.remove_prefix(2)) {
-    unsigned byte = 0;
-    const char* const first = digits.data();
-    if (digits.size() < 2 || std::from_chars(first, first + 2, byte, 16).ptr != first + 2) refuse_cursor();
-    bytes += static_cast<char>(byte);
-  }
-  return bytes;
-}
-
 bool is_text(std::string_view bytes) {
   const auto is_binary = [](char byte) {
     return static_cast<unsigned char>(byte) < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
@@ -38,6 +26,11 @@ bool is_text(std::string_view bytes) {
 
 }  // namespace
 
+void Page::add(Json item) {
+  bytes_ += util::json_text(item).size();
+  items_.push_back(std::move(item));
+}
+
 std::size_t page_limit(const Target& target) {
   return target.number("limit", 1, 1000).value_or(100);
 }
@@ -46,7 +39,7 @@ std::string cursor_text(std::string_view name, std::string_view upstream) {
   std::string place(name.substr(0, cursor_name_bytes));
   // No name holds this byte, so the next page begins after all that start as this one does.
   if (place.size() < name.size()) place += '\xff';
-  return policy::hexadecimal(place) + '.' + policy::hexadecimal(upstream);
+  return util::to_hex(place) + '.' + util::to_hex(upstream);
 }
 
 std::optional<NameCursor> read_name_cursor(const Target& target) {
@@ -55,7 +48,10 @@ std::optional<NameCursor> read_name_cursor(const Target& target) {
   const std::string_view text = *given;
   const std::size_t dot = text.find('.');
   if (dot == std::string_view::npos) refuse_cursor();
-  return NameCursor{from_hexadecimal(text.substr(0, dot)), from_hexadecimal(text.substr(dot + 1))};
+  const auto name = util::from_hex(text.substr(0, dot));
+  const auto upstream = util::from_hex(text.substr(dot + 1));
+  if (!name || !upstream) refuse_cursor();
+  return NameCursor{*name, *upstream};
 }
 
 std::optional<std::string> read_topic(const Target& target) {
@@ -70,10 +66,6 @@ std::optional<std::string> read_topic(const Target& target) {
   return topic;
 }
 
-std::optional<std::string_view> unless_empty(std::string_view text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
-
 std::int64_t unix_ms(core::UnixTime time) {
   return time.time_since_epoch().count();
 }
@@ -83,17 +75,18 @@ std::optional<std::int64_t> remaining_ms(core::Instant deadline, core::Instant n
   return std::max<std::int64_t>(0, (deadline - now).count());
 }
 
-void write_usage(document::Writer& json, std::string_view key, const core::Usage& usage) {
-  json.key(key).begin_object().field("messages", usage.messages).field("bytes", usage.bytes).end_object();
+Json usage_json(const core::Usage& usage) {
+  return {{"messages", usage.messages}, {"bytes", usage.bytes}};
 }
 
-void write_payload(document::Writer& json, std::string_view start, std::uint64_t size) {
+Json payload_json(std::string_view start, std::uint64_t size) {
   const std::string_view text = document::utf8_prefix(start, preview_bytes);
   const bool readable = is_text(text);
   const std::string_view shown = readable ? text : start.substr(0, preview_bytes);
-  json.key("payload").begin_object().field("size", size).field("encoding", readable ? "text" : "hex");
-  json.field("preview", readable ? std::string(shown) : policy::hexadecimal(shown));
-  json.field("cut", shown.size() < size).end_object();
+  return {{"size", size},
+          {"encoding", readable ? "text" : "hex"},
+          {"preview", readable ? std::string(shown) : util::to_hex(shown)},
+          {"cut", shown.size() < size}};
 }
 
 }  // namespace freshgate::admin

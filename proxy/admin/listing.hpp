@@ -9,14 +9,29 @@
 #include <utility>
 
 #include "core/model/batch.hpp"
-#include "policy/document/writer.hpp"
 #include "proxy/admin/http.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::admin {
 
-// A page ends early once it is this large: a topic or an id alone can be 64 KiB.
-inline constexpr std::size_t page_bytes = std::size_t{1} << 20;
+using util::unless_empty;
+
 inline constexpr std::size_t preview_bytes = 256;
+
+// A list in an answer. It ends early once it is large: a topic or an id alone can be 64 KiB.
+class Page {
+ public:
+  void add(Json item);
+  bool is_full() const { return bytes_ > max_bytes; }
+  std::size_t size() const { return items_.size(); }
+  Json take() { return std::move(items_); }
+
+ private:
+  static constexpr std::size_t max_bytes = std::size_t{1} << 20;
+
+  Json items_ = Json::array();
+  std::size_t bytes_ = 0;
+};
 
 std::size_t page_limit(const Target& target);
 
@@ -28,13 +43,12 @@ std::optional<NameCursor> read_name_cursor(const Target& target);
 // The `topic` parameter: a topic or an MQTT filter.
 std::optional<std::string> read_topic(const Target& target);
 
-std::optional<std::string_view> unless_empty(std::string_view text);
 std::int64_t unix_ms(core::UnixTime time);
 // Never negative; empty for no deadline.
 std::optional<std::int64_t> remaining_ms(core::Instant deadline, core::Instant now);
 
-void write_usage(document::Writer& json, std::string_view key, const core::Usage& usage);
+Json usage_json(const core::Usage& usage);
 // `start` is the payload, or at least its first preview_bytes + 3 bytes.
-void write_payload(document::Writer& json, std::string_view start, std::uint64_t size);
+Json payload_json(std::string_view start, std::uint64_t size);
 
 }  // namespace freshgate::admin

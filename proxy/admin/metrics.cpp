@@ -3,10 +3,9 @@
 #include <cstdio>
 #include <ctime>
 
+#include <fmt/core.h>
 #include <unistd.h>
 
-#include "core/gateway/gateway.hpp"
-#include "policy/document/writer.hpp"
 #include "policy/names.hpp"
 #include "policy/policy.hpp"
 #include "proxy/admin/health.hpp"
@@ -32,7 +31,7 @@ class Exposition {
   }
 
   Exposition& sample(std::uint64_t value, Labels labels = {}) { return line(std::to_string(value), labels); }
-  Exposition& seconds(double value) { return line(document::Writer().value(value).take(), {}); }
+  Exposition& seconds(double value) { return line(fmt::format("{}", value), {}); }
   Exposition& by_direction(const std::array<std::uint64_t, 2>& values) {
     return sample(values[0], {{"direction", "to_device"}}).sample(values[1], {{"direction", "from_device"}});
   }

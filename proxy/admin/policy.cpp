@@ -3,17 +3,15 @@
 
 #include <algorithm>
 
-#include "policy/document/text.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/files.hpp"
 #include "proxy/admin/policy_check.hpp"
 #include "proxy/admin/routes.hpp"
 #include "proxy/log/log.hpp"
+#include "util/document/text.hpp"
 
 namespace freshgate::admin {
 namespace {
-
-using document::Writer;
 
 // One PUT. The worker and the loop take turns with it.
 struct Change {
@@ -50,19 +48,17 @@ bool decodes_to(std::string_view bytes, std::string_view text) {
 
 // On the worker. Answers 200 if the file now holds the new policy.
 Response write_change(Change& change) {
-  Writer findings;
-  if (!check_policy_text(change.bytes, findings.begin_object()))
-    return Response::json(findings.end_object().take(), 422);
+  const Json findings = check_policy_text(change.bytes);
+  if (findings.contains("error")) return Response::json(findings, 422);
   if (const auto problem = why_read_only(change.path)) throw Refusal(409, *problem);
   change.old_bytes = read_if_possible(change.path);
   const bool untouched = change.old_bytes && (*change.old_bytes == change.bytes ||
                                               decodes_to(*change.old_bytes, change.text_in_force));
   if (!untouched && !change.overwrite) {
-    Writer json;
-    json.begin_object().field("error", change.path +
-                                           " has been changed since it was loaded; reload to take that "
-                                           "edit, or overwrite it on purpose");
-    return Response::json(json.field("changed_on_disk", true).end_object().take(), 409);
+    const std::string problem =
+        change.path +
+        " has been changed since it was loaded; reload to take that edit, or overwrite it on purpose";
+    return Response::json({{"error", problem}, {"changed_on_disk", true}}, 409);
   }
   replace_file(change.path, change.bytes);
   return {};
@@ -83,11 +79,10 @@ Response undo_change(const Change& change, const std::string& cause) {
 }
 
 Response reloaded(const config::Loaded& loaded, const ReloadResult& result) {
-  Writer json;
-  json.begin_object().field("etag", entity_tag(loaded.policy_text));
-  json.field("rules", loaded.policy->rules().size()).field("tests", loaded.policy_tests);
-  write_sentences(json, "warnings", result.warnings);
-  return Response::json(json.end_object().take());
+  return Response::json({{"etag", entity_tag(loaded.policy_text)},
+                         {"rules", loaded.policy->rules().size()},
+                         {"tests", loaded.policy_tests},
+                         {"warnings", sentences_json(result.warnings)}});
 }
 
 void reload_then(Context& context, std::function<void(const ReloadResult&)> done) {
@@ -149,10 +144,9 @@ void put_policy(Context& context, const Request& request, const Reply& reply) {
 void check_policy(Context& context, const Request& request, const Reply& reply) {
   context.run_aside(
       [bytes = request.body, path = context.backend.loaded().policy_path] {
-        Writer json;
-        const bool valid = check_policy_text(bytes, json.begin_object());
-        json.field("read_only", why_read_only(path));
-        return Response::json(json.end_object().take(), valid ? 200 : 422);
+        Json findings = check_policy_text(bytes);
+        findings["read_only"] = why_read_only(path);
+        return Response::json(findings, findings.contains("error") ? 422 : 200);
       },
       reply);
 }

@@ -3,8 +3,11 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "proxy/admin/listing.hpp"
 #include "proxy/config/policy_file.hpp"
+#include "util/hash.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -15,39 +18,36 @@ constexpr const char* draft_name = "policy";
 }  // namespace
 
 std::string entity_tag(std::string_view text) {
-  // FNV-1a. It guards against accidents, and whoever could forge it can replace the policy anyway.
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  char digits[16];
-  return '"' + std::string(digits, std::to_chars(digits, digits + sizeof digits, hash, 16).ptr) + '"';
+  // It guards against accidents, and whoever could forge it can replace the policy anyway.
+  return fmt::format("\"{:x}\"", util::Hash64().add(text).value());
 }
 
-void write_sentences(document::Writer& json, std::string_view key,
-                     const std::vector<std::string>& sentences) {
-  json.key(key).begin_array();
-  for (std::size_t i = 0; i < std::min(sentences.size(), max_sentences); ++i) json.value(sentences[i]);
-  json.end_array();
+Json sentences_json(const std::vector<std::string>& sentences) {
+  Json list = Json::array();
+  for (std::size_t i = 0; i < std::min(sentences.size(), max_sentences); ++i) list.push_back(sentences[i]);
+  return list;
 }
 
-bool check_policy_text(std::string_view bytes, document::Writer& json) {
+Json check_policy_text(std::string_view bytes) {
   config::PolicyFile file;
   try {
     file = config::read_policy(document::parse(bytes, draft_name));
   } catch (const document::Error& error) {
-    json.field("error", error.what());
-    json.field("line", error.place.line > 0 ? std::optional(error.place.line) : std::nullopt);
-    json.field("path", unless_empty(error.place.path));
-    return false;
+    return {{"error", error.what()},
+            {"line", error.place.line > 0 ? Json(error.place.line) : Json()},
+            {"path", unless_empty(error.place.path)}};
   }
+  Json findings;
   const std::vector<std::string> failures = config::failing_tests(file);
   if (!failures.empty()) {
-    json.field("error",
-               "the policy fails " + std::to_string(failures.size()) + " of its own tests: " + failures[0]);
-    write_sentences(json, "failures", failures);
+    findings["error"] =
+        "the policy fails " + std::to_string(failures.size()) + " of its own tests: " + failures[0];
+    findings["failures"] = sentences_json(failures);
   }
-  json.field("rules", file.loaded.policy->rules().size()).field("tests", file.loaded.tests.size());
-  write_sentences(json, "warnings", file.loaded.warnings);
-  return failures.empty();
+  findings["rules"] = file.loaded.policy->rules().size();
+  findings["tests"] = file.loaded.tests.size();
+  findings["warnings"] = sentences_json(file.loaded.warnings);
+  return findings;
 }
 
 }  // namespace freshgate::admin

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/document/writer.hpp"
+#include "util/json.hpp"
 
 namespace freshgate::admin {
 
@@ -13,10 +13,10 @@ namespace freshgate::admin {
 std::string entity_tag(std::string_view text);
 
 // At most a hundred of them.
-void write_sentences(document::Writer& json, std::string_view key, const std::vector<std::string>& sentences);
+util::Json sentences_json(const std::vector<std::string>& sentences);
 
-// Loads the policy as a reload would and runs its tests, on any thread. Writes the findings as members of an
-// open object, and returns whether the policy can be used.
-bool check_policy_text(std::string_view bytes, document::Writer& json);
+// Loads the policy as a reload would and runs its tests, on any thread. The findings have an "error" unless
+// the policy can be used.
+util::Json check_policy_text(std::string_view bytes);
 
 }  // namespace freshgate::admin

@@ -1,8 +1,6 @@
 // The routes for a device's queue and spool.
 #include <algorithm>
 
-#include "core/gateway/gateway.hpp"
-#include "policy/document/reader.hpp"
 #include "policy/judge.hpp"
 #include "policy/names.hpp"
 #include "proxy/admin/devices.hpp"
@@ -10,6 +8,7 @@
 #include "proxy/admin/routes.hpp"
 #include "proxy/log/log.hpp"
 #include "proxy/store/database.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -17,7 +16,6 @@ namespace {
 using core::DeviceView;
 using core::Direction;
 using document::quote;
-using document::Writer;
 
 constexpr auto stage_names = policy::words("waiting", "sent", "released");
 
@@ -50,38 +48,35 @@ struct Judge {
   bool require_sync = false;
 };
 
-void write_message(Writer& json, const store::ListedMessage& listed, core::Instant now) {
+Json message_json(const store::ListedMessage& listed, core::Instant now) {
   const core::Message& message = listed.message;
   const auto remaining = remaining_ms(message.deadline, now);
-  json.begin_object()
-      .field("sequence", message.key.sequence)
-      .field("topic", message.topic)
-      .field("qos", static_cast<int>(message.qos))
-      .field("retain", message.retain)
-      .field("rule", unless_empty(message.rule))
-      .field("command", message.progress.command)
-      .field("stage", stage_names[static_cast<std::size_t>(message.progress.stage)])
-      .field("arrived_ms", unix_ms(message.arrived_wall))
-      .field("age_ms", (now - message.arrived).count())
-      .field("remaining_ms", remaining)
-      .field("deadline_reason", remaining ? std::optional(name_of(message.deadline_reason)) : std::nullopt);
-  write_payload(json, message.payload, listed.payload_size);
-  json.end_object();
+  return {{"sequence", message.key.sequence},
+          {"topic", message.topic},
+          {"qos", static_cast<int>(message.qos)},
+          {"retain", message.retain},
+          {"rule", unless_empty(message.rule)},
+          {"command", message.progress.command},
+          {"stage", stage_names[static_cast<std::size_t>(message.progress.stage)]},
+          {"arrived_ms", unix_ms(message.arrived_wall)},
+          {"age_ms", (now - message.arrived).count()},
+          {"remaining_ms", remaining},
+          {"deadline_reason", remaining ? std::optional(name_of(message.deadline_reason)) : std::nullopt},
+          {"payload", payload_json(message.payload, listed.payload_size)}};
 }
 
 Response queue_page(const store::LanePage& page, const core::Usage& total, std::size_t unstored,
                     core::Instant now) {
-  Writer json;
-  json.begin_object().key("messages").begin_array();
+  Page messages;
   std::size_t count = 0;
-  while (count < page.messages.size() && json.text().size() < page_bytes)
-    write_message(json, page.messages[count++], now);
+  while (count < page.messages.size() && !messages.is_full())
+    messages.add(message_json(page.messages[count++], now));
   const bool more = count > 0 && (page.more || count < page.messages.size());
-  json.end_array().field(
-      "next",
-      more ? std::optional(std::to_string(page.messages[count - 1].message.key.sequence)) : std::nullopt);
-  write_usage(json, "total", total);
-  return Response::json(json.field("unstored", unstored).end_object().take());
+  return Response::json(
+      {{"messages", messages.take()},
+       {"next", more ? Json(std::to_string(page.messages[count - 1].message.key.sequence)) : Json()},
+       {"total", usage_json(total)},
+       {"unstored", unstored}});
 }
 
 Direction read_direction(const Target& target) {
@@ -125,7 +120,7 @@ void purge_queue(Context& context, const Request& request, const Reply& reply) {
   log::info("purged by request", {{"device", device.client_id},
                                   {"direction", policy::direction_names[static_cast<std::size_t>(direction)]},
                                   {"messages", count}});
-  reply(Response::json(Writer().begin_object().field("purged", count).end_object().take()));
+  reply(Response::json({{"purged", count}}));
 }
 
 }  // namespace freshgate::admin

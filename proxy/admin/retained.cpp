@@ -13,31 +13,26 @@ void list_retained(Context& context, const Request& request, const Reply& reply)
   const std::size_t limit = page_limit(request.target);
   const core::Gateway& gateway = context.gateway();
 
-  document::Writer json;
-  json.begin_object().key("values").begin_array();
-  std::size_t listed = 0;
+  Page page;
   std::string place;
   bool more = false;
   gateway.visit_state_values([&](const core::StateValue& value) {
     if (after && std::tie(value.topic, value.upstream) <= std::tie(after->first, after->second)) return true;
     if (value.deadline <= gateway.now() || (filter && !codec::topic_matches(*filter, value.topic)))
       return true;
-    more = listed++ == limit || json.text().size() > page_bytes;
+    more = page.size() == limit || page.is_full();
     if (more) return false;
     place = cursor_text(value.topic, value.upstream);
-    json.begin_object()
-        .field("topic", value.topic)
-        .field("upstream", value.upstream)
-        .field("qos", static_cast<int>(value.qos))
-        .field("arrived_ms", unix_ms(value.arrived_wall))
-        .field("age_ms", (gateway.now() - value.arrived).count())
-        .field("remaining_ms", remaining_ms(value.deadline, gateway.now()));
-    write_payload(json, value.payload, value.payload.size());
-    json.end_object();
+    page.add({{"topic", value.topic},
+              {"upstream", value.upstream},
+              {"qos", static_cast<int>(value.qos)},
+              {"arrived_ms", unix_ms(value.arrived_wall)},
+              {"age_ms", (gateway.now() - value.arrived).count()},
+              {"remaining_ms", remaining_ms(value.deadline, gateway.now())},
+              {"payload", payload_json(value.payload, value.payload.size())}});
     return true;
   });
-  json.end_array().field("next", more ? std::optional(place) : std::nullopt);
-  reply(Response::json(json.end_object().take()));
+  reply(Response::json({{"values", page.take()}, {"next", more ? Json(place) : Json()}}));
 }
 
 }  // namespace freshgate::admin

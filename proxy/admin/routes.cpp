@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "policy/document/reader.hpp"
 #include "proxy/admin/assets.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {

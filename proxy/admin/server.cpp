@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "policy/document/writer.hpp"
 #include "proxy/admin/connection.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/files.hpp"
 #include "proxy/admin/state_files.hpp"
 #include "proxy/log/log.hpp"
 #include "proxy/net/listener.hpp"
+#include "util/json.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -92,9 +92,8 @@ void Server::State::apply(const config::Admin& settings, bool uses_tls) {
 
 void Server::State::announce() {
   const net::Address& plain = (local_listener ? local_listener : listener)->address();
-  document::Writer json;
-  json.begin_object().field("url", url).field("host", reachable_host(plain)).field("port", plain.port);
-  address.emplace(state_dir + address_file, json.end_object().take() + '\n');
+  const util::Json where{{"url", url}, {"host", reachable_host(plain)}, {"port", plain.port}};
+  address.emplace(state_dir + address_file, util::json_text(where) + '\n');
 }
 
 Server::Server(net::Loop& loop, Backend& backend, const config::Admin& settings, net::TlsContextPtr tls,

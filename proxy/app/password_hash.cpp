@@ -3,11 +3,12 @@
 
 #include <array>
 #include <charconv>
-#include <span>
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
+
+#include "util/text.hpp"
 
 namespace freshgate::app {
 namespace {
@@ -17,15 +18,6 @@ constexpr std::string_view scheme = "pbkdf2-sha256$";
 constexpr int rounds_now = 50'000;
 constexpr int max_rounds = 10'000'000;
 
-std::string hex(std::span<const unsigned char> bytes) {
-  std::string text;
-  for (const unsigned char byte : bytes) {
-    text += "0123456789abcdef"[byte >> 4U];
-    text += "0123456789abcdef"[byte & 15U];
-  }
-  return text;
-}
-
 std::string derive(std::string_view password, int rounds, std::string_view salt) {
   std::array<unsigned char, 32> key{};
   if (PKCS5_PBKDF2_HMAC(password.empty() ? "" : password.data(), static_cast<int>(password.size()),
@@ -33,7 +25,8 @@ std::string derive(std::string_view password, int rounds, std::string_view salt)
                         rounds, EVP_sha256(), static_cast<int>(key.size()), key.data()) != 1) {
     return {};
   }
-  return std::string(scheme) + std::to_string(rounds) + "$" + std::string(salt) + "$" + hex(key);
+  return std::string(scheme) + std::to_string(rounds) + "$" + std::string(salt) + "$" +
+         util::to_hex(key, util::Letters::lower);
 }
 
 }  // namespace
@@ -41,7 +34,7 @@ std::string derive(std::string_view password, int rounds, std::string_view salt)
 std::string hash_password(std::string_view password) {
   std::array<unsigned char, 16> salt{};
   if (RAND_bytes(salt.data(), static_cast<int>(salt.size())) != 1) return {};
-  return derive(password, rounds_now, hex(salt));
+  return derive(password, rounds_now, util::to_hex(salt, util::Letters::lower));
 }
 
 bool verify_password(std::string_view password, std::string_view hash) {

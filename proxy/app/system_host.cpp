@@ -10,6 +10,7 @@
 
 #include "proxy/app/password_hash.hpp"
 #include "proxy/log/log.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::app {
 namespace {
@@ -20,10 +21,6 @@ constexpr std::size_t max_jobs = 128;
 // On Linux each thread has a priority of its own. Commands come before passwords.
 void yield_to_the_loop() {
   setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), 5);
-}
-
-std::optional<std::string_view> unless_empty(std::string_view text) {
-  return text.empty() ? std::nullopt : std::optional(text);
 }
 
 log::Level level_of(core::Severity severity) {
@@ -84,9 +81,9 @@ std::uint64_t SystemHost::random() {
 
 void SystemHost::report(const core::Event& event) {
   log::write(level_of(event.severity), event.message,
-             log::Fields{{"device", unless_empty(event.device)},
-                         {"upstream", unless_empty(event.upstream)},
-                         {"detail", unless_empty(event.detail)}});
+             log::Fields{{"device", util::unless_empty(event.device)},
+                         {"upstream", util::unless_empty(event.upstream)},
+                         {"detail", util::unless_empty(event.detail)}});
 }
 
 void SystemHost::report_drop(const core::Drop& drop, std::string_view payload) {
@@ -98,8 +95,8 @@ void SystemHost::report_drop(const core::Drop& drop, std::string_view payload) {
              {"reason", name_of(drop.reason)},
              {"age_ms", policy::known_age_ms(drop.age)},
              {"direction", drop.direction == policy::Direction::to_device ? "to_device" : "from_device"},
-             {"id", unless_empty(drop.id)},
-             {"detail", unless_empty(drop.detail)},
+             {"id", util::unless_empty(drop.id)},
+             {"detail", util::unless_empty(drop.detail)},
              {"payload", setup_.config().log.payloads ? std::optional(payload) : std::nullopt}});
 }
 

@@ -5,8 +5,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "policy/document/reader.hpp"
 #include "proxy/cli/values.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::cli {
 namespace {

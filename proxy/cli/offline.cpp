@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "proxy/config/policy_file.hpp"
+#include "util/json.hpp"
 
 namespace freshgate::cli {
 namespace {
@@ -97,7 +98,7 @@ int explain(const ExplainCommand& command, policy::UnixTime now) {
     trial.payload = document::read_file(path, largest_payload);
   }
   const policy::Explanation explanation = policy::explain(*policy.loaded.policy, trial, now);
-  print(command.json ? policy::to_json(explanation) + "\n" : policy::to_text(explanation));
+  print(command.json ? util::json_text(policy::to_json(explanation)) + "\n" : policy::to_text(explanation));
   return explanation.drop ? exit_dropped : 0;
 }
 

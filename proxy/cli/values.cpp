@@ -5,8 +5,8 @@
 #include <ctime>
 #include <stdexcept>
 
-#include "policy/document/reader.hpp"
 #include "policy/explain.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::cli {
 namespace {

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "policy/document/text.hpp"
 #include "proxy/config/parse.hpp"
 #include "proxy/config/policy_file.hpp"
 #include "proxy/config/review.hpp"
+#include "util/document/text.hpp"
 
 namespace freshgate::config {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/document/reader.hpp"
 #include "proxy/config/config.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::config {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "policy/document/document.hpp"
 #include "policy/load.hpp"
+#include "util/document/document.hpp"
 
 namespace freshgate::config {
 

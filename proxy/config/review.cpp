@@ -8,8 +8,8 @@
 
 #include <unistd.h>
 
-#include "policy/document/reader.hpp"
 #include "proxy/net/address.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::config {
 namespace {

@@ -8,13 +8,16 @@
 
 #include <arpa/inet.h>
 
-#include "policy/document/reader.hpp"
 #include "proxy/net/address.hpp"
+#include "util/document/reader.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::config {
 namespace {
 
 using document::quote;
+using util::lower_case;
+using util::trimmed;
 
 struct SchemeName {
   std::string_view name;
@@ -31,19 +34,6 @@ constexpr SchemeName schemes[] = {
 
 [[noreturn]] void fail(const std::string& problem) {
   throw std::invalid_argument(problem);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& character : lower) {
-    if (character >= 'A' && character <= 'Z') character = static_cast<char>(character - 'A' + 'a');
-  }
-  return lower;
-}
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
 bool consists_of(std::string_view text, std::string_view allowed) {

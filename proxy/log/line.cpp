@@ -1,11 +1,12 @@
 // Formats lines so that no value can end one early or pass for another field.
 #include "proxy/log/line.hpp"
 
+#include <cmath>
 #include <ctime>
 
 #include <fmt/core.h>
 
-#include "policy/document/writer.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::log {
 namespace {
@@ -23,22 +24,21 @@ void append_text(std::string& out, Format format, std::string_view text) {
 }
 
 void append_value(std::string& out, Format format, const Value& value) {
-  document::Writer json;
   switch (value.type) {
     case Value::Type::text:
       append_text(out, format, value.text);
       break;
     case Value::Type::flag:
-      out += json.value(value.natural != 0).text();
+      out += value.natural != 0 ? "true" : "false";
       break;
     case Value::Type::integer:
-      out += json.value(value.integer).text();
+      out += std::to_string(value.integer);
       break;
     case Value::Type::natural:
-      out += json.value(value.natural).text();
+      out += std::to_string(value.natural);
       break;
     case Value::Type::real:
-      out += json.value(value.real).text();
+      out += std::isfinite(value.real) ? fmt::format("{}", value.real) : "null";
       break;
     case Value::Type::absent:
       break;

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "policy/document/writer.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::log {
 

@@ -11,6 +11,7 @@
 #include <openssl/sha.h>
 
 #include "proxy/net/system.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::net {
 namespace {
@@ -39,13 +40,12 @@ std::string accept_value(std::string_view key) {
 
 // Nothing in a configured name may end the request line or start a header.
 std::string escape(std::string_view text) {
-  constexpr std::string_view hex_digits = "0123456789ABCDEF";
   std::string result;
   for (const unsigned char byte : text) {
     if (byte > ' ' && byte <= '~') {
       result += static_cast<char>(byte);
     } else {
-      result += {'%', hex_digits[byte >> 4], hex_digits[byte & 15]};
+      result += '%' + util::to_hex(std::array{byte});
     }
   }
   return result;

@@ -6,13 +6,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "policy/text.hpp"
 #include "proxy/admin/state_files.hpp"
 #include "proxy/cli/remote/json.hpp"
 #include "proxy/cli/remote/text.hpp"
 #include "proxy/net/http_request.hpp"
 #include "proxy/net/stream.hpp"
 #include "proxy/net/timer.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::cli {
 namespace {
@@ -26,8 +26,8 @@ std::string percent_encoded(std::string_view text) {
   constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
   std::string encoded;
   for (const char& byte : text) {
-    encoded += plain.find(byte) != std::string_view::npos ? std::string(1, byte)
-                                                          : '%' + policy::hexadecimal({&byte, 1});
+    encoded +=
+        plain.find(byte) != std::string_view::npos ? std::string(1, byte) : '%' + util::to_hex({&byte, 1});
   }
   return encoded;
 }

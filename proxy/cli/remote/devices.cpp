@@ -2,11 +2,11 @@
 #include <functional>
 #include <utility>
 
-#include "policy/document/writer.hpp"
 #include "proxy/cli/offline.hpp"
 #include "proxy/cli/remote/commands.hpp"
 #include "proxy/cli/remote/json.hpp"
 #include "proxy/cli/remote/text.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/document/document.hpp"
+#include "util/document/document.hpp"
 
 namespace freshgate::cli {
 

@@ -1,11 +1,11 @@
 // Chooses the command, and runs the short ones.
 #include "proxy/cli/remote/remote.hpp"
 
-#include "policy/document/writer.hpp"
 #include "proxy/cli/offline.hpp"
 #include "proxy/cli/remote/commands.hpp"
 #include "proxy/cli/remote/json.hpp"
 #include "proxy/cli/remote/text.hpp"
+#include "util/json.hpp"
 
 namespace freshgate::cli {
 namespace {
@@ -21,8 +21,7 @@ void reload(const Client& client, const RemoteCommand& command) {
 
 void show_dashboard_link(const Client& client, const RemoteCommand& command) {
   const std::string link = client.dashboard_link();
-  print((command.json ? document::Writer().begin_object().field("url", link).end_object().take() : link) +
-        '\n');
+  print((command.json ? util::json_text({{"url", link}}) : link) + '\n');
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <ctime>
 
-#include "policy/document/units.hpp"
-#include "policy/document/writer.hpp"
+#include "util/document/units.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::cli {
 namespace {

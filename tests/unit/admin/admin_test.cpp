@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "policy/document/reader.hpp"
 #include "policy/explain.hpp"
 #include "policy/names.hpp"
 #include "proxy/admin/access.hpp"
@@ -15,6 +14,7 @@
 #include "proxy/admin/files.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -153,16 +153,15 @@ TEST_CASE("a cursor leads past its name, however long that is") {
 
 TEST_CASE("a preview is text only if it can be read as text") {
   const auto preview = [](const std::string& payload) {
-    document::Writer json;
-    write_payload(json, std::string_view(payload).substr(0, preview_bytes + 3), payload.size());
-    return json.take();
+    return util::json_text(
+        payload_json(std::string_view(payload).substr(0, preview_bytes + 3), payload.size()));
   };
-  CHECK(preview("a\"\n") == R"("payload":{"size":3,"encoding":"text","preview":"a\"\n","cut":false})");
-  CHECK(preview("\x1b[2J") == R"("payload":{"size":4,"encoding":"hex","preview":"1B5B324A","cut":false})");
-  CHECK(preview("\xff") == R"("payload":{"size":1,"encoding":"hex","preview":"FF","cut":false})");
+  CHECK(preview("a\"\n") == R"({"size":3,"encoding":"text","preview":"a\"\n","cut":false})");
+  CHECK(preview("\x1b[2J") == R"({"size":4,"encoding":"hex","preview":"1B5B324A","cut":false})");
+  CHECK(preview("\xff") == R"({"size":1,"encoding":"hex","preview":"FF","cut":false})");
   const std::string start(preview_bytes - 1, 'x');
   CHECK(preview(start + "€ and more") ==
-        R"("payload":{"size":267,"encoding":"text","preview":")" + start + R"(","cut":true})");
+        R"({"size":267,"encoding":"text","preview":")" + start + R"(","cut":true})");
 }
 
 TEST_CASE("only addresses and known names pass as Host") {

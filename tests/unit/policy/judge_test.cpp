@@ -4,8 +4,9 @@
 #include <array>
 #include <stdexcept>
 
-#include "policy/document/reader.hpp"
 #include "support.hpp"
+#include "util/document/reader.hpp"
+#include "util/json.hpp"
 
 namespace freshgate::policy::test {
 namespace {
@@ -158,9 +159,9 @@ TEST_CASE("an explanation has the numbers behind the verdict") {
         "  because   it was issued at 2026-03-04T10:19:04.500Z, 1m30.5s ago, and max_age is 1m\n"
         "  rule      r (command)\n"
         "  issued    2026-03-04T10:19:04.500Z, 1m30.5s ago\n");
-  check_mentions(to_json(result), R"({"verdict":"drop","reason":"timestamp_stale","rule":"r",)"
-                                  R"("issued_at_ms":1772619544500,"deadline_ms":1772619604500,)");
-  check_mentions(to_json(explain(Policy(), {.topic = "t"}, now)),
+  check_mentions(to_json(result).dump(), R"({"verdict":"drop","reason":"timestamp_stale","rule":"r",)"
+                                         R"("issued_at_ms":1772619544500,"deadline_ms":1772619604500,)");
+  check_mentions(to_json(explain(Policy(), {.topic = "t"}, now)).dump(),
                  R"({"verdict":"deliver","reason":null,"rule":null,"issued_at_ms":null,"deadline_ms":null,)");
   check_mentions(explained(timestamp(), R"("payload": {"at": "2026-03-04T10:20:30"})").detail,
                  R"(set "zone")");

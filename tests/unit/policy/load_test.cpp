@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "policy/document/reader.hpp"
 #include "support.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::policy::test {
 namespace {

@@ -1,5 +1,5 @@
-// Reads a file, finds its encoding and removes what strict JSON lacks.
-#include "policy/document/text.hpp"
+// Reads a file, decodes it and removes what strict JSON lacks.
+#include "util/document/text.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -7,8 +7,12 @@
 #include <cstring>
 #include <memory>
 
-#include "policy/document/reader.hpp"
-#include "policy/document/writer.hpp"
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
+
+#include "util/document/reader.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::document {
 namespace {
@@ -20,38 +24,6 @@ using namespace std::string_view_literals;
   int line = 1;
   for (std::size_t i = 0; i < offset; ++i) line += ends_line(text, i) ? 1 : 0;
   throw Error({file, line}, problem);
-}
-
-void append_utf8(std::string& out, char32_t code) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr char32_t lead[] = {0x00, 0xC0, 0xE0, 0xF0};
-  out += static_cast<char>(lead[trailing] | code >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i) out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian, const std::string& file) {
-  const auto take_unit = [&]() -> char32_t {
-    const char32_t first = static_cast<unsigned char>(bytes[0]);
-    const char32_t second = static_cast<unsigned char>(bytes[1]);
-    bytes.remove_prefix(2);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string out;
-  const auto damaged = [&] {
-    fail_at(file, out, out.size(), "this UTF-16 text is damaged; save it as UTF-8");
-  };
-  while (bytes.size() >= 2) {
-    char32_t code = take_unit();
-    if (code >= 0xD800 && code <= 0xDFFF) {
-      if (code > 0xDBFF || bytes.size() < 2) damaged();
-      const char32_t low = take_unit();
-      if (low < 0xDC00 || low > 0xDFFF) damaged();
-      code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
-    }
-    append_utf8(out, code);
-  }
-  if (!bytes.empty()) damaged();
-  return out;
 }
 
 class Stripper {
@@ -99,6 +71,10 @@ class Stripper {
         ++at_;
       } else if (rest().starts_with("\u00A0")) {  // what indentation becomes when copied from a web page
         blank(2);
+      } else if (rest().starts_with("\uFEFF")) {  // left where files were joined
+        blank(3);
+      } else if (rest() == "\x1A") {  // the end-of-file mark that DOS tools still append
+        blank(1);
       } else if (rest().starts_with("//") || rest().starts_with('#')) {
         blank(rest().find_first_of("\r\n"));
       } else if (rest().starts_with("/*")) {
@@ -128,8 +104,6 @@ class Stripper {
     for (const std::string_view mark : {"'"sv, "\u201C"sv, "\u201D"sv, "\u201E"sv, "\u2018"sv, "\u2019"sv}) {
       if (rest().starts_with(mark)) fail("JSON needs straight double quotes (\"), not " + std::string(mark));
     }
-    // The parser would take it for the end, and ignore the rest of the file.
-    if (text_[at_] == '\0') fail("there is a NUL byte here; the file is damaged, or is not text");
   }
 
   const Document& document_;
@@ -156,18 +130,22 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
 }
 
 std::string to_utf8(std::string_view bytes, const std::string& file) {
-  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) {
-    throw Error({file}, "the text is UTF-32; save it as UTF-8");
+  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> units(memory);
+  rapidjson::StringBuffer text;
+  const auto fail = [&](const std::string& problem) {
+    fail_at(file, {text.GetString(), text.GetSize()}, text.GetSize(), problem);
+  };
+  while (units.Peek() != 0) {
+    if (units.GetType() == rapidjson::kUTF8) {
+      text.Put(static_cast<char>(units.Take()));  // checked only in strings: a comment may hold any bytes
+    } else if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(units,
+                                                                                                  text)) {
+      fail("this text is damaged; save it as UTF-8");
+    }
   }
-  // A document starts with an ASCII character, so without a mark the zero byte shows the order.
-  const bool two_bytes = bytes.size() >= 2;
-  const bool big = bytes.starts_with("\xFE\xFF") || (two_bytes && bytes[0] == '\0' && bytes[1] != '\0');
-  const bool little = bytes.starts_with("\xFF\xFE") || (two_bytes && bytes[0] != '\0' && bytes[1] == '\0');
-  const std::string converted = big || little ? from_utf16(bytes, big, file) : std::string();
-  std::string_view text = big || little ? converted : bytes;
-  while (text.starts_with("\uFEFF")) text.remove_prefix(3);
-  if (text.ends_with('\x1A')) text.remove_suffix(1);  // the end-of-file mark that DOS tools still append
-  return std::string(text);
+  if (memory.Tell() < bytes.size()) fail("there is a NUL byte here; the file is damaged, or is not text");
+  return {text.GetString(), text.GetSize()};
 }
 
 std::string to_strict_json(const Document& document) {

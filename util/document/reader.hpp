@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "policy/document/document.hpp"
-#include "policy/document/units.hpp"
+#include "util/document/document.hpp"
+#include "util/document/units.hpp"
 
 namespace freshgate::document {
 
@@ -43,7 +43,6 @@ class Node {
   const std::string& string() const;
   const std::string& nonempty_string() const;
   bool boolean() const;
-  double number() const;
   std::int64_t integer(std::int64_t min, std::int64_t max) const;
   std::chrono::milliseconds duration(std::chrono::milliseconds min = {},
                                      std::chrono::milliseconds max = max_duration) const;

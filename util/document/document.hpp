@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/document/error.hpp"
+#include "util/document/error.hpp"
 
 namespace freshgate::document {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "policy/document/document.hpp"
+#include "util/document/document.hpp"
 
 namespace freshgate::document {
 

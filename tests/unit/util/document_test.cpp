@@ -1,13 +1,11 @@
-// JSON as people save it, the typed reader's errors, units, and the writer.
-#include "policy/document/document.hpp"
+// JSON as people save it, the typed reader's errors, and units.
+#include "util/document/document.hpp"
 
 #include <functional>
-#include <limits>
 
 #include <doctest/doctest.h>
 
-#include "policy/document/reader.hpp"
-#include "policy/document/writer.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::document {
 namespace {
@@ -49,6 +47,7 @@ TEST_CASE("document: every way of saving gives the same values") {
       utf16(u"\uFEFF{\"a\":[1,\"é😀\"]}", true),
       utf16(u"{\"a\":[1,\"é😀\"]}", false),
       utf16(u"{\"a\":[1,\"é😀\"]}", true),
+      "\uFEFF\uFEFF{\"a\":[1,\"é😀\"]}",
   };
   for (const std::string& row : rows) CHECK(strict(row) == R"({"a":[1,"é😀"]})");
 }
@@ -83,9 +82,7 @@ TEST_CASE("document: bad text is refused with its line and cause") {
       {"\n[\"caf\xE9\"]", "f.json:2: this string is not UTF-8"},
       {"[\"C:\\certs\"]", "f.json:1: not valid JSON: invalid string: forbidden character after backslash"},
       {"[1e999]", "f.json:1: this number is too large"},
-      {"\xFF\xFE\0\0{\0\0\0"s, "f.json: the text is UTF-32"},
-      {"\xFF\xFE{\0}"s, "f.json:1: this UTF-16 text is damaged"},
-      {"\xFF\xFE\"\0\x00\xD8\"\0"s, "f.json:1: this UTF-16 text is damaged"},
+      {"\xFF\xFE\"\0\x00\xD8\"\0"s, "f.json:1: this text is damaged"},
       {std::string(max_document_bytes + 1, ' '), "f.json: the text is larger than 4MiB"},
   };
   for (const auto& [text, expected] : rows) CHECK(error_of(text).substr(0, expected.size()) == expected);
@@ -215,24 +212,6 @@ TEST_CASE("document: sizes") {
   }
   for (const char* text : {"", "MiB", "-1", "64M", "1,024", "1MiB1KiB", "0.5", "9999TiB"})
     CHECK(!parse_size(text));
-}
-
-TEST_CASE("document: the writer places commas and survives any bytes") {
-  Writer json;
-  json.begin_object().field("s", "a\"\\\n\x7F").field("n", std::numeric_limits<std::int64_t>::min());
-  json.field("none", std::optional<int>()).field("nan", std::numeric_limits<double>::quiet_NaN());
-  json.key("list").begin_array().value(true).begin_object().end_object().value(0.25).raw("[]").end_array();
-  CHECK(json.end_object().text() ==
-        R"({"s":"a\"\\\n\u007f","n":-9223372036854775808,"none":null,"nan":null,"list":[true,{},0.25,[]]})");
-
-  // Overlong, a surrogate, beyond U+10FFFF, cut short.
-  for (const std::string_view bad :
-       {"\xC0\x80"sv, "\xE0\x9F\xBF"sv, "\xED\xA0\x80"sv, "\xF4\x90\x80\x80"sv, "\xE2\x82"sv}) {
-    std::string expected = "\"";
-    for (std::size_t i = 0; i < bad.size(); ++i) expected += "\\ufffd";
-    CHECK(Writer().value(bad).text() == expected + "\"");
-  }
-  CHECK(Writer().value("é€😀").text() == "\"é€😀\"");
 }
 
 }  // namespace

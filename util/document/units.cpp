@@ -1,5 +1,5 @@
 // Parses and prints durations and sizes.
-#include "policy/document/units.hpp"
+#include "util/document/units.hpp"
 
 #include <algorithm>
 #include <charconv>

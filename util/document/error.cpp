@@ -1,5 +1,5 @@
 // The wording of an error's place.
-#include "policy/document/error.hpp"
+#include "util/document/error.hpp"
 
 namespace freshgate::document {
 

@@ -1,12 +1,12 @@
-// Builds the tree from nlohmann/json's SAX events. The only file that includes that library.
-#include "policy/document/document.hpp"
+// Builds the tree from nlohmann/json's SAX events. Its own tree knows no lines, and respells numbers.
+#include "util/document/document.hpp"
 
 #include <map>
 
 #include <nlohmann/json.hpp>
 
-#include "policy/document/reader.hpp"
-#include "policy/document/text.hpp"
+#include "util/document/reader.hpp"
+#include "util/document/text.hpp"
 
 namespace freshgate::document {
 namespace {

@@ -1,12 +1,12 @@
-// Writes compact JSON. Header-only, so that the log can use it without linking the policy.
+// Measures, cuts and escapes text that claims to be UTF-8.
 #pragma once
 
-#include <charconv>
-#include <concepts>
+#include <array>
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
+
+#include "util/text.hpp"
 
 namespace freshgate::document {
 
@@ -59,8 +59,8 @@ inline void append_escaped(std::string& out, std::string_view text) {
     } else if (code == '\n' || code == '\r' || code == '\t') {
       out += code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
     } else if (is_control(code)) {
-      out += "\\u";
-      for (int shift = 12; shift >= 0; shift -= 4) out += "0123456789abcdef"[code >> shift & 0xFU];
+      out += "\\u" + util::to_hex(std::array{static_cast<char>(code >> 8), static_cast<char>(code)},
+                                  util::Letters::lower);
     } else {
       out += text.substr(0, length);
     }
@@ -68,76 +68,11 @@ inline void append_escaped(std::string& out, std::string_view text) {
   }
 }
 
-// Writer json;
-// json.begin_object().field("id", id).key("topics").begin_array().value(topic).end_array().end_object();
-// send(json.take());
-class Writer {
- public:
-  Writer& begin_object() { return open('{'); }
-  Writer& end_object() { return close('}'); }
-  Writer& begin_array() { return open('['); }
-  Writer& end_array() { return close(']'); }
-
-  Writer& key(std::string_view name) {
-    value(name).out_ += ':';
-    needs_comma_ = false;
-    return *this;
-  }
-
-  Writer& value(std::string_view text) {
-    raw("\"");
-    append_escaped(out_, text);
-    out_ += '"';
-    return *this;
-  }
-  Writer& value(const char* text) { return value(std::string_view(text)); }
-  Writer& value(bool flag) { return raw(flag ? "true" : "false"); }
-  Writer& value(std::nullptr_t) { return raw("null"); }
-  template <std::integral T>
-  Writer& value(T number) {
-    return digits(number);
-  }
-  Writer& value(double number) { return __builtin_isfinite(number) ? digits(number) : value(nullptr); }
-  template <typename T>
-  Writer& value(const std::optional<T>& maybe) {
-    return maybe ? value(*maybe) : value(nullptr);
-  }
-
-  template <typename T>
-  Writer& field(std::string_view name, const T& content) {
-    return key(name).value(content);
-  }
-
-  // A value that is JSON already.
-  Writer& raw(std::string_view json) {
-    if (needs_comma_) out_ += ',';
-    out_ += json;
-    needs_comma_ = true;
-    return *this;
-  }
-
-  const std::string& text() const { return out_; }
-  std::string take() { return std::move(out_); }
-
- private:
-  Writer& open(char bracket) {
-    raw({&bracket, 1});
-    needs_comma_ = false;
-    return *this;
-  }
-  Writer& close(char bracket) {
-    out_ += bracket;
-    needs_comma_ = true;
-    return *this;
-  }
-  template <typename T>
-  Writer& digits(T number) {
-    char buffer[32];
-    return raw({buffer, std::to_chars(buffer, buffer + sizeof buffer, number).ptr});
-  }
-
-  std::string out_;
-  bool needs_comma_ = false;
-};
+// The same, with its quotes.
+inline std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  append_escaped(quoted, text);
+  return quoted + '"';
+}
 
 }  // namespace freshgate::document

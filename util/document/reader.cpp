@@ -1,11 +1,12 @@
 // Type checks, range checks and suggestions.
-#include "policy/document/reader.hpp"
+#include "util/document/reader.hpp"
 
 #include <algorithm>
 #include <charconv>
 
-#include "policy/document/text.hpp"
-#include "policy/document/writer.hpp"
+#include "util/document/text.hpp"
+#include "util/document/utf8.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::document {
 namespace {
@@ -14,11 +15,9 @@ constexpr std::size_t max_quoted_bytes = 80;
 
 // Case and separators are set aside, so that maxAge and max-age both lead to max_age.
 std::string folded(std::string_view name) {
-  std::string result;
-  for (const char character : name.substr(0, max_quoted_bytes)) {
-    if (character == '_' || character == '-' || character == ' ') continue;
-    result += character >= 'A' && character <= 'Z' ? static_cast<char>(character - 'A' + 'a') : character;
-  }
+  std::string result = util::lower_case(name.substr(0, max_quoted_bytes));
+  std::erase_if(result,
+                [](char character) { return character == '_' || character == '-' || character == ' '; });
   return result;
 }
 
@@ -73,20 +72,17 @@ std::optional<std::int64_t> integer_in(const Value& value) {
   return static_cast<double>(whole) == *real ? std::optional(whole) : std::nullopt;
 }
 
-void write_value(const Value& value, Writer& json) {
-  if (value.type == Type::object) {
-    json.begin_object();
-    for (const Value& child : value.children) write_value(child, json.key(child.key));
-    json.end_object();
-  } else if (value.type == Type::array) {
-    json.begin_array();
-    for (const Value& child : value.children) write_value(child, json);
-    json.end_array();
-  } else if (value.type == Type::string) {
-    json.value(value.text);
-  } else {
-    json.raw(value.text);
+// Numbers stay as they were written, because conditions compare them as text.
+std::string compact(const Value& value) {
+  if (value.type == Type::string) return json_string(value.text);
+  if (value.type != Type::object && value.type != Type::array) return value.text;
+  std::string inside;
+  for (const Value& child : value.children) {
+    if (!inside.empty()) inside += ',';
+    if (value.type == Type::object) inside += json_string(child.key) + ':';
+    inside += compact(child);
   }
+  return value.type == Type::object ? '{' + inside + '}' : '[' + inside + ']';
 }
 
 }  // namespace
@@ -121,9 +117,7 @@ std::string_view Node::source() const {
 }
 
 std::string Node::json() const {
-  Writer writer;
-  write_value(*value_, writer);
-  return writer.take();
+  return compact(*value_);
 }
 
 Object Node::object(const std::vector<std::string_view>& keys) const {
@@ -165,12 +159,6 @@ const std::string& Node::nonempty_string() const {
 bool Node::boolean() const {
   if (value_->text != "true" && value_->text != "false") fail_expecting("true or false");
   return value_->text == "true";
-}
-
-double Node::number() const {
-  const auto real = type() == Type::number ? parse_whole<double>(value_->text) : std::nullopt;
-  if (!real) fail_expecting("a number");
-  return *real;
 }
 
 std::int64_t Node::integer(std::int64_t min, std::int64_t max) const {

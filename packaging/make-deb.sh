@@ -49,7 +49,8 @@ install_files() {
 install_notices() {
   install -m 0644 "$project/packaging/debian/copyright" "$manual"
   local library notice
-  for library in libcli11-dev libhowardhinnant-date-dev libfmt-dev node-llhttp nlohmann-json3-dev rapidjson-dev; do
+  for library in libcli11-dev libhowardhinnant-date-dev libfmt-dev node-llhttp nlohmann-json3-dev rapidjson-dev \
+    libspdlog-dev libboost-url1.81-dev libprotozero-dev; do
     notice=/usr/share/doc/$library/copyright
     [[ ! -f $sysroot$notice ]] || notice=$sysroot$notice
     if [[ -f $notice ]]; then

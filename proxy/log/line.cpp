@@ -2,7 +2,6 @@
 #include "proxy/log/line.hpp"
 
 #include <cmath>
-#include <ctime>
 
 #include <fmt/core.h>
 
@@ -45,16 +44,6 @@ void append_value(std::string& out, Format format, const Value& value) {
   }
 }
 
-std::string format_time(std::chrono::system_clock::time_point time) {
-  const auto whole = std::chrono::floor<std::chrono::seconds>(time);
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(whole);
-  std::tm utc{};
-  gmtime_r(&seconds, &utc);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", utc.tm_year + 1900, utc.tm_mon + 1,
-                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
-                     (time - whole) / std::chrono::milliseconds(1));
-}
-
 }  // namespace
 
 std::string format_body(Format format, std::string_view message, std::span<const Field> fields) {
@@ -75,14 +64,6 @@ std::string format_body(Format format, std::string_view message, std::span<const
     append_value(body, format, field.value);
   }
   return body;
-}
-
-std::string format_line(Format format, std::chrono::system_clock::time_point time, Level level,
-                        std::string_view body) {
-  constexpr std::string_view names[] = {"debug", "info", "warn", "error"};
-  const std::string_view name = names[static_cast<std::size_t>(level)];
-  if (format == Format::text) return fmt::format("{} {:<5} {}\n", format_time(time), name, body);
-  return fmt::format("{{\"time\":\"{}\",\"level\":\"{}\",{}}}\n", format_time(time), name, body);
 }
 
 }  // namespace freshgate::log

@@ -1,7 +1,6 @@
 // The text of one log line.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -15,9 +14,5 @@ inline constexpr std::size_t max_value_bytes = 1024;
 
 // What follows the time and the level. Two lines with equal bodies are repeats.
 std::string format_body(Format format, std::string_view message, std::span<const Field> fields);
-
-// The whole line, with its newline.
-std::string format_line(Format format, std::chrono::system_clock::time_point time, Level level,
-                        std::string_view body);
 
 }  // namespace freshgate::log

@@ -25,10 +25,6 @@ void configure(Level level, Format format) {
   logger().configure(level, format);
 }
 
-bool enabled(Level level) {
-  return logger().enabled(level);
-}
-
 void write(Level level, std::string_view message, std::span<const Field> fields) {
   logger().write(level, message, fields);
 }

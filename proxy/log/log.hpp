@@ -53,7 +53,6 @@ struct Field {
 using Fields = std::initializer_list<Field>;
 
 void configure(Level level, Format format);
-bool enabled(Level level);
 
 // Keep `message` constant and put what varies in the fields: lines are rate-limited by their message.
 void write(Level level, std::string_view message, std::span<const Field> fields);

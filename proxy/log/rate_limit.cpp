@@ -32,7 +32,6 @@ bool RateLimit::admit(Level level, std::string_view message, std::string_view bo
 
   entry.level = entry.suppressed == 0 ? level : std::max(entry.level, level);
   ++entry.suppressed;
-  if (!summary_due_) summary_due_ = now + summary_delay;
   return false;
 }
 
@@ -41,7 +40,6 @@ std::vector<RateLimit::Summary> RateLimit::take_summaries() {
   for (auto& [message, entry] : messages_) {
     if (entry.suppressed > 0) summaries.push_back({entry.level, message, std::exchange(entry.suppressed, 0)});
   }
-  summary_due_.reset();
   return summaries;
 }
 

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,7 +24,6 @@ class RateLimit {
   };
   static constexpr Allowance per_message{1000, std::chrono::milliseconds(50)};
   static constexpr Allowance per_identical_line{20, std::chrono::seconds(1)};
-  static constexpr std::chrono::seconds summary_delay{5};
   static constexpr std::size_t max_messages = 256;  // any more share one allowance
 
   struct Summary {
@@ -36,7 +34,6 @@ class RateLimit {
 
   bool admit(Level level, std::string_view message, std::string_view body, Time now);
 
-  std::optional<Time> summary_due() const { return summary_due_; }
   std::vector<Summary> take_summaries();
 
  private:
@@ -58,7 +55,6 @@ class RateLimit {
 
   std::map<std::string, MessageEntry, std::less<>> messages_;
   std::array<LineEntry, 256> lines_;  // a collision forgets the older line, which only prints more
-  std::optional<Time> summary_due_;
 };
 
 }  // namespace freshgate::log

@@ -17,7 +17,14 @@ using namespace std::chrono_literals;
 
 std::string line(Format format, Fields fields) {
   const std::chrono::system_clock::time_point time(1'700'000'000'007ms);
-  return format_line(format, time, Level::warn, format_body(format, "dropped", fields));
+  int ends[2] = {};
+  REQUIRE(pipe(ends) == 0);
+  Output(ends[1]).post(Level::warn, format, format_body(format, "dropped", fields), time);
+  std::string text(4096, '\0');
+  text.resize(read(ends[0], text.data(), text.size()));
+  close(ends[0]);
+  close(ends[1]);
+  return text;
 }
 
 std::size_t occurrences(std::string_view text, std::string_view part) {
@@ -119,13 +126,11 @@ TEST_CASE("the rate limit") {
   SUBCASE("counts repeats, which cost other lines nothing") {
     CHECK(admitted(5000, false, start) == 20);
     CHECK(admitted(900, true, start) == 900);
-    CHECK(limit.summary_due() == start + 5s);
     const auto summaries = limit.take_summaries();
     REQUIRE(summaries.size() == 1);
     CHECK(summaries[0].message == "dropped");
     CHECK(summaries[0].count == 4980);
     CHECK(summaries[0].level == Level::warn);
-    CHECK(!limit.summary_due());
     CHECK(limit.take_summaries().empty());
   }
   SUBCASE("shares one allowance among messages that do not fit its table") {

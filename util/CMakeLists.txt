@@ -1,4 +1,7 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)
 freshgate_module(util nlohmann_json::nlohmann_json)
 target_include_directories(freshgate_util SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+target_link_libraries(freshgate_util PRIVATE Boost::url)

@@ -1,10 +1,10 @@
 // Decodes a request's target and words a response's head.
 #include "proxy/admin/http.hpp"
 
-#include <algorithm>
 #include <charconv>
 
 #include "util/document/reader.hpp"
+#include "util/url.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -49,49 +49,18 @@ std::string_view phrase_of(int status) {
   return "Error";
 }
 
-// Removes and returns what comes before `separator`, or everything.
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view front = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), front.size() + 1));
-  return front;
-}
-
-std::string decode(std::string_view text, char plus) {
-  std::string bytes;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '%') {
-      bytes += text[at] == '+' ? plus : text[at];
-      continue;
-    }
-    unsigned byte = 0;
-    const char* const digits = text.data() + at + 1;
-    if (at + 3 > text.size() || std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) {
-      throw Refusal(400, quote(text) + " is not percent-encoded properly; write a % sign as %25");
-    }
-    bytes += static_cast<char>(byte);
-    at += 2;
-  }
-  return bytes;
-}
-
 }  // namespace
 
 Target Target::parse(std::string_view text) {
   if (!text.starts_with('/')) throw Refusal(400, "the request's target must be a path that begins with /");
-  Target target;
-  std::string_view path = take_until(text, '?');
-  while (!path.empty()) {
-    const std::string_view segment = path.substr(1, path.find('/', 1) - 1);
-    target.segments.push_back(decode(segment, '+'));
-    path.remove_prefix(segment.size() + 1);
-  }
-  while (!text.empty()) {
-    std::string_view pair = take_until(text, '&');
-    if (pair.empty()) continue;
-    std::string name = decode(take_until(pair, '='), ' ');
-    if (target.text(name)) throw Refusal(400, "the parameter " + quote(name) + " is given twice");
-    if (target.query.size() == max_parameters) throw Refusal(400, "there are too many parameters");
-    target.query.emplace_back(std::move(name), decode(pair, ' '));
+  auto parsed = util::parse_target(text);
+  if (!parsed) throw Refusal(400, quote(text) + " is not percent-encoded properly; write a % sign as %25");
+  if (parsed->parameters.size() > max_parameters) throw Refusal(400, "there are too many parameters");
+  Target target{.segments = std::move(parsed->segments)};
+  for (auto& parameter : parsed->parameters) {
+    if (target.text(parameter.first))
+      throw Refusal(400, "the parameter " + quote(parameter.first) + " is given twice");
+    target.query.push_back(std::move(parameter));
   }
   return target;
 }

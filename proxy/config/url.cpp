@@ -1,4 +1,4 @@
-// Parses URLs and HOST:PORT.
+// Parses URLs and HOST:PORT. A URL library would refuse IPv6 zones, and could not say which part is wrong.
 #include "proxy/config/url.hpp"
 
 #include <algorithm>

@@ -12,7 +12,7 @@
 #include "proxy/net/http_request.hpp"
 #include "proxy/net/stream.hpp"
 #include "proxy/net/timer.hpp"
-#include "util/text.hpp"
+#include "util/url.hpp"
 
 namespace freshgate::cli {
 namespace {
@@ -21,16 +21,6 @@ constexpr const char* packaged_config = "/etc/freshgate/freshgate.json";
 constexpr const char* packaged_state_dir = "/var/lib/freshgate";
 // Longer than the proxy's own limit, so that its explanation arrives.
 constexpr std::chrono::seconds answer_time{35};
-
-std::string percent_encoded(std::string_view text) {
-  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
-  std::string encoded;
-  for (const char& byte : text) {
-    encoded +=
-        plain.find(byte) != std::string_view::npos ? std::string(1, byte) : '%' + util::to_hex({&byte, 1});
-  }
-  return encoded;
-}
 
 enum class Presence : std::uint8_t { running, absent, forbidden };
 
@@ -74,6 +64,7 @@ std::string choose_state_dir(const RemoteCommand& command) {
   throw std::runtime_error("cannot read " + path + ": permission denied; use sudo, or the proxy's own user");
 }
 
+// On the network code that the proxy has anyway: cpp-httplib would add 2 MB to its resident memory.
 class Exchange final : private net::StreamHandler {
  public:
   Exchange(const std::string& host, std::uint16_t port, const std::string& request) {
@@ -111,13 +102,13 @@ class Exchange final : private net::StreamHandler {
 }  // namespace
 
 Path Path::device(std::string_view id, std::string_view rest) {
-  return Path("devices/" + percent_encoded(id).append(rest));
+  return Path("devices/" + util::percent_encoded(id).append(rest));
 }
 
 Path Path::with(std::string_view name, std::string_view value) const {
   if (value.empty()) return *this;
   return Path(text_ + (text_.find('?') == std::string::npos ? '?' : '&') + std::string(name) + '=' +
-              percent_encoded(value));
+              util::percent_encoded(value));
 }
 
 Client::Client(const RemoteCommand& command) : state_dir_(choose_state_dir(command)) {}
@@ -156,7 +147,7 @@ std::string Client::ask(const Path& path, std::string_view method) const {
 std::string Client::dashboard_link() const {
   const Proxy proxy = find();
   // A browser keeps what follows # to itself, so the token reaches no log.
-  return proxy.url + "/#token=" + percent_encoded(proxy.token);
+  return proxy.url + "/#token=" + util::percent_encoded(proxy.token);
 }
 
 }  // namespace freshgate::cli

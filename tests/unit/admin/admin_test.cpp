@@ -124,6 +124,9 @@ TEST_CASE("a target is split before it is decoded") {
   const Target target = Target::parse("/a%2Fb/c+d%00//?x=1+%2B%26&empty&&y=a=b");
   CHECK(target.segments == std::vector<std::string>{"a/b", {"c+d\0", 4}, "", ""});
   CHECK(target.query == Pairs{{"x", "1 +&"}, {"empty", ""}, {"y", "a=b"}});
+  CHECK(Target::parse("/é|[1]?topic=kü/{x}/#").query == Pairs{{"topic", "kü/{x}/#"}});
+  CHECK(Target::parse("/é|[1]/../.").segments == std::vector<std::string>{"é|[1]", "..", "."});
+  CHECK(Target::parse("//a").segments == std::vector<std::string>{"", "a"});
   CHECK(Target::parse("/").segments == std::vector<std::string>{""});
   for (const char* const wrong :
        {"", "*", "http://host/", "/%", "/%4", "/%zz", "/%-1", "/?a=%", "/?a=1&%61=2"}) {

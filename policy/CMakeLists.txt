@@ -1,3 +1,5 @@
 find_package(date REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 freshgate_module(policy freshgate_codec freshgate_util)
 target_link_libraries(freshgate_policy PRIVATE date::date-tz)
+target_include_directories(freshgate_policy SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

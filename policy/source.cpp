@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include <protozero/pbf_reader.hpp>
+
 #include "policy/filter.hpp"
 #include "policy/json_scan.hpp"
 #include "policy/names.hpp"
@@ -48,47 +50,33 @@ Value find_topic_param(std::string_view topic, std::string_view name) {
   return result;
 }
 
-std::optional<std::uint64_t> take_varint(std::string_view& bytes) {
-  std::uint64_t number = 0;
-  for (unsigned shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<unsigned char>(bytes.front());
-    bytes.remove_prefix(1);
-    number |= std::uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return number;
+Value take_protobuf_value(protozero::pbf_reader& reader) {
+  switch (reader.wire_type()) {
+    case protozero::pbf_wire_type::varint:
+      return {.form = Value::Form::integer, .integer = reader.get_uint64()};
+    case protozero::pbf_wire_type::fixed64:
+      return {.form = Value::Form::integer, .integer = reader.get_fixed64()};
+    case protozero::pbf_wire_type::fixed32:
+      return {.form = Value::Form::integer, .integer = reader.get_fixed32()};
+    default:
+      const protozero::data_view bytes = reader.get_view();
+      return {.raw = {bytes.data(), bytes.size()}};
   }
-  return std::nullopt;
 }
 
-std::optional<Value> take_protobuf_value(std::string_view& bytes, std::uint64_t wire_type) {
-  constexpr std::uint64_t varint = 0;
-  constexpr std::uint64_t fixed64 = 1;
-  constexpr std::uint64_t length_delimited = 2;
-  constexpr std::uint64_t fixed32 = 5;
-
-  std::optional<std::uint64_t> number;
-  if (wire_type == varint || wire_type == length_delimited) number = take_varint(bytes);
-  if (wire_type == fixed64 || wire_type == fixed32) number = wire_type == fixed64 ? 8 : 4;
-  if (!number) return std::nullopt;
-  if (wire_type == varint) return Value{.form = Value::Form::integer, .integer = *number};
-
-  if (*number > bytes.size()) return std::nullopt;
-  const std::string_view content = bytes.substr(0, static_cast<std::size_t>(*number));
-  bytes.remove_prefix(content.size());
-  if (wire_type == length_delimited) return Value{.raw = content};
-  Value value{.form = Value::Form::integer};
-  for (auto byte = content.rbegin(); byte != content.rend(); ++byte) {
-    value.integer = (value.integer << 8) | static_cast<unsigned char>(*byte);
-  }
-  return value;
-}
-
-Value find_protobuf_field(std::string_view bytes, std::uint64_t field) {
+Value find_protobuf_field(std::string_view bytes, protozero::pbf_tag_type field) {
   Value result;
-  while (!bytes.empty()) {
-    const std::uint64_t tag = take_varint(bytes).value_or(0);
-    const auto value = tag >> 3 == 0 ? std::nullopt : take_protobuf_value(bytes, tag & 7);
-    if (!value) return {.state = Value::State::malformed};
-    if (tag >> 3 == field) add_occurrence(result, *value);
+  try {
+    protozero::pbf_reader reader(bytes.data(), bytes.size());
+    while (reader.next()) {
+      const bool wanted = reader.tag() == field;
+      const Value value = take_protobuf_value(reader);
+      // With 32-bit pointers, the library lets a length of 2 GiB pass.
+      if (value.raw.size() > bytes.size()) return {.state = Value::State::malformed};
+      if (wanted) add_occurrence(result, value);
+    }
+  } catch (const protozero::exception&) {
+    return {.state = Value::State::malformed};
   }
   return result;
 }

@@ -1,4 +1,5 @@
-// One datagram for each notification.
+// One datagram for each notification. Not through libsystemd, which adds 1 MB of resident memory, cannot be
+// linked statically, and needs a free descriptor for every call.
 #include "proxy/app/service_manager.hpp"
 
 #include <algorithm>

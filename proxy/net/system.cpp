@@ -4,14 +4,13 @@
 #include <array>
 #include <csignal>
 #include <ctime>
-#include <random>
 #include <system_error>
 
 #include <fcntl.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/timex.h>
 #include <unistd.h>
+#include <uv.h>
 
 namespace freshgate::net {
 namespace {
@@ -61,19 +60,9 @@ void ignore_sigpipe() {
 }
 
 void fill_random(std::span<unsigned char> bytes) {
-  thread_local std::array<unsigned char, 256> stock{};
-  thread_local std::size_t left = 0;
-  for (unsigned char& byte : bytes) {
-    if (left == 0) {
-      // Early in a boot the generator may not be ready. The loop must not wait for it, so the clock stands
-      // in.
-      if (getrandom(stock.data(), stock.size(), GRND_NONBLOCK) < 0) {
-        std::minstd_rand fallback(static_cast<std::uint32_t>(boot_now().count()) + stock.front());
-        for (unsigned char& item : stock) item ^= static_cast<unsigned char>(fallback() >> 8);
-      }
-      left = stock.size();
-    }
-    byte = stock[--left];
+  // Not RAND_bytes, which would load OpenSSL's providers on a gateway that uses no TLS.
+  if (const int error = uv_random(nullptr, nullptr, bytes.data(), bytes.size(), 0, nullptr)) {
+    throw std::system_error(-error, std::generic_category(), "cannot get random bytes");
   }
 }
 

@@ -27,7 +27,8 @@ std::uint64_t raise_descriptor_limit();
 
 void ignore_sigpipe();
 
-// From the kernel's generator, without waiting for it to be seeded. For masks and nonces, not for secrets.
+// From the kernel's generator. The first call, at the start, waits until it is seeded, and throws if there is
+// none.
 void fill_random(std::span<unsigned char> bytes);
 
 // The system's words for an errno value.

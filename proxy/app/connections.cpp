@@ -85,7 +85,7 @@ class Connections::Connection final : public core::Transport, public net::Stream
   }
 
   void on_closed(const net::CloseReason& reason) override {
-    const bool hung_up = reason.kind == net::CloseKind::peer_closed || reason.kind == net::CloseKind::reset;
+    const bool hung_up = reason.peer_hung_up();
     if (peer_ != nullptr) {
       const bool snubbed = hung_up && awaits_plain_answer_ && stream_->written() > 0;
       return gateway().on_closed(*peer_, closure_of(reason), reason.text + (snubbed ? scheme_hint : ""),

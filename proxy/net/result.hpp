@@ -17,7 +17,8 @@ struct Result {
 
 enum class CloseKind : std::uint8_t {
   peer_closed,  // the peer ended the connection in an orderly way
-  reset,        // the peer reset it, or the network failed
+  reset,        // the peer reset it
+  path_failed,  // this machine or a router gave up on it, so the peer may know nothing
   timeout,      // connecting, a handshake, finish() or TCP itself ran out of time
   unreachable,  // the name did not resolve, or no address accepted the connection
   tls,          // a certificate or the TLS protocol
@@ -30,6 +31,8 @@ struct CloseReason {
   CloseKind kind = CloseKind::peer_closed;
   std::string text;                  // printable ASCII apart from file and host names given by the caller
   bool certificate_refused = false;  // by the peer's TLS: this side's own, or the lack of one
+
+  bool peer_hung_up() const { return kind == CloseKind::peer_closed || kind == CloseKind::reset; }
 };
 
 }  // namespace freshgate::net

@@ -33,7 +33,7 @@ CloseReason reason_for(int error) {
     case ETIMEDOUT:
       return {CloseKind::timeout, "the peer stopped answering TCP"};
     default:
-      return {CloseKind::reset, "the connection failed: " + error_text(error)};
+      return {CloseKind::path_failed, "the path to the peer failed: " + error_text(error)};
   }
 }
 
@@ -121,7 +121,7 @@ void Stream::on_broken(int error) {
   }
   if (!socket_.is_open()) return;
   CloseReason reason = reason_for(error);
-  if (state_ == State::handshake && reason.kind != CloseKind::timeout) {
+  if (state_ == State::handshake && reason.peer_hung_up()) {
     reason = framing_->interrupted();
   } else if (state_ == State::finishing && reason.kind == CloseKind::peer_closed && !fin_sent_) {
     reason = {CloseKind::reset, "the peer closed the connection before everything was sent"};

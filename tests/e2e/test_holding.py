@@ -4,6 +4,7 @@ import time
 import pytest
 
 from harness import V5, V311, Packet, Reason, Type, Will, numbers, wait_until
+from stale.network import Network
 
 WILL = Will("up/status", b"lost")
 USERS = {"alice": "one", "bob": "two", "cloud": "three"}
@@ -325,3 +326,20 @@ class TestIdentity:
         device = site.connect(gateway, "device", persistent=True, **login("alice"))
 
         assert device.receive_texts(2) == ["at the gateway", "at the broker"]
+
+
+def test_failed_path_is_not_taken_for_a_close_by_the_broker(site):
+    """After a close without a reason, the session may be in use elsewhere, and holding would stop."""
+    network = site.adopt(Network())
+    broker = site.mosquitto()
+    gateway = site.gateway(broker)
+    device = site.subscriber(gateway, "device", "down", persistent=True)
+
+    network.make_unreachable(broker.port)
+    device.send_publish("up", qos=0)
+    ended = gateway.wait_log("broker connection ended")
+    network.mend()
+
+    assert ended["detail"] == "the path to the peer failed: No route to host"
+    site.connect(broker, "cloud").publish("down", "held")
+    gateway.wait_queued("device", 1)

@@ -15,10 +15,12 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 _FIREWALL = """
 table ip link {
   set dead { type inet_service; }
+  set unreachable { type inet_service; }
   chain input {
     type filter hook input priority 0;
     tcp sport @dead drop
     tcp dport @dead drop
+    tcp dport @unreachable reject with icmp type host-unreachable
   }
 }
 """
@@ -47,8 +49,14 @@ class Network:
         problem = self._run("nft", f"add element ip link dead {{ {port} }}")
         assert not problem, problem
 
+    def make_unreachable(self, port):
+        """Answers as a router does that has lost its way there. From now on TCP gives up within seconds."""
+        problem = self._run("nft", f"add element ip link unreachable {{ {port} }}")
+        assert not problem, problem
+        Path("/proc/sys/net/ipv4/tcp_retries2").write_text("1")  # of this namespace
+
     def mend(self):
-        problem = self._run("nft", "flush set ip link dead")
+        problem = self._run("nft", "flush set ip link dead; flush set ip link unreachable")
         assert not problem, problem
 
     def unacknowledged(self, port):

@@ -58,6 +58,7 @@ void Listeners::on_reloaded() {
   limits_->set(limits.max_connections, limits.max_connections_per_address);
   for (std::size_t index = 0; index < listeners_.size(); ++index) {
     listeners_[index]->set_tls(setup_.listener_tls[index]);
+    listeners_[index]->set_origins(setup_.config().listeners[index].origins);
     listeners_[index]->set_handshake_timeout(limits.handshake_timeout);
   }
 }

@@ -28,6 +28,7 @@ struct Listener {
   Url url{Scheme::mqtt, "0.0.0.0", 1883};
   std::optional<net::TlsServerOptions> tls;  // set exactly when the URL uses TLS
   std::string upstream;                      // empty: the first upstream whose `clients` match
+  std::vector<std::string> origins;          // as a browser writes them, or "*"
 };
 
 struct Upstream {

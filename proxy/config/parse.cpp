@@ -1,6 +1,7 @@
 // One function for each object of the configuration.
 #include "proxy/config/parse.hpp"
 
+#include <cctype>
 #include <climits>
 #include <stdexcept>
 
@@ -84,13 +85,36 @@ net::TlsClientOptions read_client_tls(const Node& node, const std::string& folde
   return options;
 }
 
+// In the one spelling that a browser sends, whichever was copied from its address bar.
+std::string read_origin(const Node& node) {
+  std::string origin = node.nonempty_string();
+  if (origin == "*") return origin;
+  for (char& letter : origin) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::size_t scheme_end = origin.find("://");
+  if (origin.ends_with('/') && !origin.ends_with("://")) origin.pop_back();
+  if (scheme_end == 0 || scheme_end == std::string::npos || origin.starts_with("ws") ||
+      origin.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_:[]", scheme_end + 3) !=
+          std::string::npos) {
+    node.fail(R"(give the scheme, host and any port of the page, such as "https://panel.example:8443", with )"
+              R"(no path or wildcard; or "*" for every page)");
+  }
+  if ((origin.starts_with("http:") && origin.ends_with(":80")) ||
+      (origin.starts_with("https:") && origin.ends_with(":443"))) {
+    origin.erase(origin.rfind(':'));
+  }
+  return origin;
+}
+
 Listener read_listener(const Node& node, const std::string& folder) {
-  const Object object = node.object({"url", "tls", "upstream"});
+  const Object object = node.object({"url", "tls", "upstream", "origins"});
   Listener listener{.url = parsed(object.require("url"), parse_listener_url)};
   if (const auto tls = object.find("tls")) {
     listener.tls = read_server_tls(tls->object({"cert", "key", "client_ca", "crl"}), folder);
   }
   if (const auto name = object.find("upstream")) listener.upstream = name->nonempty_string();
+  if (const auto origins = object.find("origins")) {
+    for (const Node& origin : short_list(*origins)) listener.origins.push_back(read_origin(origin));
+  }
   return listener;
 }
 

@@ -53,6 +53,10 @@ void review_listener(const Config& config, std::size_t index, Findings& findings
   if (!listener.url.uses_tls() && listener.tls) {
     findings.push_back({true, path + ".tls", url + " is not encrypted; use mqtts:// or wss://"});
   }
+  if (!listener.url.uses_websocket() && !listener.origins.empty()) {
+    findings.push_back(
+        {true, path + ".origins", "no web page can connect to " + url + "; use ws:// or wss://"});
+  }
 
   std::vector<std::string_view> names;
   names.reserve(config.upstreams.size());

@@ -143,9 +143,10 @@ void Listener::admit(int fd, const Address& peer) {
 
   std::unique_ptr<Framing> framing;
   if (options_.tls || options_.websocket) {
+    const auto& websocket = options_.websocket;
     framing = std::make_unique<Framing>(
         loop_.buffers(), options_.tls ? std::make_unique<TlsSession>(options_.tls) : nullptr,
-        options_.websocket ? std::make_unique<WebSocket>(options_.websocket->subprotocols) : nullptr);
+        websocket ? std::make_unique<WebSocket>(websocket->subprotocols, websocket->origins) : nullptr);
   }
   Stream& accepted = *stream;  // outlives this turn even if it is dropped
   options_.on_accept(std::move(stream));

@@ -41,6 +41,9 @@ class Listener final : private Watcher::Handler {
 
   // For connections accepted from now on.
   void set_tls(TlsContextPtr tls) { options_.tls = std::move(tls); }
+  void set_origins(std::vector<std::string> origins) {
+    if (options_.websocket) options_.websocket->origins = std::move(origins);
+  }
   void set_handshake_timeout(Millis timeout) { options_.handshake_timeout = timeout; }
 
  private:

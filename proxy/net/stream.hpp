@@ -47,6 +47,7 @@ using StreamPtr = std::unique_ptr<Stream, StreamRelease>;
 struct WebSocketOptions {
   std::vector<std::string> subprotocols;  // offered by a client; a server demands one of them
   std::string path = "/";                 // requested by a client, with any query; a server takes every path
+  std::vector<std::string> origins;       // of the web pages that a server lets in; "*" is any
 };
 
 struct ConnectOptions {

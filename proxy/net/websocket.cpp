@@ -11,8 +11,8 @@
 
 namespace freshgate::net {
 
-WebSocket::WebSocket(const std::vector<std::string>& subprotocols)
-    : upgrade_(std::make_unique<WebSocketUpgrade>(subprotocols)) {}
+WebSocket::WebSocket(const std::vector<std::string>& subprotocols, const std::vector<std::string>& origins)
+    : upgrade_(std::make_unique<WebSocketUpgrade>(subprotocols, origins)) {}
 
 WebSocket::WebSocket(const std::vector<std::string>& subprotocols, const std::string& host,
                      const std::string& path)

@@ -20,7 +20,7 @@ class WebSocketUpgrade;
 class WebSocket {
  public:
   // A server.
-  explicit WebSocket(const std::vector<std::string>& subprotocols);
+  WebSocket(const std::vector<std::string>& subprotocols, const std::vector<std::string>& origins);
   // A client. Its request leaves with the first send().
   WebSocket(const std::vector<std::string>& subprotocols, const std::string& host, const std::string& path);
   ~WebSocket();

@@ -65,10 +65,19 @@ bool upgrades_to_websocket(const HttpMessage& message) {
   return message.header_has("upgrade", "websocket") && message.header_has("connection", "upgrade");
 }
 
+// Libraries send an Origin too: the server's own address, "file://" or their home page. A page can have the
+// first of these as well, by pointing its DNS name here. What it cannot do is change these other headers.
+bool comes_from_a_page(const HttpMessage& request) {
+  const auto has = [&](std::string_view name) { return !request.header_items(name).empty(); };
+  const bool is_browser = request.header("user-agent").value_or("").starts_with("Mozilla/") ||
+                          (has("accept-language") && has("pragma"));
+  return is_browser && has("origin");
+}
+
 }  // namespace
 
-WebSocketUpgrade::WebSocketUpgrade(std::vector<std::string> subprotocols)
-    : subprotocols_(std::move(subprotocols)), parser_(http_limits) {}
+WebSocketUpgrade::WebSocketUpgrade(std::vector<std::string> subprotocols, std::vector<std::string> origins)
+    : subprotocols_(std::move(subprotocols)), origins_(std::move(origins)), parser_(http_limits) {}
 
 WebSocketUpgrade::WebSocketUpgrade(std::vector<std::string> subprotocols, const std::string& host,
                                    const std::string& path, std::string& reply)
@@ -115,6 +124,12 @@ std::string WebSocketUpgrade::answer_request(std::string& reply) const {
   const auto key = request.header("sec-websocket-key");
   if (!key || key->size() != key_characters)
     return refuse(400, "the client sent no valid Sec-WebSocket-Key", reply);
+  if (!admits(request)) {
+    return refuse(403,
+                  "a web page from " + printable(request.header("origin").value_or("several origins")) +
+                      " may not connect: if it is yours, add that to the listener's origins",
+                  reply);
+  }
   const auto offered = request.header_items("sec-websocket-protocol");
   const auto chosen = std::ranges::find_first_of(offered, subprotocols_);
   if (!subprotocols_.empty() && chosen == offered.end()) {
@@ -126,6 +141,12 @@ std::string WebSocketUpgrade::answer_request(std::string& reply) const {
   if (chosen != offered.end()) reply += "Sec-WebSocket-Protocol: " + std::string(*chosen) + "\r\n";
   reply += "\r\n";
   return {};
+}
+
+bool WebSocketUpgrade::admits(const HttpMessage& request) const {
+  return !comes_from_a_page(request) || std::ranges::any_of(origins_, [&](const std::string& origin) {
+    return origin == "*" || origin == request.header("origin");
+  });
 }
 
 std::string WebSocketUpgrade::check_response() const {

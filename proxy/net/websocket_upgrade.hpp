@@ -13,7 +13,7 @@ namespace freshgate::net {
 class WebSocketUpgrade {
  public:
   // A server.
-  explicit WebSocketUpgrade(std::vector<std::string> subprotocols);
+  WebSocketUpgrade(std::vector<std::string> subprotocols, std::vector<std::string> origins);
   // A client. Appends its request to `reply`.
   WebSocketUpgrade(std::vector<std::string> subprotocols, const std::string& host, const std::string& path,
                    std::string& reply);
@@ -24,11 +24,13 @@ class WebSocketUpgrade {
 
  private:
   std::string answer_request(std::string& reply) const;
+  bool admits(const HttpMessage& request) const;
   std::string check_response() const;
   std::string listed_subprotocols() const;
 
   std::vector<std::string> subprotocols_;
-  std::string key_;  // a client's
+  std::vector<std::string> origins_;  // a server's
+  std::string key_;                   // a client's
   HttpParser parser_;
   int first_byte_ = -1;
 };

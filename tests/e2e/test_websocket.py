@@ -4,6 +4,8 @@ import socket
 import pytest
 
 from harness import TIMEOUT, V5, Packet, Type
+from harness.browser import Browser
+from harness.gateway import run_freshgate
 from harness.packets import encode, take_packet
 from harness.tls import add_listener, secure_mosquitto
 
@@ -104,6 +106,65 @@ def test_bad_upgrades_get_an_http_refusal(site, door):
         assert Raw(site, door, opening).answer.startswith(b"HTTP/1.1 4"), opening[:200]
         door.gateway.wait_log("handshake failed", mark)
     assert door.broker.peers == []
+
+
+def test_libraries_that_send_an_origin_need_no_setting(site, door):
+    for headers in ({"Origin": "http://gateway"},
+                    {"Origin": "file://", "User_Agent": "arduino-WebSocket-Client"},
+                    {"Origin": "https://github.com/gilmaimon/TinyWebsockets"},
+                    {"User_Agent": "Mozilla/5.0"}):
+        assert Raw(site, door, request(**headers)).answer.startswith(b"HTTP/1.1 101"), headers
+
+
+def test_only_listed_pages_may_connect(site, door):
+    def status(origin, **headers):
+        opening = request(Origin=origin, **(headers or {"User_Agent": "Mozilla/5.0"}))
+        return int(Raw(site, door, opening).answer.split()[1])
+
+    def allow(*origins):
+        door.gateway.config["listeners"][1]["origins"] = origins
+        door.gateway.wait_log("reloaded", door.gateway.reload())
+
+    # The last is what a page has that points its own DNS name at the gateway.
+    others = ["null", "file://", "http://panel.example", "https://panel.example:8443",
+              "https://panel.example.net", "http://gateway"]
+    assert {status(origin) for origin in ["https://panel.example", *others]} == {403}
+    assert status("http://gateway", User_Agent="kiosk", Accept_Language="en", Pragma="no-cache") == 403
+    door.gateway.wait_alarm("https://panel.example may not connect.*origins")
+
+    allow("HTTPS://Panel.example:443/", "http://[::1]:1880")
+    assert status("https://panel.example") == status("http://[::1]:1880") == 101
+    assert {status(origin) for origin in others} == {403}
+    allow("*")
+    assert {status(origin) for origin in others} == {101}
+
+
+def test_origin_that_could_never_match_is_an_error(site):
+    gateway = site.gateway("mqtt://127.0.0.1:1", start=False)
+    gateway.config["listeners"][0]["origins"] = ["https://panel.example"]
+    assert "no web page can connect" in run_freshgate("check", gateway.write_config()).stderr
+    for origin in ("panel.example", "https://panel.example/app", "https://*.example", "ws://gateway", "null"):
+        gateway.config["listeners"] = [{"url": "ws://127.0.0.1:0", "origins": [origin]}]
+        assert "no path or wildcard" in run_freshgate("check", gateway.write_config()).stderr
+
+
+def test_chromium_connects_only_from_a_listed_page(site, door):
+    page = f"http://127.0.0.1:{door.gateway.admin_port}"
+    browser = site.adopt(Browser(site.folder / "profile"))
+    browser.driver.execute_cdp_cmd("Page.setBypassCSP", {"enabled": True})
+    browser.driver.get(page)
+
+    def opens():
+        return browser.run("const socket = new WebSocket(arguments[0], 'mqtt');"
+                           "return new Promise(done => {"
+                           "  socket.onopen = () => done(true); socket.onerror = () => done(false) })",
+                           f"ws://127.0.0.1:{door.port}")
+
+    assert not opens()
+    door.gateway.wait_alarm(f"{page} may not connect")
+    door.gateway.config["listeners"][1]["origins"] = [page]
+    door.gateway.wait_log("reloaded", door.gateway.reload())
+    assert opens()
 
 
 def test_bad_frames_close_with_the_right_code(site, door):

@@ -11,7 +11,7 @@ namespace {
 
 // Bit 0 of `mode` picks the side, and bit 1 whether the upgrade is already done.
 std::string outcome(std::uint8_t mode, std::string_view input, std::size_t step) {
-  WebSocket server({"mqtt"});
+  WebSocket server({"mqtt"}, {"https://panel.example"});
   WebSocket client({"mqtt"}, "gateway", "/");
   std::string plain;
   std::string request;

@@ -43,7 +43,7 @@ struct Accepting {
     sent_by(socket);
   }
 
-  WebSocket socket{{"mqtt", "mqttv3.1"}};
+  WebSocket socket{{"mqtt", "mqttv3.1"}, {}};
   std::string plain;
 };
 

@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 constexpr net::Millis linger = 5s;
 // The gateway has a deadline of its own for an orderly close.
 constexpr net::Millis until_told = 24h;
+// Each takes milliseconds on a small machine, and messages must not wait for a whole fleet's.
+constexpr int certificates_per_turn = 8;
 // TLS and WebSocket handshakes explain their own failures.
 constexpr const char* scheme_hint =
     " before any answer to plain MQTT: if that port expects TLS or WebSocket, change the URL's scheme";
@@ -42,6 +44,25 @@ class Connections::Connection final : public core::Transport, public net::Stream
   }
 
   void expect_plain_answer() { awaits_plain_answer_ = true; }
+  void set_listener(std::size_t index) { listener_ = static_cast<std::uint16_t>(index); }
+
+  bool is_device_over_tls() const {
+    return listener_ && owner_.listener_tls_[*listener_] && stream_->is_open();
+  }
+
+  // Ends the connection if its listener would no longer let it in, and says whether it did.
+  bool end_if_distrusted() {
+    const std::string objection =
+        is_device_over_tls() ? stream_->objection_of(*owner_.listener_tls_[*listener_]) : "";
+    if (objection.empty()) return false;
+    stream_->reset();
+    if (peer_ != nullptr) {
+      log::warn("certificate no longer accepted",
+                {{"address", stream_->peer().host()}, {"detail", objection}});
+    }
+    on_closed({net::CloseKind::tls, objection});
+    return true;
+  }
 
   std::string& output() override { return stream_->output(); }
   bool congested() const override { return stream_->congested(); }
@@ -66,6 +87,7 @@ class Connections::Connection final : public core::Transport, public net::Stream
 
   void on_open() override {
     if (peer_ != nullptr) return gateway().on_open(*peer_, owner_.clocks_.read());
+    if (end_if_distrusted()) return;  // a reload may have come during the handshake
     core::ClientInfo origin{.address = stream_->peer().host(), .upstream = upstream_};
     if (std::optional<net::PeerCertificate> certificate = stream_->peer_certificate()) {
       origin.certificate = certificate->issuer + "\n" + certificate->subject;
@@ -100,18 +122,23 @@ class Connections::Connection final : public core::Transport, public net::Stream
 
  private:
   core::Gateway& gateway() { return *owner_.gateway_; }
-  void end() { owner_.ended_.splice(owner_.ended_.end(), owner_.open_, place_); }
+  void end() {
+    if (owner_.unchecked_ == place_) ++owner_.unchecked_;
+    owner_.ended_.splice(owner_.ended_.end(), owner_.open_, place_);
+  }
 
   Connections& owner_;
   std::list<Connection>::iterator place_;
   net::StreamPtr stream_;
   core::Connection* peer_ = nullptr;
   std::optional<std::uint16_t> upstream_;
+  std::optional<std::uint16_t> listener_;
   bool released_ = false;
   bool awaits_plain_answer_ = false;
 };
 
-Connections::Connections(net::Loop& loop, MachineClocks& clocks) : loop_(loop), clocks_(clocks) {}
+Connections::Connections(net::Loop& loop, MachineClocks& clocks)
+    : loop_(loop), clocks_(clocks), unchecked_(open_.end()) {}
 Connections::~Connections() = default;
 
 void Connections::set_max_packet_size(std::size_t bytes) {
@@ -121,12 +148,28 @@ void Connections::set_max_packet_size(std::size_t bytes) {
       static_cast<std::uint32_t>(std::max<std::size_t>(marks_.high + 2 * bytes + for_answers, 2U << 20U));
 }
 
+void Connections::set_listener_tls(std::vector<net::TlsContextPtr> contexts) {
+  listener_tls_ = std::move(contexts);
+  unchecked_ = open_.begin();
+  checking_.start(0ms);
+}
+
+void Connections::check_some_certificates() {
+  for (int checked = 0; unchecked_ != open_.end() && checked < certificates_per_turn;) {
+    Connection& connection = *unchecked_++;
+    if (connection.is_device_over_tls()) ++checked;
+    connection.end_if_distrusted();
+  }
+  if (unchecked_ != open_.end()) checking_.start(1ms);
+}
+
 Connections::Connection& Connections::add() {
   return open_.emplace_front(*this);
 }
 
-void Connections::accept(net::StreamPtr stream, std::optional<std::size_t> upstream) {
+void Connections::accept(net::StreamPtr stream, std::size_t listener, std::optional<std::size_t> upstream) {
   Connection& connection = add();
+  connection.set_listener(listener);
   connection.start(open_.begin(), std::move(stream), nullptr, upstream);
 }
 

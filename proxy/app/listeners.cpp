@@ -9,13 +9,12 @@
 namespace freshgate::app {
 
 Listeners::Listeners(net::Loop& loop, Connections& connections, const Setup& setup)
-    : setup_(setup), limits_(std::make_shared<net::ConnectionLimits>(0, 0)) {
-  for (std::size_t index = 0; index < setup.config().listeners.size(); ++index)
-    open(loop, connections, index);
+    : connections_(connections), setup_(setup), limits_(std::make_shared<net::ConnectionLimits>(0, 0)) {
+  for (std::size_t index = 0; index < setup.config().listeners.size(); ++index) open(loop, index);
   on_reloaded();
 }
 
-void Listeners::open(net::Loop& loop, Connections& connections, std::size_t index) {
+void Listeners::open(net::Loop& loop, std::size_t index) {
   const std::vector<config::Listener>& all = setup_.config().listeners;
   const config::Url& url = all[index].url;
   net::ListenOptions options{
@@ -25,8 +24,8 @@ void Listeners::open(net::Loop& loop, Connections& connections, std::size_t inde
     return other.url.port == url.port && other.url.host.find(':') == std::string::npos;
   });
   if (url.uses_websocket()) options.websocket = mqtt_over_websocket("/");
-  options.on_accept = [this, &connections, index](net::StreamPtr stream) {
-    connections.accept(std::move(stream), upstream_of(index));
+  options.on_accept = [this, index](net::StreamPtr stream) {
+    connections_.accept(std::move(stream), index, upstream_of(index));
   };
   options.on_refused = [this](const net::Address& peer, const std::string& why) {
     ++refused_;
@@ -61,6 +60,7 @@ void Listeners::on_reloaded() {
     listeners_[index]->set_origins(setup_.config().listeners[index].origins);
     listeners_[index]->set_handshake_timeout(limits.handshake_timeout);
   }
+  connections_.set_listener_tls(setup_.listener_tls);
 }
 
 void Listeners::announce() const {

@@ -27,9 +27,10 @@ class Listeners {
   std::string objection_to(const net::Address& target) const;
 
  private:
-  void open(net::Loop& loop, Connections& connections, std::size_t index);
+  void open(net::Loop& loop, std::size_t index);
   std::optional<std::size_t> upstream_of(std::size_t index) const;
 
+  Connections& connections_;
   const Setup& setup_;
   std::shared_ptr<net::ConnectionLimits> limits_;
   std::vector<std::unique_ptr<net::Listener>> listeners_;

@@ -122,6 +122,8 @@ class Stream final : private Watcher::Handler {
   // Only ever a verified certificate.
   std::optional<PeerCertificate> peer_certificate() const;
   bool tls_resumed() const;
+  // For a TLS stream that was accepted and has opened: why `newer` would refuse its client, or nothing.
+  std::string objection_of(const TlsContext& newer) const;
 
  private:
   friend class Listener;

@@ -149,6 +149,10 @@ std::optional<PeerCertificate> Stream::peer_certificate() const {
   return framing_ && framing_->tls() != nullptr ? framing_->tls()->peer_certificate() : std::nullopt;
 }
 
+std::string Stream::objection_of(const TlsContext& newer) const {
+  return framing_->tls()->objection_of(newer);
+}
+
 bool Stream::tls_resumed() const {
   return framing_ && framing_->tls() != nullptr && framing_->tls()->resumed();
 }

@@ -220,6 +220,24 @@ Result<TlsIdentityPtr> load_tls_identity(const std::string& cert_path, const std
   return {.value = std::move(identity)};
 }
 
+// Dates are left out so that neither a wrong clock nor a list that is overdue can disconnect a whole fleet.
+std::string objection_to_client(SSL_CTX& context, const SSL& connection) {
+  if (SSL_CTX_get_verify_mode(&context) == SSL_VERIFY_NONE) return {};
+  X509* certificate = SSL_get0_peer_certificate(&connection);
+  if (certificate == nullptr) return "the client sent no certificate, and client_ca now demands one";
+  const Owned<X509_STORE_CTX> check(X509_STORE_CTX_new());
+  if (!check || X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(&context), certificate,
+                                    SSL_get_peer_cert_chain(&connection)) != 1) {
+    return "cannot check the client's certificate again (" + take_openssl_error() + ")";
+  }
+  X509_STORE_CTX_set_flags(
+      check.get(), X509_VERIFY_PARAM_get_flags(SSL_CTX_get0_param(&context)) | X509_V_FLAG_NO_CHECK_TIME);
+  X509_STORE_CTX_set_verify_cb(check.get(), verify_client);
+  if (X509_verify_cert(check.get()) == 1) return {};
+  ERR_clear_error();
+  return explain_verification(X509_STORE_CTX_get_error(check.get()), true, {});
+}
+
 Result<TlsContextPtr> make_tls_server(const TlsServerOptions& options) {
   auto context = make_context(TLS_server_method());
   if (context) context.error = set_up_server(context.value->ssl.get(), options);

@@ -19,6 +19,7 @@ struct OpenSslFree {
   void operator()(SSL_SESSION* session) const { SSL_SESSION_free(session); }
   void operator()(X509* certificate) const { X509_free(certificate); }
   void operator()(X509_CRL* list) const { X509_CRL_free(list); }
+  void operator()(X509_STORE_CTX* check) const { X509_STORE_CTX_free(check); }
   void operator()(STACK_OF(X509) * chain) const { sk_X509_pop_free(chain, X509_free); }
 };
 template <typename T>
@@ -63,6 +64,12 @@ bool is_certificate_alert();
 
 // Says what to fix after a call on `ssl` has failed. `server_name` is the name that a client expected.
 std::string explain_tls_failure(const SSL& ssl, const std::string& server_name);
+
+// The same, for an X509_V_ERR code. `server` is whether this side is one.
+std::string explain_verification(long result, bool server, const std::string& server_name);
+
+// Why a server's context would refuse the client of `connection`, dates aside; or nothing.
+std::string objection_to_client(SSL_CTX& context, const SSL& connection);
 
 // Says that `what` expired at `end`.
 std::string explain_expiry(const std::string& what, const ASN1_TIME& end);

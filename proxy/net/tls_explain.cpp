@@ -52,38 +52,6 @@ std::string clock_reading() {
   return "this machine's clock (" + utc_text(parts) + ")";
 }
 
-std::string explain_verification(long result, bool server, const std::string& server_name) {
-  const std::string certificate = server ? "the client's certificate" : "the server's certificate";
-  switch (result) {
-    case X509_V_ERR_CERT_HAS_EXPIRED:
-      return certificate + " or its CA's has expired: renew it, unless " + clock_reading() + " is ahead";
-    case X509_V_ERR_CERT_NOT_YET_VALID:
-      return certificate + " is not yet valid: " + clock_reading() + " is probably behind";
-    case X509_V_ERR_HOSTNAME_MISMATCH:
-    case X509_V_ERR_IP_ADDRESS_MISMATCH:
-      return certificate + " is not for the name " + server_name +
-             ": connect by a name that it lists, or set server_name to one";
-    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
-    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
-    case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
-    case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
-    case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
-    case X509_V_ERR_CERT_SIGNATURE_FAILURE:
-      return certificate + " comes from an unknown CA: add that CA to " + (server ? "client_ca" : "ca") +
-             ", and have the peer send any intermediate certificates";
-    case X509_V_ERR_CERT_REVOKED:
-      return certificate + " is revoked: issue a new one";
-    case X509_V_ERR_UNABLE_TO_GET_CRL:
-      return "crl holds no revocation list from the CA of " + certificate + ": add it";
-    case X509_V_ERR_CRL_HAS_EXPIRED:
-      return "the revocation list in crl has expired: renew it, unless " + clock_reading() + " is ahead";
-    case X509_V_ERR_CRL_NOT_YET_VALID:
-      return "the revocation list in crl is not yet valid: " + clock_reading() + " is probably behind";
-    default:
-      return certificate + " is not acceptable: " + X509_verify_cert_error_string(result);
-  }
-}
-
 const char* explain_reason(int reason) {
   switch (reason) {
     case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
@@ -120,6 +88,38 @@ const char* explain_reason(int reason) {
 }
 
 }  // namespace
+
+std::string explain_verification(long result, bool server, const std::string& server_name) {
+  const std::string certificate = server ? "the client's certificate" : "the server's certificate";
+  switch (result) {
+    case X509_V_ERR_CERT_HAS_EXPIRED:
+      return certificate + " or its CA's has expired: renew it, unless " + clock_reading() + " is ahead";
+    case X509_V_ERR_CERT_NOT_YET_VALID:
+      return certificate + " is not yet valid: " + clock_reading() + " is probably behind";
+    case X509_V_ERR_HOSTNAME_MISMATCH:
+    case X509_V_ERR_IP_ADDRESS_MISMATCH:
+      return certificate + " is not for the name " + server_name +
+             ": connect by a name that it lists, or set server_name to one";
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
+    case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
+    case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
+    case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
+    case X509_V_ERR_CERT_SIGNATURE_FAILURE:
+      return certificate + " comes from an unknown CA: add that CA to " + (server ? "client_ca" : "ca") +
+             ", and have the peer send any intermediate certificates";
+    case X509_V_ERR_CERT_REVOKED:
+      return certificate + " is revoked: issue a new one";
+    case X509_V_ERR_UNABLE_TO_GET_CRL:
+      return "crl holds no revocation list from the CA of " + certificate + ": add it";
+    case X509_V_ERR_CRL_HAS_EXPIRED:
+      return "the revocation list in crl has expired: renew it, unless " + clock_reading() + " is ahead";
+    case X509_V_ERR_CRL_NOT_YET_VALID:
+      return "the revocation list in crl is not yet valid: " + clock_reading() + " is probably behind";
+    default:
+      return certificate + " is not acceptable: " + X509_verify_cert_error_string(result);
+  }
+}
 
 std::string take_openssl_error() {
   const char* reason = ERR_reason_error_string(ERR_peek_error());

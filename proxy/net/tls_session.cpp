@@ -193,6 +193,10 @@ std::optional<PeerCertificate> TlsSession::peer_certificate() const {
   return describe_certificate(*certificate);
 }
 
+std::string TlsSession::objection_of(const TlsContext& newer) const {
+  return &newer == context_.get() ? std::string() : objection_to_client(*newer.ssl, *ssl_);
+}
+
 bool TlsSession::resumed() const {
   return status_.opened && SSL_session_reused(ssl_) == 1;
 }

@@ -42,6 +42,8 @@ class TlsSession {
   const std::string& server_name() const { return server_name_; }
   std::optional<PeerCertificate> peer_certificate() const;
   bool resumed() const;
+  // For a server that is open: why `newer` would refuse this client, or nothing.
+  std::string objection_of(const TlsContext& newer) const;
 
   // OpenSSL's callback for a session that a client may resume.
   static int on_new_session(ssl_st* ssl, ssl_session_st* session) noexcept;

@@ -1,10 +1,11 @@
 """TLS on both sides: what works, what is refused, and what the log then says."""
 import re
+import socket
 import ssl
 
 import pytest
 
-from harness import V5, V311, Reason, Type
+from harness import V5, V311, Reason, Type, Will, numbers
 from harness.gateway import run_freshgate
 from harness.node import start_mqtt_js
 from harness.operating import call
@@ -247,3 +248,50 @@ def test_burst_that_ends_with_the_connection_arrives_whole(site, ca):
     peer = broker.next_peer("device")
     assert peer.wait_closed() == Reason.SUCCESS
     assert len(peer.seen(Type.PUBLISH)) == count
+
+
+@pytest.mark.parametrize("change, advice", [("crl", "is revoked"), ("client_ca", "unknown CA")])
+def test_reload_disconnects_the_devices_that_it_distrusts_and_no_others(site, broker, ca, change, advice):
+    other = Authority(site, "other CA")
+    authorities, lists = site.folder / "authorities.crt", site.folder / "lists.crl"
+    authorities.write_bytes(ca.cert.read_bytes() + other.cert.read_bytes())
+    lists.write_bytes(ca.revoke().read_bytes() + other.revoke().read_bytes())
+    gateway = site.gateway(broker, start=False)
+    door = add_listener(site, gateway, "mqtts", **ca.server().files, client_ca=authorities, crl=lists)
+    gateway.start()
+    cloud, shown = site.subscriber(broker, "cloud", "status"), other.issue("stolen")
+    stolen = [site.connect(tls_to(door, ca, shown), f"stolen-{number}", will=Will("status", b"lost"))
+              for number in range(3)]
+    good = [site.connect(tls_to(door, ca, ca.issue(name)), name) for name in numbers(20)]
+    good.append(site.connect(gateway, "plain"))
+    not_yet_in_handshake = site.adopt(socket.create_connection((door.host, door.port)))
+    good[-1].ping()
+
+    if change == "crl":
+        # A list that is overdue keeps new devices out, but must not throw out those that are in.
+        lists.write_bytes(ca.revoke(days=(-2, -1)).read_bytes() + other.revoke(shown).read_bytes())
+    else:
+        authorities.write_bytes(ca.cert.read_bytes())
+    gateway.wait_log("reloaded", gateway.reload())
+
+    for device in stolen:
+        device.wait_closed()
+    assert cloud.receive_texts(3) == ["lost"] * 3
+    assert gateway.wait_alarm(advice)["message"] == "certificate no longer accepted"
+    for device in good:
+        device.ping()
+    assert_shut_out(site, tls_to(door, ca, shown, plain=not_yet_in_handshake))
+
+
+def test_reload_that_demands_certificates_disconnects_devices_without_one(site, broker, ca):
+    gateway = site.gateway(broker, start=False)
+    door = add_listener(site, gateway, "mqtts", **ca.server().files)
+    gateway.start()
+    device = site.connect(tls_to(door, ca), "device")
+    gateway.wait_log("reloaded", gateway.reload())
+    device.publish("still", "here")
+
+    gateway.config["listeners"][1]["tls"]["client_ca"] = ca.cert
+    gateway.reload()
+
+    device.wait_closed()

@@ -153,9 +153,9 @@ def _context(protocol, ca, credentials, version):
     return context
 
 
-def tls_to(server, ca, credentials=None, version=None):
-    """A socket for `site.open` or `site.connect`."""
-    return TlsSocket(socket.create_connection((server.host, server.port), TIMEOUT),
+def tls_to(server, ca, credentials=None, version=None, plain=None):
+    """A socket for `site.open` or `site.connect`. `plain` is one that is connected already."""
+    return TlsSocket(plain or socket.create_connection((server.host, server.port), TIMEOUT),
                      _context(ssl.PROTOCOL_TLS_CLIENT, ca, credentials, version), server.host)
 
 

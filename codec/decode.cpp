@@ -1,4 +1,4 @@
-// Reads each packet's layout and holds it to the specification of its version.
+// Reads each packet's layout and refuses what is ambiguous or unsafe.
 #include "codec/decode.hpp"
 
 #include "codec/topic.hpp"
@@ -14,26 +14,25 @@ using wire::PacketTypes;
 // The first fault is the one reported. After it every read yields zeros, and every later fault is ignored.
 class Decoder {
  public:
-  Decoder(std::string_view frame, Version version, Sender sender)
-      : in_(frame), version_(version), sender_(sender) {}
+  Decoder(std::string_view frame, Version version, Sender sender, std::forward_list<std::string>& mended)
+      : in_(frame), version_(version), sender_(sender), mended_(mended) {}
 
   std::optional<Error> decode(Packet& out) {
     const unsigned first_byte = in_.u8();
     type_ = static_cast<PacketType>(first_byte >> 4);
     flags_ = first_byte & 0x0F;
-    const std::size_t after_first_byte = in_.rest().size();
-    const std::size_t remaining = in_.varint(/*shortest=*/false);
-    shortest_length_ = after_first_byte - in_.rest().size() == wire::varint_size(remaining);
+    const std::size_t remaining = in_.varint();
     well_formed(remaining == in_.rest().size(), "the Remaining Length is not the length of the packet");
     check_direction();
-    // A CONNECT's header can only be judged once its version is known.
-    if (type_ != PacketType::connect) check_header();
+    // Flags mean nothing here, but a packet that cancels a will or proves who one is must be beyond doubt.
+    if (type_ == PacketType::auth || (type_ == PacketType::disconnect && sender_ == Sender::client))
+      check_flags();
     if (in_.failed()) {
       out.emplace<Pingreq>();
     } else {
       read_body(out);
     }
-    well_formed(in_.empty(), "bytes follow the last field of the packet");
+    well_formed(in_.empty() || ignores_trailing_bytes(), "bytes follow the last field of the packet");
     if (in_.failed()) return in_.error();
     return std::nullopt;
   }
@@ -66,10 +65,15 @@ class Decoder {
     }
   }
 
-  void check_header() {
-    well_formed(shortest_length_ || !v5(), "the Remaining Length is longer than it needs to be");
-    well_formed(type_ == PacketType::publish || flags_ == wire::fixed_flags(type_) || v3_1(),
-                "the reserved flags of the fixed header are wrong");
+  void check_flags() {
+    well_formed(flags_ == 0 || v3_1(), "the reserved flags of the fixed header are wrong");
+  }
+
+  // In the others they could be a field whose flag is missing, or the layout of another version.
+  bool ignores_trailing_bytes() const {
+    using enum PacketType;
+    return PacketTypes(puback, pubrec, pubrel, pubcomp, unsuback, pingreq, pingresp).contains(type_) ||
+           (type_ == disconnect && sender_ == Sender::server);
   }
 
   void read_body(Packet& out) {
@@ -117,19 +121,15 @@ class Decoder {
   void check_topic_name(std::string_view topic) {
     if (is_valid_topic_name(topic)) return;
     well_formed(is_valid_string(topic), "the topic name is not valid UTF-8, or contains U+0000");
+    if (sender_ == Sender::server && !topic.empty()) return;
     in_.fail({ReasonCode::topic_name_invalid,
               topic.empty() ? "the topic name is empty" : "the topic name contains a wildcard"});
   }
-
-  // Before MQTT 5, "$share/" means what the broker makes of it.
-  bool is_shared(std::string_view filter) const { return v5() && filter.starts_with("$share/"); }
 
   std::string_view topic_filter() {
     const std::string_view filter = string("a topic filter is not valid UTF-8, or contains U+0000");
     require(is_valid_topic_filter(filter), ReasonCode::topic_filter_invalid,
             "a topic filter is empty or has a misplaced wildcard");
-    require(!is_shared(filter) || shared_filter(filter), ReasonCode::topic_filter_invalid,
-            "a shared subscription is not of the form $share/NAME/FILTER");
     return filter;
   }
 
@@ -141,17 +141,13 @@ class Decoder {
 
   Properties properties(PacketType owner) {
     if (!v5()) return {};
-    const Properties block(in_.bytes(in_.varint()));
+    Properties block(in_.bytes(in_.varint()));
     if (block.empty()) return block;
-    if (const auto error = wire::check_properties(block, owner, sender_)) in_.fail(*error);
+    if (const auto error = wire::check_properties(block, owner, sender_, mended_)) in_.fail(*error);
     return block;
   }
 
-  ReasonCode reason_code() {
-    const auto code = static_cast<ReasonCode>(in_.u8());
-    lawful(wire::is_reason_allowed(code, type_, sender_), "the reason code does not belong in this packet");
-    return code;
-  }
+  ReasonCode reason_code() { return wire::nearest_reason(static_cast<ReasonCode>(in_.u8()), type_, sender_); }
 
   // The tail of an acknowledgement or a DISCONNECT, which may stop early.
   void read_outcome(auto& packet) {
@@ -177,7 +173,7 @@ class Decoder {
     // Clients of every version understand a refusal in the 3.1.1 layout.
     packet.version = known ? version_ : Version::v3_1_1;
     require(known, ReasonCode::unsupported_protocol_version, "the protocol level is not 3.1, 3.1.1 or 5");
-    check_header();
+    check_flags();
     read(packet);
   }
 
@@ -186,8 +182,6 @@ class Decoder {
     const auto has = [flags](unsigned flag) { return (flags & flag) != 0; };
     const unsigned will_qos = flags >> wire::connect_will_qos_shift & 3;
     well_formed(!has(wire::connect_reserved) || v3_1(), "the reserved connect flag is set");
-    well_formed(has(wire::connect_will) || (will_qos == 0 && !has(wire::connect_will_retain)) || v3_1(),
-                "Will QoS or Will Retain is set without a will");
     well_formed(!has(wire::connect_password) || has(wire::connect_user_name) || v5(),
                 "a password comes without a user name");
     packet.clean_start = has(wire::connect_clean_start);
@@ -211,29 +205,31 @@ class Decoder {
     if (follows(wire::connect_password)) packet.password = in_.binary();
   }
 
+  // Brokers mix up the codes of the two versions. Whatever is not 0 is a refusal.
+  ReasonCode connack_code() {
+    const std::uint8_t number = in_.u8();
+    const auto code = static_cast<ReasonCode>(number);
+    if (!is_failure(code)) return wire::from_return_code(number).value_or(ReasonCode::not_authorized);
+    if (v5()) return wire::nearest_reason(code, type_, sender_);
+    return wire::from_return_code(wire::to_return_code(code)).value_or(code);
+  }
+
   void read(Connack& packet) {
     const unsigned flags = in_.u8();
-    well_formed(flags <= 1 || v3_1(), "the reserved acknowledge flags are set");
-    packet.session_present = flags == 1 && !v3_1();
-    if (v5() && in_.rest().size() > 1) {
-      packet.reason = reason_code();
+    packet.reason = connack_code();
+    packet.session_present = (flags & 1) != 0 && !v3_1() && !is_failure(packet.reason);
+    if (!in_.empty()) {
       packet.properties = properties(type_);
     } else {
-      const std::uint8_t code = in_.u8();
-      const auto translated = wire::from_return_code(code);
-      packet.reason = translated.value_or(static_cast<ReasonCode>(code));
-      lawful(translated || (v5() && wire::is_reason_allowed(packet.reason, type_, sender_)),
-             "the return code is reserved");
+      // A broker that overlooked the protocol level would go on to misread every packet.
       well_formed(!v5() || is_failure(packet.reason), "the CONNACK has no Property Length");
     }
-    lawful(!packet.session_present || !is_failure(packet.reason), "a refusal has Session Present set");
   }
 
   void read(Publish& packet) {
     const unsigned qos = flags_ >> wire::publish_qos_shift & 3;
     const bool dup = (flags_ & wire::publish_dup) != 0;
     well_formed(qos != 3, "the QoS is 3");
-    well_formed(!dup || qos != 0 || v3_1(), "a QoS 0 message has the DUP flag");
     packet.qos = static_cast<QoS>(qos);
     packet.dup = dup && qos != 0;
     packet.retain = (flags_ & wire::publish_retain) != 0;
@@ -253,6 +249,9 @@ class Decoder {
     packet.kind = static_cast<AckKind>(type_);
     packet.packet_id = packet_id();
     read_outcome(packet);
+    const bool looks_like_refusal = !v5() && sender_ == Sender::server && !in_.empty() &&
+                                    is_failure(static_cast<ReasonCode>(in_.rest().front()));
+    well_formed(!looks_like_refusal, "an acknowledgement has a failure code of MQTT 5");
   }
 
   SubscriptionOptions subscription_options() {
@@ -279,8 +278,8 @@ class Decoder {
     read_list_header(packet, "the SUBSCRIBE has no topic filter");
     while (!in_.empty()) {
       const std::string_view filter = topic_filter();
-      const SubscriptionOptions options = subscription_options();
-      lawful(!options.no_local || !is_shared(filter), "a shared subscription has No Local set");
+      SubscriptionOptions options = subscription_options();
+      options.no_local = options.no_local && !filter.starts_with("$share/");
       packet.subscriptions.push_back({filter, options});
     }
   }
@@ -288,9 +287,10 @@ class Decoder {
   void read(Suback& packet) {
     read_list_header(packet, "the SUBACK has no reason code");
     while (!in_.empty()) {
-      const ReasonCode code = reason_code();
-      lawful(v5() || code <= ReasonCode::unspecified_error, "the return code is reserved");
-      packet.reasons.push_back(code);
+      const auto code = static_cast<ReasonCode>(in_.u8());
+      lawful(is_failure(code) || code <= ReasonCode::granted_qos_2, "the SUBACK grants an unknown QoS");
+      packet.reasons.push_back(v5() ? wire::nearest_reason(code, type_, sender_)
+                                    : std::min(code, ReasonCode::unspecified_error));
     }
   }
 
@@ -300,11 +300,9 @@ class Decoder {
   }
 
   void read(Unsuback& packet) {
-    if (!v5()) {
-      packet.packet_id = packet_id();
-      return;
-    }
-    read_list_header(packet, "the UNSUBACK has no reason code");
+    packet.packet_id = packet_id();
+    if (!v5() || in_.empty()) return;
+    packet.properties = properties(type_);
     while (!in_.empty()) packet.reasons.push_back(reason_code());
   }
 
@@ -313,7 +311,8 @@ class Decoder {
       lawful(sender_ == Sender::server, "only a server may say that authentication succeeded");
       return;
     }
-    packet.reason = reason_code();
+    packet.reason = static_cast<ReasonCode>(in_.u8());
+    lawful(wire::is_reason_allowed(packet.reason, type_, sender_), "the reason code does not belong in AUTH");
     packet.properties = properties(type_);
     lawful(packet.properties.text(PropertyId::authentication_method) || packet == Auth{},
            "the AUTH has no Authentication Method");
@@ -322,15 +321,16 @@ class Decoder {
   wire::Reader in_;
   Version version_;
   Sender sender_;
+  std::forward_list<std::string>& mended_;
   PacketType type_{};
   unsigned flags_ = 0;
-  bool shortest_length_ = true;
 };
 
 }  // namespace
 
 std::optional<Error> decode(std::string_view frame, Version version, Sender sender, Packet& out) {
-  return Decoder(frame, version, sender).decode(out);
+  out.mended.clear();
+  return Decoder(frame, version, sender, out.mended).decode(out);
 }
 
 }  // namespace freshgate::codec

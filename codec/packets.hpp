@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <forward_list>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -102,7 +104,7 @@ struct Unsubscribe {
 
 struct Unsuback {
   PacketId packet_id = 0;
-  std::vector<ReasonCode> reasons;  // none before MQTT 5
+  std::vector<ReasonCode> reasons;  // none before MQTT 5, nor from some brokers since
   Properties properties;
   bool operator==(const Unsuback&) const = default;
 };
@@ -127,7 +129,12 @@ struct Auth {
   bool operator==(const Auth&) const = default;
 };
 
-using Packet = std::variant<Pingreq, Pingresp, Connect, Connack, Publish, Ack, Subscribe, Suback, Unsubscribe,
-                            Unsuback, Disconnect, Auth>;
+struct Packet : std::variant<Pingreq, Pingresp, Connect, Connack, Publish, Ack, Subscribe, Suback,
+                             Unsubscribe, Unsuback, Disconnect, Auth> {
+  using variant::variant;
+
+  // Property blocks that decoding had to rewrite. Views of those live as long as this Packet.
+  std::forward_list<std::string> mended;
+};
 
 }  // namespace freshgate::codec

@@ -107,38 +107,58 @@ Property read_property(wire::Reader& in) {
   return property;
 }
 
-std::optional<Error> check_value(const Property& property, PacketType packet, Sender sender) {
+bool has_valid_text(const Property& property) {
+  const Type type = definition_of(property.id).type;
+  return (type != Type::string && type != Type::pair) ||
+         (is_valid_string(property.text) && is_valid_string(property.value));
+}
+
+bool is_forbidden_zero(const Property& property) {
+  return definition_of(property.id).zero == Zero::forbidden && property.number == 0;
+}
+
+// The next two say whether a property is against the rules, yet the packet means the same without it.
+// From a client, those are the ones with which Mosquitto takes the packet.
+bool is_void_from_client(const Property& property, PacketType packet, Properties block) {
+  switch (property.id) {
+    case subscription_identifier:
+      return packet == publish;
+    case payload_format_indicator:
+      return In(publish, will).contains(packet) && property.number > 1;
+    case response_topic:
+      return In(publish, will).contains(packet) && is_valid_string(property.text) &&
+             !is_valid_topic_name(property.text);
+    case authentication_data:
+      return packet == connect && !block.text(authentication_method);
+    default:
+      return false;
+  }
+}
+
+// More is forgiven a server, since the only other answer is to connect again and be sent the same.
+bool is_void_from_server(const Property& property, PacketType packet) {
+  if (!definition_of(property.id).packets.contains(packet) || is_forbidden_zero(property)) return true;
+  if (!has_valid_text(property))
+    return packet == publish || property.id == reason_string || property.id == user_property;
+  return (property.id == maximum_qos && property.number == 2) ||
+         (property.id == session_expiry_interval && packet == disconnect);
+}
+
+std::optional<Error> check_property(const Property& property, PacketType packet) {
   const Definition& definition = definition_of(property.id);
-  const bool is_text = definition.type == Type::string || definition.type == Type::pair;
-  if (is_text && !(is_valid_string(property.text) && is_valid_string(property.value))) {
+  if (!definition.packets.contains(packet)) {
+    return Error{ReasonCode::malformed_packet, "a property does not belong in this packet"};
+  }
+  if (!has_valid_text(property)) {
     return Error{ReasonCode::malformed_packet, "a property is not valid UTF-8, or contains U+0000"};
   }
-  if (definition.zero == Zero::forbidden && property.number == 0) {
+  if (is_forbidden_zero(property)) {
     if (property.id == topic_alias) return Error{ReasonCode::topic_alias_invalid, "the Topic Alias is 0"};
     return Error{ReasonCode::protocol_error, "a property that must not be 0 is 0"};
   }
-  // Brokers pass the next two on unchecked. Were they refused, any publisher could cut a device off for
-  // good with one message, which the broker would send again on every connection.
-  if (packet == publish && sender == Sender::server) return std::nullopt;
-  if (definition.type == Type::flag && property.number > 1) {
+  // Brokers pass a Payload Format Indicator on unchecked.
+  if (definition.type == Type::flag && property.number > 1 && packet != publish) {
     return Error{ReasonCode::protocol_error, "a property that must be 0 or 1 has another value"};
-  }
-  if (property.id == response_topic && !is_valid_topic_name(property.text)) {
-    return Error{ReasonCode::protocol_error, "the Response Topic is empty or contains a wildcard"};
-  }
-  return std::nullopt;
-}
-
-std::optional<Error> check_set(std::uint64_t ids, PacketType packet, Sender sender) {
-  const auto has = [ids](PropertyId id) { return (ids & bit(id)) != 0; };
-  if (packet == publish && sender == Sender::client && has(subscription_identifier)) {
-    return Error{ReasonCode::protocol_error, "a client's PUBLISH has a Subscription Identifier"};
-  }
-  if (packet == disconnect && sender == Sender::server && has(session_expiry_interval)) {
-    return Error{ReasonCode::protocol_error, "a server's DISCONNECT has a Session Expiry Interval"};
-  }
-  if (packet == connect && has(authentication_data) && !has(authentication_method)) {
-    return Error{ReasonCode::protocol_error, "Authentication Data comes without an Authentication Method"};
   }
   return std::nullopt;
 }
@@ -178,23 +198,38 @@ void append(std::string& block, const Property& property) {
 
 }  // namespace
 
-std::optional<Error> wire::check_properties(Properties properties, PacketType packet, Sender sender) {
+std::optional<Error> wire::check_properties(Properties& properties, PacketType packet, Sender sender,
+                                            std::forward_list<std::string>& mended) {
+  const auto is_void = [&](const Property& property) {
+    return sender == Sender::client ? is_void_from_client(property, packet, properties)
+                                    : is_void_from_server(property, packet);
+  };
   std::uint64_t ids = 0;
+  bool is_bent = false;
   for (Reader in(properties.bytes()); !in.empty();) {
     const Property property = read_property(in);
     if (in.failed()) return in.error();
-    if (!definition_of(property.id).packets.contains(packet)) {
-      return Error{ReasonCode::malformed_packet, "a property does not belong in this packet"};
-    }
     const bool repeats =
         property.id == user_property || (property.id == subscription_identifier && packet == publish);
     if (!repeats && (ids & bit(property.id)) != 0) {
       return Error{ReasonCode::protocol_error, "a property that may appear once is repeated"};
     }
     ids |= bit(property.id);
-    if (auto error = check_value(property, packet, sender)) return error;
+    if (is_void(property)) {
+      is_bent = true;
+    } else if (auto error = check_property(property, packet)) {
+      return error;
+    } else if (property.id == subscription_identifier) {
+      is_bent = is_bent || property.encoded.size() > 1 + varint_size(property.number);
+    }
   }
-  return check_set(ids, packet, sender);
+  if (!is_bent) return std::nullopt;
+  std::string& block = mended.emplace_front();
+  for (const Property& property : properties) {
+    if (!is_void(property)) append(block, property);
+  }
+  properties = Properties(block);
+  return std::nullopt;
 }
 
 Properties::Iterator& Properties::Iterator::operator++() {

@@ -106,6 +106,14 @@ bool wire::is_reason_allowed(ReasonCode code, PacketType packet, Sender sender) 
   return reason != nullptr && reason->packets.contains(packet);
 }
 
+ReasonCode wire::nearest_reason(ReasonCode code, PacketType packet, Sender sender) {
+  if (is_reason_allowed(code, packet, sender)) return code;
+  if (!is_failure(code)) return success;
+  if (In(pubrel, pubcomp).contains(packet)) return packet_identifier_not_found;
+  const bool may_pass = code == message_rate_too_high || code == server_busy;
+  return may_pass && is_reason_allowed(quota_exceeded, packet, sender) ? quota_exceeded : unspecified_error;
+}
+
 std::uint8_t wire::to_return_code(ReasonCode code) {
   if (code == banned || code == bad_authentication_method) code = not_authorized;
   const auto* found = std::ranges::find(return_codes, code);

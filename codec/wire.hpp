@@ -104,17 +104,13 @@ class Reader {
   std::uint32_t u32() { return big_endian(4); }
   std::string_view binary() { return bytes(u16()); }
 
-  // Only MQTT 5 demands the shortest form.
-  std::uint32_t varint(bool shortest = true) {
+  // Also in a longer form than it needs: small clients reserve the bytes before they know the length.
+  std::uint32_t varint(bool /*shortest*/ = false) {
     std::uint32_t value = 0;
     for (std::size_t index = 0; index < max_varint_size; ++index) {
       const std::uint32_t digit = u8();
       value |= (digit & 0x7F) << (7 * index);
-      if (digit >= 0x80) continue;
-      if (shortest && digit == 0 && index > 0) {
-        fail({ReasonCode::malformed_packet, "a variable byte integer is longer than it needs to be"});
-      }
-      return failed() ? 0 : value;
+      if (digit < 0x80) return failed() ? 0 : value;
     }
     fail({ReasonCode::malformed_packet, "a variable byte integer has more than four bytes"});
     return 0;

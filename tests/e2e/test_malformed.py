@@ -1,9 +1,11 @@
-"""The table of malformed packets, over sockets: each closes its one connection, with the right code."""
+"""The tables of packets, over sockets: a malformed one closes its connection, and a bent one does not."""
 from typing import NamedTuple
 
 import pytest
 
 from harness import ROOT, V5, V31, V311, Packet, Reason, Type
+from harness.connection import Closed
+from harness.packets import take_packet
 
 VERSIONS = {"3.1": V31, "3.1.1": V311, "5": V5}
 
@@ -18,9 +20,22 @@ class Row(NamedTuple):
         return self.data[0] >> 4 == kind
 
 
+def read_table(name):
+    lines = (ROOT / "tests/data" / name).read_text().splitlines()
+    return [[cell.strip() for cell in line.split("|")] for line in lines if line and line[0] != "#"]
+
+
+def bent_rows(version, sender):
+    """(bytes, the packet that they mean, description), but for those that end a connection anyway."""
+    for of_version, of_sender, data, meant, description in read_table("bent_packets.txt"):
+        packet = take_packet(bytearray.fromhex(meant), VERSIONS[of_version])
+        ends = packet.type == Type.DISCONNECT or (packet.type == Type.CONNACK and packet.reason)
+        if (of_version, of_sender) == (version, sender) and not ends:
+            yield bytes.fromhex(data), packet, description
+
+
 def rows(version, sender):
-    lines = (ROOT / "tests/data/malformed_packets.txt").read_text().splitlines()
-    table = [[cell.strip() for cell in line.split("|")] for line in lines if line and line[0] != "#"]
+    table = read_table("malformed_packets.txt")
     chosen = [Row(clause, bytes.fromhex(data), int(reason, 16), description)
               for clause, of_version, of_sender, data, reason, description in table
               if (of_version, of_sender) == (version, sender)]
@@ -94,6 +109,52 @@ def test_malformed_packet_from_the_broker(site, name):
 
     assert wrong == []
     assert bystander.publish("alive").reason == Reason.SUCCESS
+
+
+@pytest.mark.parametrize("name", ["3.1.1", "5"])
+def test_bent_packet_from_a_device_is_taken(site, broker, gateway, name):
+    cloud = site.subscriber(broker, "cloud", "t")
+    for number, (data, meant, description) in enumerate(bent_rows(name, "client")):
+        print(description)
+        device = site.open(gateway, VERSIONS[name])
+        if meant.type != Type.CONNECT:
+            device.login(f"device-{number}")
+        device.send(data)
+        device.publish("t", "end")
+        assert cloud.texts_until() == ["x"] * (meant.type == Type.PUBLISH)
+        device.disconnect()
+
+
+@pytest.mark.parametrize("name", ["3.1.1", "5"])
+def test_bent_packet_from_the_broker_is_taken(site, name):
+    broker = site.mock_broker()
+    gateway = site.gateway(broker, upstream={"protocol": name})
+    broker.ignore(Type.CONNECT)
+    for number, (data, meant, description) in enumerate(bent_rows(name, "server")):
+        print(description)
+        device = site.open(gateway)
+        device.send(device.connect_packet(f"device-{number}"))
+        peer = broker.next_peer(f"device-{number}")
+        if meant.type != Type.CONNACK:
+            peer.accept()
+        peer.send(data)
+        peer.publish("t", "end")
+        got = [(message.topic, message.properties.keys()) for message in device.receive_until()]
+        assert got == [(meant.topic, meant.properties.keys())] * (meant.type == Type.PUBLISH)
+
+
+@pytest.mark.parametrize("name", VERSIONS)
+def test_mosquitto_takes_no_more_of_the_malformed_packets_than_stray_answers(site, broker, name):
+    for number, row in enumerate(rows(name, "client")):
+        if row.data[0] >> 4 in (Type.SUBACK, Type.UNSUBACK, Type.PINGRESP):
+            continue
+        print(row.clause, row.description)
+        client = site.open(broker, VERSIONS[name])
+        if not row.begins_with(Type.CONNECT):
+            client.login(f"client-{number}")
+        client.send(row.data)
+        with pytest.raises(Closed):
+            client.ping()
 
 
 def test_first_packet_must_be_connect(site, gateway):

@@ -268,7 +268,27 @@ TEST_CASE("each malformed packet is refused with its reason code") {
     CHECK(static_cast<int>(error.value_or(Error{success}).code) == std::stoi(fields[4], nullptr, 16));
     ++rows;
   }
-  CHECK(rows > 200);
+  CHECK(rows > 150);
+}
+
+TEST_CASE("each bent packet is taken for the one that was meant") {
+  std::ifstream table(FRESHGATE_SOURCE_DIR "/tests/data/bent_packets.txt");
+  int rows = 0;
+  for (std::string row; std::getline(table, row);) {
+    if (row.empty() || row.starts_with('#')) continue;
+    INFO(row);
+    const std::vector<std::string> fields = fields_of(row);
+    REQUIRE(fields.size() == 5);
+    const Version version = fields[0] == "5" ? v5 : v3_1_1;
+    const Sender sender = fields[1] == "client" ? client : server;
+    const std::string meant = from_hex(fields[3]);
+    Packet packet;
+    REQUIRE_FALSE(decode(meant, version, sender, packet).has_value());
+    check_decodes({version, sender, fields[2], packet});
+    check_encodes({version, sender, fields[3], packet});
+    ++rows;
+  }
+  CHECK(rows > 60);
 }
 
 TEST_CASE("properties are written, found and copied in order") {

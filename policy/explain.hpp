@@ -40,9 +40,8 @@ struct Trial {
 };
 
 // The keys of a trial in JSON: topic, payload or payload_hex, retain, expiry, user_properties, client, now
-// and so on. Both readers throw document::Error; the second is for an object that has further keys.
+// and so on. The reader throws document::Error, and ignores any further keys of the object.
 std::vector<std::string_view> trial_keys();
-Trial read_trial(const document::Node& node);
 Trial read_trial(const document::Object& object);
 
 // For `--now`: an epoch number, or a date and time with its offset. Throws std::invalid_argument.

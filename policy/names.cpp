@@ -23,10 +23,6 @@ std::string_view name_of(Kind kind) {
   return kind_names.at(static_cast<std::size_t>(kind));
 }
 
-std::string_view name_of(QueueMode queue) {
-  return queue_names.at(static_cast<std::size_t>(queue));
-}
-
 std::string_view name_of(Mode mode) {
   return mode_names.at(static_cast<std::size_t>(mode));
 }

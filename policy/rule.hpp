@@ -26,7 +26,6 @@ enum class DateOrder : std::uint8_t { dmy, mdy };
 
 // The words that a policy uses for them.
 std::string_view name_of(Kind kind);
-std::string_view name_of(QueueMode queue);
 std::string_view name_of(Mode mode);
 
 struct Condition {

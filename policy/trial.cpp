@@ -74,10 +74,6 @@ std::vector<std::string_view> trial_keys() {
           "backlog",        "stall",           "clock_trusted", "require_sync"};
 }
 
-Trial read_trial(const document::Node& node) {
-  return read_trial(node.object(trial_keys()));
-}
-
 Trial read_trial(const document::Object& object) {
   Trial trial;
   trial.topic = object.require("topic").string();

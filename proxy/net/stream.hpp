@@ -116,7 +116,6 @@ class Stream final : private Watcher::Handler {
   void reset();
 
   bool is_open() const { return state_ == State::open; }
-  bool is_closed() const { return state_ == State::closed; }
   // For an outgoing stream, known once TCP has connected.
   const Address& peer() const { return peer_; }
   // Only ever a verified certificate.

@@ -13,7 +13,8 @@ namespace {
 
 Explanation explained(const std::string& rule_keys, const std::string& trial_keys) {
   const auto trial = document::parse(R"({"topic": "t", )" + trial_keys + "}", "");
-  return explain(*command_with(rule_keys).policy, read_trial(document::Node(trial)), now);
+  return explain(*command_with(rule_keys).policy,
+                 read_trial(document::Node(trial).object(policy::trial_keys())), now);
 }
 
 // The drop reason, or else the time that remains and the reason that would then be recorded.

@@ -11,7 +11,8 @@ class MachineClocks {
   core::Clocks read() {
     const net::Millis now = net::boot_now();
     const net::Millis wall = net::wall_now();
-    // Asking the kernel is a system call. Setting the clock clears its flag, so a step asks again at once.
+    // Asking the kernel is a system call. Setting the clock voids its error bound, so a step asks again at
+    // once.
     if (now >= ask_again_at_ || std::chrono::abs(wall - now - offset_) > step) {
       synchronised_ = net::clock_synchronised();
       ask_again_at_ = now + std::chrono::seconds(1);

@@ -43,9 +43,10 @@ std::string boot_id() {
 bool clock_synchronised() {
   timex state{};
   if (adjtimex(&state) < 0) return false;
-  // Some time daemons clear the flag as they start, but leave the error bound at the kernel's "unknown".
+  // As systemd does. STA_UNSYNC only decides whether the kernel sets the RTC, and chrony may never clear it.
+  // The bound is at its limit after a boot or a step, and grows back to it in nine hours without a source.
   constexpr long unknown_error_micros = 16'000'000;
-  return (state.status & STA_UNSYNC) == 0 && state.maxerror < unknown_error_micros;
+  return state.maxerror < unknown_error_micros;
 }
 
 std::uint64_t raise_descriptor_limit() {

@@ -19,7 +19,7 @@ Millis wall_now();
 // Differs after every boot. Empty if the kernel does not tell.
 std::string boot_id();
 
-// Whether the kernel reports the wall clock as synchronised. A system call.
+// Whether the kernel knows a bound on the wall clock's error. A system call.
 bool clock_synchronised();
 
 // Raises the soft limit on open files as far as allowed, and returns the limit now in force.

@@ -36,9 +36,10 @@ int open(const char* path, int flags, ...) {
 
 int open64(const char* path, int flags, ...) __attribute__((alias("open")));
 
+// As under chrony without rtcsync, which leaves the flag set and only keeps the error bound low.
 int adjtimex(struct timex* state) {
-  *state = (struct timex){.status = number("synchronised") ? 0 : STA_UNSYNC};
-  return state->status ? TIME_ERROR : TIME_OK;
+  *state = (struct timex){.status = STA_UNSYNC, .maxerror = number("synchronised") ? 50000 : 16000000};
+  return TIME_ERROR;
 }
 
 int clock_gettime(clockid_t clock, struct timespec* time) {

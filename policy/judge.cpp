@@ -27,6 +27,13 @@ std::string storable_id(std::string id) {
   return std::string(document::utf8_prefix(id, longest_id - 21)) + "~" + std::to_string(hash);
 }
 
+// Packed digits such as 2603041020, NTP's seconds and the bits of a double all read as deadlines that never
+// come. The gateway's own clock may still be in 1970.
+bool is_improbably_far(UnixTime deadline, UnixTime now) {
+  constexpr std::chrono::sys_days earliest_now{std::chrono::year{2026} / 1 / 1};
+  return deadline - std::max<UnixTime>(now, earliest_now) > std::chrono::years(20);
+}
+
 class Judge {
  public:
   Judge(const Message& message, const Arrival& arrival, Verdict& verdict)
@@ -102,9 +109,8 @@ class Judge {
       reading = {.remark = R"(it is an object or a list; point "field" at the time inside it)"};
     }
     const bool is_deadline = timestamp.means == TimestampRule::Means::deadline;
-    // Nothing else would catch digits such as 20260304102030, which would be a deadline that never comes.
-    if (is_deadline && reading.unit_guessed && *reading.time - arrival_.wall_time > std::chrono::years(100)) {
-      reading = {.remark = R"(as an epoch number it is over a century ahead; set "unit" if that is meant)"};
+    if (is_deadline && reading.unit_guessed && is_improbably_far(*reading.time, arrival_.wall_time)) {
+      reading = {.remark = R"(as an epoch number it is over 20 years ahead; set "unit" if that is meant)"};
     }
     if (!reading.time) {
       if (drop(DropReason::timestamp_invalid)) {

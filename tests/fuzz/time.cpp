@@ -33,7 +33,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string_view text(reinterpret_cast<const char*>(data), size);
   const auto plain = checked(text, {});
   const auto with_settings = checked(text, local);
-  require(!plain || plain == with_settings);
+  // But for a modem's short year, which a date order contradicts.
+  require(!plain || plain == with_settings ||
+          (!with_settings && plain == checked(text, {.zone = local.zone})));
   checked(text, {.unit = TimeUnit::s});
   checked(text, {.unit = TimeUnit::ns});
   return 0;

@@ -41,6 +41,19 @@ void check_rows(std::initializer_list<std::array<std::string, 3>> rows) {
 const std::string from_device = R"("direction": "from_device",)";
 const std::string untrusted = R"("clock_trusted": false,)";
 
+TEST_CASE("a time in another notation does not pass for a fresh one") {
+  const std::string deadline = timestamp(R"("means": "deadline")");
+  check_rows({
+      {timestamp(), R"("payload": {"at": "2026/03/03,22:20:30-12"})", "timestamp_stale"},
+      {deadline, R"("payload": {"at": 2603041020})", "timestamp_invalid"},
+      {deadline, R"("payload": {"at": 3981608430})", "timestamp_invalid"},
+      {R"("timestamp": {"protobuf_field": 1, "means": "deadline"})",
+       R"("payload_hex": "09 00 00 80 DB 01 6A DA 41")", "timestamp_invalid"},
+      {deadline, R"("payload": {"at": 2147483647})", "1m ttl_exceeded"},
+  });
+  CHECK_FALSE(explained(deadline, R"("payload": {"at": 1772619645}, "now": 5)").drop);
+}
+
 TEST_CASE("the deadline is the earliest limit") {
   check_rows({
       {"", "", "1m ttl_exceeded"},

@@ -134,6 +134,46 @@ TEST_CASE("day and month need an order, even where only one is possible") {
   CHECK(ms_of("3/4/2026, 10:20:30 AM", settings(R"("zone": "UTC", "date_order": "mdy")")) == at_10_20_30);
 }
 
+TEST_CASE("a modem's offset counts quarters of an hour") {
+  for (const std::string text :
+       {"26/03/04,11:20:30+04", "2026/03/04,11:20:30+04", "26/03/04,10:20:30+00", "26/03/04,11:20:30+4",
+        "26/03/04,16:05:30+23", "2026/03/04,07:20:30-12", "26/03/03,23:20:30-44", "26/03/05,00:20:30+56",
+        R"(+CCLK: "26/03/04,18:20:30+32")", R"("26/03/04,18:20:30+32")", "2026/03/04,10:20:30+00,0",
+        "2026/03/04,11:20:30+01:00", "2026/03/04,11:20:30+0100", "2026/03/04 13:20:30 +03",
+        "2026/03/04 10:20:30+00"}) {
+    CAPTURE(text);
+    CHECK(ms_of(text) == at_10_20_30);
+  }
+  CHECK(ms_of("2026/03/03,22:20:30-12") == ms_of("2026-03-04T01:20:30Z"));
+  CHECK(ms_of("80/01/06,00:00:42+00") == ms_of("1980-01-06T00:00:42Z"));
+}
+
+TEST_CASE("what can be read in two ways is refused with the reason") {
+  const std::pair<std::string, std::string> rows[] = {
+      {"2026/03/04 11:20:30+04", "quarters"},
+      {"2026/03/04T11:20:30-04", "quarters"},
+      {"2026-03-04,11:20:30+04", "quarters"},
+      {"2026/3/4,11:20:30+04", "quarters"},
+      {"2026/03/04,11:20:30.5+04", "quarters"},
+      {"2026/03/04,11:20:30 +04", "quarters"},
+      {"04/03/2026,11:20:30+04", "quarters"},
+      {"26/03/04,11:20:30+97", "at most 96"},
+      {"2026/03/04,10:20:30+32,0", "local time or UTC"},
+      {"26/03/04,11:20:30+04", "date_order"},
+      {"26/03/04,11:20:30", "neither"},
+      {"2026-03-04-05:00", "no time of day"},
+      {"2026-03-04 10:20:30 +0000 PM", "contradicts"},
+      {"2026-03-04T11:20:30Z CET", "contradicts"},
+      {"Wed, 04 Mar 2026 11:20:30 GMT BST", "contradicts"},
+  };
+  const TimestampRule lenient = settings(R"("zone": "UTC", "date_order": "dmy")");
+  for (const auto& row : rows) {
+    CAPTURE(row.first);
+    CHECK_FALSE(read_time(row.first, lenient).time);
+    check_mentions(std::string(read_time(row.first, lenient).remark), row.second);
+  }
+}
+
 TEST_CASE("a unit overrides the guess, and no number overflows") {
   CHECK(ms_of("1500", settings(R"("unit": "s")")) == 1'500'000);
   CHECK(ms_of("1500", settings(R"("unit": "ms")")) == 1500);

@@ -118,8 +118,23 @@ class Judge {
       }
       return false;
     }
+    if (reading.again && means_second_showing(timestamp, reading)) reading = {.time = reading.again};
     is_deadline ? apply_deadline(reading) : apply_issue_time(timestamp, reading);
     return true;
+  }
+
+  // In the hour that repeats, a fresh message and an hour-old one carry the same text. Only the way by which
+  // it came tells them apart: it is fresh unless it could have been waiting since the first showing.
+  bool means_second_showing(const TimestampRule& timestamp, const TimeReading& reading) const {
+    constexpr Duration allowance_for_the_sender = std::chrono::minutes(1);
+    const Duration since_first = arrival_.wall_time - *reading.time;
+    const Duration until_second = *reading.again - arrival_.wall_time;
+    const bool is_deadline = timestamp.means == TimestampRule::Means::deadline;
+    if (until_second > (is_deadline ? since_first : std::min(since_first, timestamp.max_future)))
+      return false;
+    const bool may_be_a_replay = message_.retain && !from_device();
+    return !may_be_a_replay &&
+           std::max(arrival_.backlog, arrival_.stall) < since_first - allowance_for_the_sender;
   }
 
   void explain_absence(const TimestampRule& timestamp, Value::State state) {

@@ -362,8 +362,10 @@ class CalendarReader {
     if (!zone_name_.empty() && zone_name_ != rule_.zone->name())
       return refuse(R"(it names another zone than "zone")");
     const Zone::Reading reading = rule_.zone->to_utc(local, abbreviation_);
-    if (reading.ambiguous)
-      return {reading.time, R"(clocks in "zone" showed this time twice, and the earlier counts)"};
+    if (reading.again)
+      return {.time = reading.time,
+              .remark = R"(clocks in "zone" show this time twice, and it may be from the first)",
+              .again = reading.again};
     if (reading.time) return {reading.time};
     return refuse(abbreviation_.empty() ? R"(clocks in "zone" skipped this time)"
                                         : R"("zone" did not use this abbreviation at that time)");

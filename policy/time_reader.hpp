@@ -18,6 +18,7 @@ struct TimeReading {
   // Without a time, why not. With one, a doubt worth telling if the time then causes a drop.
   std::string_view remark;
   bool unit_guessed = false;
+  std::optional<UnixTime> again;  // the later reading of a local time in the hour that repeats
 };
 
 // Uses the rule's `unit`, `zone` and `date_order`. Cuts to whole milliseconds, and allocates nothing.

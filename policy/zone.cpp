@@ -118,8 +118,7 @@ Zone::Reading Zone::to_utc(Duration local, std::string_view abbreviation) const 
     if (period != periods_.begin() && time < period->begin) break;
     const bool over = period + 1 != periods_.end() && time >= (period + 1)->begin;
     if (over || (!abbreviation.empty() && abbreviation != period->abbreviation)) continue;
-    reading.ambiguous = reading.time.has_value();
-    if (!reading.time) reading.time = time;
+    (reading.time ? reading.again : reading.time) = time;
   }
   return reading;
 }

@@ -28,8 +28,8 @@ class Zone {
       : name_(std::move(name)), periods_(std::move(periods)) {}
 
   struct Reading {
-    std::optional<UnixTime> time;  // none if the zone's clocks never showed this
-    bool ambiguous = false;        // they showed it twice, and `time` is the earlier
+    std::optional<UnixTime> time;   // none if the zone's clocks never showed this
+    std::optional<UnixTime> again;  // if they showed it a second time
   };
   // `local` counts from 1970-01-01 00:00 on the zone's clocks. An abbreviation must be the zone's own.
   Reading to_utc(Duration local, std::string_view abbreviation) const;

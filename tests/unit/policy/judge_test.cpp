@@ -54,6 +54,40 @@ TEST_CASE("a time in another notation does not pass for a fresh one") {
   CHECK_FALSE(explained(deadline, R"("payload": {"at": 1772619645}, "now": 5)").drop);
 }
 
+TEST_CASE("in the hour that repeats, a command is old only if it could have waited") {
+  // Berlin's clocks show 02:00 to 03:00 from 00:00 UTC, and again from 01:00 UTC.
+  const std::string rows[][5] = {
+      {"issued", "02:30:00", "00:30:05", "", "55s"},
+      {"issued", "02:30:00", "00:50:00", "", "timestamp_stale"},
+      {"issued", "02:59:58", "01:00:03", "", "55s"},
+      {"issued", "02:00:02", "00:59:59", "", "1m"},
+      {"issued", "02:30:00", "01:20:00", "", "timestamp_stale"},
+      {"issued", "02:30:00", "01:30:05", "", "55s"},
+      {"issued", "02:30:00", "01:32:00", "", "timestamp_stale"},
+      {"issued", "02:59:58", "02:00:03", "", "55s"},
+      {"issued", "02:30:00", "01:30:05", R"("backlog": "20m")", "55s"},
+      {"issued", "02:30:00", "01:30:05", R"("backlog": "1h")", "timestamp_stale"},
+      {"issued", "02:30:00", "01:30:05", R"("stall": "2h")", "timestamp_stale"},
+      {"issued", "02:30:00", "01:30:05", R"("retain": true)", "timestamp_stale"},
+      {"issued", "02:30:00 CET", "01:30:05", R"("backlog": "2h")", "55s"},
+      {"deadline", "02:30:00", "00:29:40", "", "20s"},
+      {"deadline", "02:30:00", "00:35:00", "", "timestamp_stale"},
+      {"deadline", "02:00:10", "00:59:50", "", "20s"},
+      {"deadline", "02:30:00", "01:29:40", "", "20s"},
+      {"deadline", "02:30:00", "01:29:40", R"("backlog": "1h")", "timestamp_stale"},
+      {"deadline", "02:30:00", "01:30:01", "", "timestamp_stale"},
+  };
+  for (const auto& row : rows) {
+    INFO(row[0], " ", row[1], " at ", row[2], " ", row[3]);
+    const Explanation result = explained(
+        R"("retain": "allow",)" + timestamp(R"("zone": "Europe/Berlin", "means": ")" + row[0] + '"'),
+        R"("payload": {"at": "2026-10-25 )" + row[1] + R"("}, "now": "2026-10-25T)" + row[2] + R"(Z",)" +
+            row[3]);
+    CHECK((result.drop ? outcome(result.drop) : document::format_duration(*result.deadline - result.now)) ==
+          row[4]);
+  }
+}
+
 TEST_CASE("the deadline is the earliest limit") {
   check_rows({
       {"", "", "1m ttl_exceeded"},

@@ -40,38 +40,14 @@ const char* find_quote_or_backslash(const char* at, const char* end) {
   return at;
 }
 
-// Damage moves the scanner to the end, where every loop stops.
-class Scanner {
+// Steps over JSON. Text that ends too early moves it to the end, where every loop stops.
+class JsonCursor {
  public:
-  explicit Scanner(std::string_view text) : at_(text.data()), end_(text.data() + text.size()) {}
+  explicit JsonCursor(std::string_view text) : at_(text.data()), end_(text.data() + text.size()) {}
 
-  Value find(std::span<const PointerStep> path) {
-    Value value;
-    std::uint64_t objects = 0;  // one bit for each open container on the path, innermost lowest
-    std::size_t depth = 0;
-    for (; depth < path.size(); ++depth) {
-      const bool is_object = peek() == '{';
-      if (!enter(path[depth])) break;
-      objects = (objects << 1) | (is_object ? 1U : 0U);
-    }
-    if (depth == path.size()) value = read_value();
+  // Firmware may send its whole buffer, so whatever follows a NUL is not part of the text.
+  bool ended_well() { return !cut_short_ && peek() == '\0'; }
 
-    for (; depth > 0; --depth, objects >>= 1) {
-      if ((objects & 1) == 0) {
-        skip_until_closed();
-        continue;
-      }
-      while (continues('}') && seek_key(path[depth - 1].key)) {
-        value.state = Value::State::repeated;
-        skip_value();
-      }
-    }
-    // Firmware may send its whole buffer, so whatever follows a NUL is not part of the text.
-    if (damaged_ || peek() != '\0') return {.state = Value::State::malformed};
-    return value;
-  }
-
- private:
   char peek() {
     for (; at_ != end_; ++at_) {
       if (*at_ > ' ' || !is_space(*at_)) return *at_;
@@ -85,113 +61,131 @@ class Scanner {
     return true;
   }
 
-  bool fail() {
-    damaged_ = true;
-    at_ = end_;
-    return false;
-  }
+  const char* position() const { return at_; }
 
-  // After a member or an element: is there another?
-  bool continues(char closing) {
-    if (take(',')) return true;
-    return take(closing) ? false : fail();
-  }
-
-  // Stops in front of the step's value, or else behind the value that should have held it.
-  bool enter(const PointerStep& step) {
-    if (take('{')) return !take('}') && seek_key(step.key);
-    if (!step.index || !take('[')) {
-      skip_value();
-      return false;
+  // Nothing if no value begins here.
+  std::optional<Value> take_value() {
+    const char first = peek();
+    const char* const start = at_;
+    if (take('"')) return take_string();
+    if (first == '{' || first == '[') {
+      ++at_;
+      skip_until_closed();
+      return structure_since(start);
     }
-    if (take(']')) return false;
-    for (std::size_t skipped = 0; skipped < *step.index; ++skipped) {
-      skip_value();
-      if (!continues(']')) return false;
-    }
-    return true;
+    while (at_ != end_ && !ends_scalar[static_cast<unsigned char>(*at_)]) ++at_;
+    const std::string_view raw(start, at_);
+    if (raw.empty()) return std::nullopt;
+    return raw == "null" ? Value{} : Value{.state = Value::State::found, .raw = raw};
   }
 
-  bool seek_key(std::string_view wanted) {
-    do {
-      if (!take('"')) return fail();
-      const char* const first = at_;
-      const bool escaped = skip_string();
-      const char* const after = at_;
-      if (!take(':')) return fail();
-      const std::string_view key(first, after - 1 - first);
-      if (escaped ? text_equals({.form = Value::Form::json_escaped, .raw = key}, wanted) : key == wanted) {
-        return true;
-      }
-      skip_value();
-    } while (continues('}'));
-    return false;
-  }
-
-  // Starts behind the opening quote, and says whether there was an escape.
-  bool skip_string() {
-    for (bool escaped = false;; escaped = true) {
+  // Starts behind the opening quote.
+  Value take_string() {
+    const char* const start = at_;
+    for (auto form = Value::Form::plain;; form = Value::Form::json_escaped) {
       at_ = find_quote_or_backslash(at_, end_);
-      if (at_ != end_ && *at_ == '"') {
-        ++at_;
-        return escaped;
-      }
-      if (end_ - at_ < 2) return fail();
+      if (at_ != end_ && *at_ == '"')
+        return {.state = Value::State::found, .form = form, .raw = {start, at_++}};
+      if (end_ - at_ < 2) break;
       at_ += 2;
     }
+    at_ = end_;
+    cut_short_ = true;
+    return {};
   }
 
   void skip_until_closed() {
     for (std::size_t open = 1; at_ != end_;) {
       const char c = *at_++;
       if (c == '"') {
-        skip_string();
+        take_string();
       } else if (c == '{' || c == '[') {
         ++open;
       } else if ((c == '}' || c == ']') && --open == 0) {
         return;
       }
     }
-    fail();
+    cut_short_ = true;
   }
 
-  Value::Form skip_value() {
-    const char first = peek();
-    if (first == '"') {
-      ++at_;
-      return skip_string() ? Value::Form::json_escaped : Value::Form::plain;
-    }
-    if (first == '{' || first == '[') {
-      ++at_;
-      skip_until_closed();
-      return Value::Form::structure;
-    }
-    const char* const start = at_;
-    while (at_ != end_ && !ends_scalar[static_cast<unsigned char>(*at_)]) ++at_;
-    if (at_ == start) fail();
-    return Value::Form::plain;
+  Value structure_since(const char* start) const {
+    return {.state = Value::State::found, .form = Value::Form::structure, .raw = {start, at_}};
   }
 
-  Value read_value() {
-    const bool quoted = peek() == '"';
-    const char* const start = at_;
-    const Value::Form form = skip_value();
-    const std::string_view raw(start, at_ - start);
-    if (damaged_ || raw == "null") return {};
-    return {.state = Value::State::found, .form = form, .raw = quoted ? raw.substr(1, raw.size() - 2) : raw};
-  }
-
+ private:
   const char* at_;
   const char* end_;
-  bool damaged_ = false;
+  bool cut_short_ = false;
 };
 
-Value whole_payload(std::string_view text) {
-  while (!text.empty() && (is_space(text.back()) || text.back() == '\0')) text.remove_suffix(1);
-  if (text.empty()) return {};
-  const Value json = Scanner(text).find({});
-  const bool is_json = json.state != Value::State::malformed;
-  return is_json ? json : Value{.state = Value::State::found, .raw = text};
+// Enters only the containers in which something is wanted, so it recurses no deeper than the longest pointer.
+class Scanner {
+ public:
+  Scanner(JsonCursor& cursor, const SourceIndex& index, Sightings& sightings)
+      : cursor_(cursor), index_(index), sightings_(sightings) {}
+
+  std::optional<Sighting> take_value(const SourceIndex::Node& wanted) {
+    cursor_.peek();
+    const char* const start = cursor_.position();
+    auto damage = Sighting::Damage::none;
+    if (!wanted.by_name.empty() && cursor_.take('{')) {
+      if (!take_members(wanted)) damage = Sighting::Damage::throughout;
+    } else if (!wanted.by_number.empty() && cursor_.take('[')) {
+      if (!take_elements(wanted)) damage = Sighting::Damage::in_the_rest;
+    } else {
+      const auto value = cursor_.take_value();
+      return value ? std::optional(Sighting{*value}) : std::nullopt;
+    }
+    if (damage != Sighting::Damage::none) cursor_.skip_until_closed();
+    return Sighting{.value = cursor_.structure_since(start), .damage = damage};
+  }
+
+ private:
+  // These three return false at damage, and stop there.
+  bool take_members(const SourceIndex::Node& wanted) {
+    if (cursor_.take('}')) return true;
+    do {
+      if (!cursor_.take('"')) return false;
+      const Value key = cursor_.take_string();
+      const SourceIndex::NodeId* node =
+          with_text(key, [&](std::string_view name) { return wanted.named(name); });
+      if (!cursor_.take(':') || !take_child(node)) return false;
+    } while (cursor_.take(','));
+    return cursor_.take('}');
+  }
+
+  bool take_elements(const SourceIndex::Node& wanted) {
+    if (cursor_.take(']')) return true;
+    for (std::size_t position = 0; take_child(wanted.numbered(position)); ++position) {
+      if (position == wanted.by_number.rbegin()->first) {
+        cursor_.skip_until_closed();
+        return true;
+      }
+      if (!cursor_.take(',')) return cursor_.take(']');
+    }
+    return false;
+  }
+
+  bool take_child(const SourceIndex::NodeId* node) {
+    if (node == nullptr) return cursor_.take_value().has_value();
+    if (const auto earlier = sightings_.find(*node); earlier != sightings_.end()) {
+      earlier->second.repeated = true;
+      return cursor_.take_value().has_value();
+    }
+    const auto sighting = take_value(index_[*node]);
+    if (sighting) sightings_.emplace(*node, *sighting);
+    return sighting.has_value();
+  }
+
+  JsonCursor& cursor_;
+  const SourceIndex& index_;
+  Sightings& sightings_;
+};
+
+std::string_view without_opening_filler(std::string_view payload) {
+  if (payload.starts_with("\xEF\xBB\xBF")) payload.remove_prefix(3);
+  while (!payload.empty() && is_space(payload.front())) payload.remove_prefix(1);
+  return payload;
 }
 
 std::optional<std::size_t> as_index(const std::string& token) {
@@ -224,12 +218,22 @@ std::optional<std::vector<PointerStep>> parse_pointer(std::string_view pointer) 
   return path;
 }
 
-Value find_in_json(std::string_view payload, std::span<const PointerStep> path) {
-  if (payload.starts_with("\xEF\xBB\xBF")) payload.remove_prefix(3);
-  while (!payload.empty() && is_space(payload.front())) payload.remove_prefix(1);
-  if (path.empty()) return whole_payload(payload);
+Sighting scan_json(std::string_view payload, const SourceIndex& index, const SourceIndex::Node& root,
+                   Sightings& sightings) {
+  payload = without_opening_filler(payload);
   if (!payload.starts_with('{') && !payload.starts_with('[')) return {};
-  return Scanner(payload).find(path);
+  JsonCursor cursor(payload);
+  const auto sighting = Scanner(cursor, index, sightings).take_value(root);
+  return sighting && cursor.ended_well() ? *sighting : Sighting{.damage = Sighting::Damage::throughout};
+}
+
+Value read_whole_payload(std::string_view payload) {
+  payload = without_opening_filler(payload);
+  while (!payload.empty() && (is_space(payload.back()) || payload.back() == '\0')) payload.remove_suffix(1);
+  if (payload.empty()) return {};
+  JsonCursor cursor(payload);
+  const auto json = cursor.take_value();
+  return json && cursor.ended_well() ? *json : Value{.state = Value::State::found, .raw = payload};
 }
 
 }  // namespace freshgate::policy

@@ -36,8 +36,8 @@ bool is_improbably_far(UnixTime deadline, UnixTime now) {
 
 class Judge {
  public:
-  Judge(const Message& message, const Arrival& arrival, Verdict& verdict)
-      : message_(message), arrival_(arrival), verdict_(verdict) {}
+  Judge(ScannedMessage& scanned, const Arrival& arrival, Verdict& verdict)
+      : scanned_(scanned), message_(scanned.message()), arrival_(arrival), verdict_(verdict) {}
 
   void run() {
     const bool has_expiry = apply_own_expiry();
@@ -98,7 +98,7 @@ class Judge {
         drop(DropReason::clock_untrusted)) {
       verdict_.detail = R"(the gateway's clock is not synchronised, and "clock" is "require_sync")";
     }
-    const Value value = read_source(timestamp.source, message_);
+    const Value value = scanned_.read(timestamp.source);
     if (value.state != Value::State::found) {
       explain_absence(timestamp, value.state);
       return false;
@@ -196,12 +196,13 @@ class Judge {
   }
 
   void read_id(const Source& source) {
-    const Value value = read_source(source, message_);
+    const Value value = scanned_.read(source);
     if (value.state == Value::State::found || value.state == Value::State::repeated) {
       verdict_.id = storable_id(text_of(value));
     }
   }
 
+  ScannedMessage& scanned_;
   const Message& message_;
   const Arrival& arrival_;
   Verdict& verdict_;
@@ -211,8 +212,9 @@ class Judge {
 
 Verdict judge(const Policy& policy, const Message& message, const Arrival& arrival) {
   Verdict verdict;
-  verdict.rule = policy.match(message);
-  Judge(message, arrival, verdict).run();
+  ScannedMessage scanned = policy.scan(message);
+  verdict.rule = policy.match(scanned);
+  Judge(scanned, arrival, verdict).run();
   return verdict;
 }
 

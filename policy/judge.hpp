@@ -8,7 +8,7 @@ namespace freshgate::policy {
 
 // Applies Message Expiry, `ttl`, `require_expiry`, `retain`, `timestamp`, unseen time and the clock rules,
 // and reads the id. Duplicates, queue modes, `resend` and observe mode are the caller's, so the verdict is
-// filled in even for a drop. Allocates only for an id or a drop.
+// filled in even for a drop.
 //
 // Arrival::backlog and Arrival::stall are both measured back from the arrival: `ttl` is charged the longer.
 // A device's empty retained publish gets its rule, its own expiry and nothing else.

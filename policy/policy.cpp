@@ -21,29 +21,31 @@ bool applies_to_client(const Rule& rule, std::string_view client_id) {
                      [&](const std::string& glob) { return glob_matches(glob, client_id); });
 }
 
-Holds evaluate(const Condition& condition, const Message& message) {
-  const Value value = read_source(condition.source, message);
+Holds evaluate(const Condition& condition, ScannedMessage& message) {
+  const Value value = message.read(condition.source);
   if (value.state == Value::State::malformed) return Holds::unclear;
   const bool present = value.state != Value::State::missing;
   if (condition.test == Condition::Test::exists) return present ? Holds::yes : Holds::no;
   if (condition.test == Condition::Test::absent) return present ? Holds::no : Holds::yes;
   if (!present) return Holds::no;
   if (value.state == Value::State::repeated) return Holds::unclear;
-  const auto fits = condition.test == Condition::Test::one_of ? text_equals : text_contains;
+  const bool whole = condition.test == Condition::Test::one_of;
   for (const std::string& text : condition.values) {
-    if (fits(value, text, condition.ignore_case)) return Holds::yes;
+    if (whole ? text_equals(value, text, condition.ignore_case)
+              : message.contains(value, text, condition.ignore_case))
+      return Holds::yes;
   }
   return Holds::no;
 }
 
 class FirstMatch final : public TopicIndex::Visitor {
  public:
-  FirstMatch(const std::vector<Rule>& rules, const Message& message) : rules_(rules), message_(message) {}
+  FirstMatch(const std::vector<Rule>& rules, ScannedMessage& message) : rules_(rules), message_(message) {}
 
   bool visit(std::uint32_t index) override {
     if (index >= first_) return true;
     const Rule& rule = rules_[index];
-    if (!applies_to_client(rule, message_.client_id)) return false;
+    if (!applies_to_client(rule, message_.message().client_id)) return false;
     Holds holds = Holds::yes;
     for (const Condition& condition : rule.when) {
       holds = std::min(holds, evaluate(condition, message_));
@@ -68,14 +70,14 @@ class FirstMatch final : public TopicIndex::Visitor {
   static constexpr std::uint32_t none = std::numeric_limits<std::uint32_t>::max();
 
   const std::vector<Rule>& rules_;
-  const Message& message_;
+  ScannedMessage& message_;
   std::uint32_t first_ = none;
   std::uint32_t first_unclear_command_ = none;
 };
 
 }  // namespace
 
-Policy::Policy(std::vector<Rule> rules) : rules_(std::move(rules)) {
+Policy::Policy(std::vector<Rule> rules) : rules_(std::move(rules)), plan_(rules_) {
   for (std::uint32_t index = 0; index < rules_.size(); ++index) {
     const Rule& rule = rules_[index];
     for (const std::string& filter : rule.topics) index_.add(filter, index);
@@ -89,8 +91,13 @@ Policy::Policy(std::vector<Rule> rules) : rules_(std::move(rules)) {
 }
 
 const Rule* Policy::match(const Message& message) const {
+  ScannedMessage scanned = scan(message);
+  return match(scanned);
+}
+
+const Rule* Policy::match(ScannedMessage& message) const {
   FirstMatch first(rules_, message);
-  index_.find(message.topic, first);
+  index_.find(message.message().topic, first);
   return first.result();
 }
 

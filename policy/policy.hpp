@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "policy/rule.hpp"
+#include "policy/scanned_message.hpp"
 #include "policy/topic_index.hpp"
 #include "policy/verdict.hpp"
 
@@ -18,7 +19,10 @@ class Policy {
   // Takes the rules as they are; policy/load.hpp checks them and fills in the defaults of each kind.
   explicit Policy(std::vector<Rule> rules);
 
-  // The first rule that applies, or null. Allocates nothing.
+  // For several questions about one message. The policy and the message must outlive the result.
+  ScannedMessage scan(const Message& message) const { return {plan_, message}; }
+  // The first rule that applies, or null.
+  const Rule* match(ScannedMessage& message) const;
   const Rule* match(const Message& message) const;
   const Rule* rule_named(std::string_view name) const;
   const std::vector<Rule>& rules() const { return rules_; }
@@ -31,6 +35,7 @@ class Policy {
   std::vector<Rule> rules_;
   std::vector<std::uint32_t> by_name_;
   TopicIndex index_;
+  ScanPlan plan_;
   std::optional<Duration> shortest_command_ttl_;
 };
 

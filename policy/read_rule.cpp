@@ -70,15 +70,18 @@ Source read_source_keys(const Object& object) {
       break;
     case Source::Type::user_property:
       source.name = node.nonempty_string();
+      source.path = {{source.name}};
       break;
     case Source::Type::topic_level:
       source.number = static_cast<std::int32_t>(node.integer(-most_topic_levels, most_topic_levels));
       break;
     case Source::Type::topic_param:
       source.name = text_of({.form = Value::Form::percent_escaped, .raw = node.nonempty_string()});
+      source.path = {{source.name}};
       break;
     case Source::Type::protobuf_field:
       source.number = static_cast<std::int32_t>(node.integer(1, highest_protobuf_field));
+      source.path = {{std::to_string(source.number), source.number}};
       break;
     case Source::Type::correlation_data:
       if (!node.boolean()) node.fail("can only be true; name another source instead");

@@ -12,7 +12,7 @@
 
 namespace freshgate::policy {
 
-// One reference token of a JSON Pointer.
+// One reference token of a JSON Pointer, or a step into any other structure.
 struct PointerStep {
   std::string key;
   std::optional<std::size_t> index;  // set if the key can also name an array element
@@ -31,7 +31,7 @@ struct Source {
 
   Type type = Type::field;
   std::string name;               // the pointer as written, or the name of the property or parameter
-  std::vector<PointerStep> path;  // the pointer, parsed
+  std::vector<PointerStep> path;  // the pointer's steps; one for a property, parameter or protobuf field
   std::int32_t number = 0;        // the topic level or protobuf field
   bool operator==(const Source&) const = default;
 };
@@ -41,14 +41,13 @@ struct Value {
   enum class State : std::uint8_t { missing, found, repeated, malformed };
   enum class Form : std::uint8_t { plain, json_escaped, percent_escaped, integer, structure };
 
+  bool is_verbatim() const { return form == Form::plain || form == Form::structure; }
+
   State state = State::missing;
   Form form = Form::plain;
   std::string_view raw;
   std::uint64_t integer = 0;
 };
-
-// Takes linear time and allocates nothing. A repeated value carries its first occurrence.
-Value read_source(const Source& source, const Message& message);
 
 // For people, such as: field "/at".
 std::string describe(const Source& source);

@@ -84,29 +84,16 @@ class Decoder {
   std::size_t pending_size_ = 0;
 };
 
-bool is_verbatim(const Value& value) {
-  return value.form == Value::Form::plain || value.form == Value::Form::structure;
-}
-
 }  // namespace
 
 bool text_equals(const Value& value, std::string_view text, bool ignore_case) {
-  if (is_verbatim(value) && !ignore_case) return value.raw == text;
+  if (value.is_verbatim() && !ignore_case) return value.raw == text;
   Decoder decoder(value);
   return decoder.skip(text, ignore_case) && decoder.next() == Decoder::end;
 }
 
-bool text_contains(const Value& value, std::string_view text, bool ignore_case) {
-  if (is_verbatim(value) && !ignore_case) return value.raw.find(text) != std::string_view::npos;
-  Decoder decoder(value);
-  do {
-    if (Decoder(decoder).skip(text, ignore_case)) return true;
-  } while (decoder.next() != Decoder::end);
-  return false;
-}
-
 std::optional<std::string_view> text_in(const Value& value, std::span<char> buffer) {
-  if (is_verbatim(value)) return value.raw;
+  if (value.is_verbatim()) return value.raw;
   Decoder decoder(value);
   std::size_t size = 0;
   for (int c = decoder.next(); c != Decoder::end; c = decoder.next()) {
@@ -117,7 +104,7 @@ std::optional<std::string_view> text_in(const Value& value, std::span<char> buff
 }
 
 std::string text_of(const Value& value) {
-  if (is_verbatim(value)) return std::string(value.raw);
+  if (value.is_verbatim()) return std::string(value.raw);
   std::string text;
   Decoder decoder(value);
   for (int c = decoder.next(); c != Decoder::end; c = decoder.next()) text += static_cast<char>(c);

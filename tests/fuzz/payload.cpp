@@ -49,8 +49,13 @@ void check_verdict(const Policy& policy, const Message& message) {
 void compare_with_parser(std::string_view payload) {
   const auto tree = nlohmann::json::parse(payload, nullptr, false);
   if (!tree.is_structured()) return;
-  for (const char* pointer : {"/id", "/a/1/at", "/0/0"}) {
-    const Value value = find_in_json(payload, *parse_pointer(pointer));
+  const auto pointers = {"/id", "/a/1/at", "/a/1", "/0/0"};
+  ScanPlan plan;
+  for (const char* pointer : pointers) plan.sources.add({.path = *parse_pointer(pointer)});
+  const Message message{.payload = payload};
+  ScannedMessage scanned(plan, message);
+  for (const char* pointer : pointers) {
+    const Value value = scanned.read({.path = *parse_pointer(pointer)});
     require(value.state != Value::State::malformed);
     if (value.state == Value::State::repeated) continue;
     const nlohmann::json::json_pointer place(pointer);

@@ -1,4 +1,6 @@
 // Finding values in messages.
+#include <ctime>
+
 #include "policy/json_scan.hpp"
 #include "policy/value_text.hpp"
 #include "support.hpp"
@@ -14,12 +16,22 @@ std::string shown(const Value& value) {
   return value.state == Value::State::repeated ? "<repeated>" : "<malformed>";
 }
 
-std::string in_json(const std::string& payload, const std::string& pointer) {
-  return shown(find_in_json(payload, *parse_pointer(pointer)));
+std::string found(const std::string& source, const Message& message) {
+  const auto policy = command_with(R"("id": {)" + source + "}").policy;
+  return shown(policy->scan(message).read(policy->rules()[0].id->source));
 }
 
-std::string found(const std::string& source, const Message& message) {
-  return shown(read_source(command_with(R"("id": {)" + source + "}").policy->rules()[0].id->source, message));
+// With the pointers of other rules around it, which must make no difference.
+std::string in_json(const std::string& payload, const std::string& pointer) {
+  const Source source{.path = *parse_pointer(pointer)};
+  const Message message{.payload = payload};
+  ScanPlan plan;
+  plan.sources.add(source);
+  const std::string alone = shown(ScannedMessage(plan, message).read(source));
+  for (const char* other : {"/x/y", "/x/0", "/a/9/b", "/a/0/0", "/at/s", "/y/1/at", "/7"})
+    plan.sources.add({.path = *parse_pointer(other)});
+  CHECK(shown(ScannedMessage(plan, message).read(source)) == alone);
+  return alone;
 }
 
 TEST_CASE("JSON Pointer") {
@@ -59,6 +71,11 @@ TEST_CASE("JSON Pointer") {
       {R"({"at":1}{"at":2})", "/at", "<malformed>"},
       {R"({"at":1 "x":2})", "/at", "<malformed>"},
       {R"({"at":})", "/at", "<malformed>"},
+      {R"({"x":{y:1},"a":[0 1],"at":2})", "/at", "2"},
+      {R"({"x":{y:1},"at":2})", "/x/y", "<malformed>"},
+      {R"({"a":[0 1]})", "/a/0", "0"},
+      {R"({"a":[0 1]})", "/a/1", "<malformed>"},
+      {R"({"a":[0 1]})", "/a/b", "<missing>"},
       {R"({at:1})", "/at", "<malformed>"},
       {"ON\r\n\0"s, "", "ON"},
       {R"( "O\u004E" )", "", "ON"},
@@ -92,6 +109,61 @@ TEST_CASE("depth costs no stack") {
   }
   CHECK(in_json(nested, pointer) == "1");
   CHECK_FALSE(parse_pointer(pointer + "/0"));
+}
+
+TEST_CASE("every phrase that a text contains is found") {
+  // Words over two letters, which begin and end inside each other in every way.
+  std::vector<std::string> words{"a", "b"};
+  for (std::size_t i = 0; words.size() < 510; ++i)
+    words.insert(words.end(), {words[i] + 'a', words[i] + 'b'});
+  for (std::size_t step = 1; step < 6; ++step) {
+    std::vector<std::string_view> phrases;
+    for (std::size_t i = step; i < 30; i += step) phrases.emplace_back(words[i]);
+    const PhraseIndex index(phrases, false);
+    for (const std::string& text : words) {
+      PhraseIndex::Found met;
+      index.search(text, met);
+      for (const std::string_view phrase : phrases) {
+        if (met.contains(index.id_of(phrase)) != (text.find(phrase) != text.npos)) FAIL(phrase, " in ", text);
+      }
+    }
+  }
+}
+
+TEST_CASE("a megabyte costs about as much under 500 rules as under one") {
+  std::string json = R"({"text": "\t)" + std::string(500'000, 'k') + R"(Z0.",)";
+  while (json.size() < 1'000'000) json += R"("key": [1, {"a": "b"}],)";
+  json += R"("k0": 0})";
+  std::string protobuf;
+  while (protobuf.size() < 1'000'000) protobuf += "\xF8\x7F\x01";
+  protobuf += "\x08\x01";
+  std::string block;
+  while (block.size() < 1'000'000) codec::PropertyWriter(block).add_user_property("other", "1");
+  codec::PropertyWriter(block).add_user_property("k0", "1");
+  const Message message{.topic = "t", .payload = json, .properties = codec::Properties(block)};
+
+  const auto check = [](const Message& large, const auto& condition) {
+    // Only the last rule matches. Processor time, which other programs do not lengthen.
+    const auto cost_under = [&](int count) {
+      std::string rules;
+      while (count-- > 0) rules += R"({"topics": "t", "kind": "event", "when": {)" + condition(count) + "}},";
+      const auto policy = with_rules(rules).policy;
+      const std::clock_t start = std::clock();
+      CHECK(policy->match(large) == &policy->rules().back());
+      return std::clock() - start;
+    };
+    INFO(condition(0));
+    CHECK(cost_under(500) < 20 * cost_under(1));
+  };
+  using std::to_string;
+  check(message, [](int n) { return R"("exists": true, "field": "/k)" + to_string(n) + '"'; });
+  check(message, [](int n) { return R"("field": "", "contains": "kZ)" + to_string(n) + R"(.")"; });
+  check(message, [](int n) {
+    return R"("field": "/text", "ignore_case": true, "contains": "KKz)" + to_string(n) + '"';
+  });
+  check(message, [](int n) { return R"("exists": true, "user_property": "k)" + to_string(n) + '"'; });
+  check({.topic = "t", .payload = protobuf},
+        [](int n) { return R"("exists": true, "protobuf_field": )" + to_string(n + 1); });
 }
 
 TEST_CASE("topic levels and parameters") {

@@ -1,0 +1,157 @@
+// Scans each kind of source out of a message, and follows a source's path through what was seen.
+#include "policy/scanned_message.hpp"
+
+#include <algorithm>
+
+#include <protozero/pbf_reader.hpp>
+
+#include "policy/filter.hpp"
+#include "policy/json_scan.hpp"
+#include "policy/value_text.hpp"
+
+namespace freshgate::policy {
+namespace {
+
+Value plain(std::optional<std::string_view> text) {
+  return text ? Value{.state = Value::State::found, .raw = *text} : Value{};
+}
+
+Value take_protobuf_value(protozero::pbf_reader& reader) {
+  switch (reader.wire_type()) {
+    case protozero::pbf_wire_type::varint:
+      return {.form = Value::Form::integer, .integer = reader.get_uint64()};
+    case protozero::pbf_wire_type::fixed64:
+      return {.form = Value::Form::integer, .integer = reader.get_fixed64()};
+    case protozero::pbf_wire_type::fixed32:
+      return {.form = Value::Form::integer, .integer = reader.get_fixed32()};
+    default:
+      const protozero::data_view bytes = reader.get_view();
+      return {.raw = {bytes.data(), bytes.size()}};
+  }
+}
+
+}  // namespace
+
+ScanPlan::ScanPlan(const std::vector<Rule>& rules) {
+  std::array<std::vector<std::string_view>, 2> sought;
+  for (const Rule& rule : rules) {
+    if (rule.timestamp) sources.add(rule.timestamp->source);
+    if (rule.id) sources.add(rule.id->source);
+    for (const Condition& condition : rule.when) {
+      sources.add(condition.source);
+      if (condition.test != Condition::Test::contains) continue;
+      for (const std::string& phrase : condition.values)
+        sought[condition.ignore_case ? 1 : 0].emplace_back(phrase);
+    }
+  }
+  phrases = {PhraseIndex(sought[0], false), PhraseIndex(sought[1], true)};
+}
+
+Value ScannedMessage::read(const Source& source) {
+  if (source.type == Source::Type::topic_level) return plain(topic_level(message_.topic, source.number));
+  if (source.type == Source::Type::field && source.path.empty()) {
+    if (!whole_payload_) whole_payload_ = read_whole_payload(message_.payload);
+    return *whole_payload_;
+  }
+  constexpr Value malformed{.state = Value::State::malformed};
+  const Sighting* sighting = &scanned(source.type);
+  SourceIndex::NodeId node = SourceIndex::root(source.type);
+  bool repeated = false;
+  for (const PointerStep& step : source.path) {
+    if (sighting->damage == Sighting::Damage::throughout) return malformed;
+    const SourceIndex::NodeId* child = plan_.sources[node].named(step.key);
+    const auto seen = child == nullptr ? sightings_.end() : sightings_.find(*child);
+    if (seen == sightings_.end()) {
+      if (sighting->damage == Sighting::Damage::in_the_rest && step.index) return malformed;
+      return {.state = repeated ? Value::State::repeated : Value::State::missing};
+    }
+    node = seen->first;
+    sighting = &seen->second;
+    repeated = repeated || sighting->repeated;
+  }
+  Value value = sighting->value;
+  if (repeated) value.state = Value::State::repeated;
+  return value;
+}
+
+bool ScannedMessage::contains(const Value& value, std::string_view phrase, bool ignore_case) {
+  const PhraseIndex& phrases = plan_.phrases[ignore_case ? 1 : 0];
+  const auto [search, is_new] =
+      searches_.try_emplace({value.raw.data(), value.raw.size(), value.integer, value.form, ignore_case});
+  if (is_new)
+    with_text(value, [&, &found = search->second](std::string_view text) { phrases.search(text, found); });
+  return search->second.contains(phrases.id_of(phrase));
+}
+
+const Sighting& ScannedMessage::scanned(Source::Type type) {
+  const auto [root, is_new] = sightings_.try_emplace(SourceIndex::root(type));
+  if (is_new) root->second = scan(type);
+  return root->second;
+}
+
+Sighting ScannedMessage::scan(Source::Type type) {
+  const SourceIndex::Node& wanted = plan_.sources[SourceIndex::root(type)];
+  switch (type) {
+    case Source::Type::field:
+      return scan_json(message_.payload, plan_.sources, wanted, sightings_);
+    case Source::Type::protobuf_field:
+      return {.damage = scan_protobuf(wanted) ? Sighting::Damage::none : Sighting::Damage::throughout};
+    case Source::Type::correlation_data:
+      return {.value = plain(message_.properties.text(codec::PropertyId::correlation_data))};
+    case Source::Type::user_property:
+      scan_user_properties(wanted);
+      break;
+    case Source::Type::topic_param:
+      scan_topic_params(wanted);
+      break;
+    case Source::Type::topic_level:
+      break;
+  }
+  return {};
+}
+
+void ScannedMessage::note(const SourceIndex::NodeId* node, const Value& value) {
+  if (node == nullptr) return;
+  const auto [sighting, is_new] = sightings_.try_emplace(*node, Sighting{value});
+  sighting->second.value.state = Value::State::found;
+  sighting->second.repeated = !is_new;
+}
+
+void ScannedMessage::scan_user_properties(const SourceIndex::Node& wanted) {
+  for (const codec::Property& property : message_.properties) {
+    if (property.id == codec::PropertyId::user_property)
+      note(wanted.named(property.text), {.raw = property.value});
+  }
+}
+
+void ScannedMessage::scan_topic_params(const SourceIndex::Node& wanted) {
+  std::string_view rest = message_.topic.substr(message_.topic.rfind('/') + 1);
+  if (rest.starts_with('?')) rest.remove_prefix(1);
+  while (!rest.empty()) {
+    const std::string_view pair = rest.substr(0, rest.find('&'));
+    rest.remove_prefix(std::min(pair.size() + 1, rest.size()));
+    const std::size_t equals = pair.find('=');
+    if (equals == std::string_view::npos) continue;
+    const std::string name = text_of({.form = Value::Form::percent_escaped, .raw = pair.substr(0, equals)});
+    note(wanted.named(name), {.form = Value::Form::percent_escaped, .raw = pair.substr(equals + 1)});
+  }
+}
+
+// False for a damaged payload.
+bool ScannedMessage::scan_protobuf(const SourceIndex::Node& wanted) {
+  try {
+    protozero::pbf_reader reader(message_.payload.data(), message_.payload.size());
+    while (reader.next()) {
+      const SourceIndex::NodeId* node = wanted.numbered(reader.tag());
+      const Value value = take_protobuf_value(reader);
+      // With 32-bit pointers, the library lets a length of 2 GiB pass.
+      if (value.raw.size() > message_.payload.size()) return false;
+      note(node, value);
+    }
+    return true;
+  } catch (const protozero::exception&) {
+    return false;
+  }
+}
+
+}  // namespace freshgate::policy

@@ -48,8 +48,7 @@ struct Judge {
   bool require_sync = false;
 };
 
-Json message_json(const store::ListedMessage& listed, core::Instant now) {
-  const core::Message& message = listed.message;
+Json message_json(const core::Message& message, core::Instant now) {
   const auto remaining = remaining_ms(message.deadline, now);
   return {{"sequence", message.key.sequence},
           {"topic", message.topic},
@@ -62,7 +61,7 @@ Json message_json(const store::ListedMessage& listed, core::Instant now) {
           {"age_ms", (now - message.arrived).count()},
           {"remaining_ms", remaining},
           {"deadline_reason", remaining ? std::optional(name_of(message.deadline_reason)) : std::nullopt},
-          {"payload", payload_json(message.payload, listed.payload_size)}};
+          {"payload", payload_json(message.payload, message.payload.size())}};
 }
 
 Response queue_page(const store::LanePage& page, const core::Usage& total, std::size_t unstored,
@@ -74,7 +73,7 @@ Response queue_page(const store::LanePage& page, const core::Usage& total, std::
   const bool more = count > 0 && (page.more || count < page.messages.size());
   return Response::json(
       {{"messages", messages.take()},
-       {"next", more ? Json(std::to_string(page.messages[count - 1].message.key.sequence)) : Json()},
+       {"next", more ? Json(std::to_string(page.messages[count - 1].key.sequence)) : Json()},
        {"total", usage_json(total)},
        {"unstored", unstored}});
 }
@@ -97,14 +96,13 @@ void list_queue(Context& context, const Request& request, const Reply& reply) {
   const store::LaneListing listing{.session = device.id,
                                    .direction = direction,
                                    .after = std::max(cursor + 1, device.void_before[lane]) - 1,
-                                   .limit = limit,
-                                   .payload_bytes = codec::max_remaining_length};
+                                   .limit = limit};
   const auto page = std::make_shared<store::LanePage>();
   const config::Loaded& loaded = context.backend.loaded();
   const Judge judge{loaded.policy, device.client_id, loaded.config.clock == config::ClockMode::require_sync};
   const auto work = [page, listing, judge](store::Database& database) {
     *page = database.list_lane(listing);
-    for (store::ListedMessage& listed : page->messages) judge.bring_up_to_date(listed.message);
+    for (core::Message& message : page->messages) judge.bring_up_to_date(message);
   };
   context.read_store(reply, work,
                      [&context, reply, page, total = device.stored[lane], unstored = device.unstored[lane]] {

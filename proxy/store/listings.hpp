@@ -48,16 +48,10 @@ struct LaneListing {
   core::Direction direction = core::Direction::to_device;
   core::Sequence after = 0;
   std::size_t limit = 100;
-  std::size_t payload_bytes = 256;  // payloads are cut to this
-};
-
-struct ListedMessage {
-  core::Message message;
-  std::uint64_t payload_size = 0;  // before it was cut
 };
 
 struct LanePage {
-  std::vector<ListedMessage> messages;  // fewer than asked for if they are large, but one if there is one
+  std::vector<core::Message> messages;  // fewer than asked for if they are large, but one if there is one
   bool more = false;
 };
 

@@ -245,12 +245,7 @@ LanePage MessageTable::list(const LaneListing& listing) {
   for (Rows rows = select({.key = {listing.session, listing.direction, listing.after}}); rows.next();) {
     page.more = page.messages.size() >= listing.limit || bytes >= max_listing_bytes;
     if (page.more) break;
-    Message message = message_in(rows);
-    bytes += message.size();
-    const std::size_t payload_size = message.payload.size();
-    message.payload.resize(std::min(payload_size, listing.payload_bytes));
-    message.payload.shrink_to_fit();
-    page.messages.push_back({std::move(message), payload_size});
+    bytes += page.messages.emplace_back(message_in(rows)).size();
   }
   return page;
 }

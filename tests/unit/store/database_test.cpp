@@ -377,17 +377,14 @@ TEST_CASE("the drop history is bounded in rows and bytes, and its ids only grow"
   CHECK(database.connection().integer("SELECT length(record) FROM drops") < 2100);
 }
 
-TEST_CASE("a lane is listed in pages, with payloads cut") {
+TEST_CASE("a lane is listed in pages") {
   Database database;
   database.apply(filling(1, 3, 1000));
-  LanePage page = database.list_lane({.session = 1, .limit = 2, .payload_bytes = 4});
-  REQUIRE(page.messages.size() == 2);
+  LanePage page = database.list_lane({.session = 1, .limit = 2});
+  CHECK(sequences_of(page.messages) == Sequences{1, 2});
   CHECK(page.more);
-  CHECK(page.messages[1].message.payload == "pppp");
-  CHECK(page.messages[1].payload_size == 1000);
   page = database.list_lane({.session = 1, .after = 2, .limit = 1});
-  REQUIRE(page.messages.size() == 1);
-  CHECK(page.messages[0].message.key.sequence == 3);
+  CHECK(sequences_of(page.messages) == Sequences{3});
   CHECK(!page.more);
 }
 

@@ -3,9 +3,14 @@
 
 #include <cerrno>
 
+#include <fcntl.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <sqlite3.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/unit/store/scratch.hpp"
 
@@ -47,16 +52,33 @@ class WatchedWrites {
   sqlite3_vfs* vfs_ = sqlite3_vfs_find(nullptr);
 };
 
-// Mounts are made in a namespace of this process's own, and go with it.
-bool may_mount() {
-  static const bool allowed =
-      ::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
-  if (!allowed) MESSAGE("skipped: mounting a small file system needs root");
-  return allowed;
+// Mounts are made in a namespace of this process's own, and go with it. Who may not make one becomes an
+// ordinary user in a user namespace, with no power but to mount. Returns 0, or the errno of the failure.
+int enter_mount_namespace() noexcept {
+  if (::unshare(CLONE_NEWNS) != 0) {
+    const auto user = ::geteuid();
+    const auto group = ::getegid();
+    const auto tell = [](const char* path, const char* format, unsigned id) {
+      const int file = ::open(path, O_WRONLY | O_CLOEXEC);
+      return file >= 0 && ::dprintf(file, format, id) > 0 && ::close(file) == 0;
+    };
+    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+    std::array<__user_cap_data_struct, 2> powers{{{1U << CAP_SYS_ADMIN, 1U << CAP_SYS_ADMIN}}};
+    if (::unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0 || !tell("/proc/self/setgroups", "deny", 0) ||
+        !tell("/proc/self/uid_map", "1000 %u 1", user) || !tell("/proc/self/gid_map", "1000 %u 1", group) ||
+        ::syscall(SYS_capset, &header, powers.data()) != 0) {
+      return errno;
+    }
+  }
+  return ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 ? 0 : errno;
 }
+
+// Before main, since a process that has threads cannot enter a user namespace.
+const int namespace_failure = enter_mount_namespace();
 
 struct SmallDisk : Scratch {
   explicit SmallDisk(const char* options) {
+    REQUIRE_MESSAGE(namespace_failure == 0, "a small file system needs root, or user namespaces");
     REQUIRE(::mount("tmpfs", path.c_str(), "tmpfs", 0, options) == 0);
   }
   ~SmallDisk() { ::umount2(path.c_str(), MNT_DETACH); }
@@ -131,7 +153,6 @@ TEST_CASE("a batch is tried until the disk takes it, and reading goes on meanwhi
 }
 
 TEST_CASE("delivering the queue that filled a disk makes room, again and again") {
-  if (!may_mount()) return;
   for (const char* size : {"size=1m", "size=2m", "size=8m"}) {
     for (const std::size_t payload : {300, 20'000}) {
       CAPTURE(size);
@@ -158,7 +179,6 @@ TEST_CASE("delivering the queue that filled a disk makes room, again and again")
 }
 
 TEST_CASE("when someone else keeps filling the disk, a queue can still be delivered") {
-  if (!may_mount()) return;
   SmallDisk small("size=4m");
   std::optional<Driver> driver(small.path);
   driver->commit(filling(1, 300, 200));
@@ -189,7 +209,6 @@ TEST_CASE("when someone else keeps filling the disk, a queue can still be delive
 }
 
 TEST_CASE("one batch can erase a whole disk's worth of messages") {
-  if (!may_mount()) return;
   SmallDisk small("size=2m");
   Disk disk({small.path});
   Sequence next = 1;
@@ -219,7 +238,6 @@ TEST_CASE("erasures that were only noted before a crash are carried out at the s
 }
 
 TEST_CASE("free pages in the file count as room") {
-  if (!may_mount()) return;
   SmallDisk small("size=8m");
   Disk disk({small.path});
   Sequence next = 1;
@@ -232,7 +250,6 @@ TEST_CASE("free pages in the file count as room") {
 }
 
 TEST_CASE("a first start on a full disk works, and stores once there is room") {
-  if (!may_mount()) return;
   SmallDisk small("size=2m");
   SUBCASE("with no file") {}
   SUBCASE("with a damaged one") {
@@ -251,8 +268,48 @@ TEST_CASE("a first start on a full disk works, and stores once there is room") {
   CHECK(Driver(small.path).messages().size() == 5);
 }
 
+TEST_CASE("a crash at any write of a migration leaves everything for the next start") {
+  int crashes = 0;
+  for (bool finished = false; !finished; ++crashes) {
+    const Scratch scratch;
+    write_version_1(scratch);
+    const pid_t child = ::fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+      const WatchedWrites watch;
+      WatchedWrites::crash_at = crashes + 1;
+      Disk{{scratch.path}};
+      ::_exit(0);
+    }
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    finished = status == 0;
+    REQUIRE((finished || WEXITSTATUS(status) == 9));
+    Disk disk({scratch.path});
+    CHECK(!disk.set_aside());
+    check_holds_version_1_contents(disk.database());
+  }
+  CHECK(crashes > 20);
+}
+
+TEST_CASE("a migration on a full disk has the reserve, and without one changes nothing") {
+  SmallDisk small("size=2m");
+  write_version_1(small);
+  SUBCASE("with the reserve") {
+    Reserve(small.path).refill();
+    small.crowd();
+  }
+  SUBCASE("without") {
+    small.crowd();
+    CHECK_THROWS_WITH_AS(Disk{{small.path}}, doctest::Contains("disk is full"), Error);
+    small.clear();
+  }
+  Disk disk({small.path});
+  CHECK(!disk.set_aside());
+  check_holds_version_1_contents(disk.database());
+}
+
 TEST_CASE("a read-only file system is refused at the start") {
-  if (!may_mount()) return;
   const SmallDisk small("size=1m");
   REQUIRE(::mount(nullptr, small.path.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr) == 0);
   const std::string sentence = "cannot write to the state folder " + small.path + ": Read-only file system";

@@ -15,7 +15,7 @@ namespace {
 using document::quote;
 
 // The store examines a part of the history at a time, and commits in between. This many parts cover a history
-// of the default size twice over.
+// of the default size.
 constexpr int max_rounds = 20;
 
 struct Search {

@@ -9,6 +9,7 @@
 
 #include "proxy/store/drop_table.hpp"
 #include "proxy/store/files.hpp"
+#include "proxy/store/inspect.hpp"
 #include "proxy/store/message_table.hpp"
 #include "proxy/store/packing.hpp"
 #include "proxy/store/schema.hpp"
@@ -60,7 +61,10 @@ struct Database::Tables {
     messages.write(batch, erasure);
     write_session_tables(connection, batch);
     const DropId last_drop = drops.append(batch.drops);
-    connection.run("INSERT OR REPLACE INTO meta VALUES (1, ?, ?)", last_drop, Packer::pack(*batch.meta));
+    connection.run(
+        "INSERT INTO meta VALUES (1, ?1, ?2, 1) "
+        "ON CONFLICT DO UPDATE SET last_drop = ?1, record = ?2, commits = commits + 1",
+        last_drop, Packer::pack(*batch.meta));
   }
 
   core::BatchResult answer(const core::Batch& batch) {
@@ -76,7 +80,7 @@ struct Database::Tables {
 };
 
 Database::Database() : tables_(std::make_unique<Tables>(Connection::Mode::memory)) {
-  migrate(connection(), migrations());
+  migrate(connection());
 }
 
 Database::Database(const std::string& path) {
@@ -87,7 +91,7 @@ Database::Database(const std::string& path) {
   tables_ = std::make_unique<Tables>(Connection::Mode::write, path);
   if (is_new) connection().script(new_file_settings);
   connection().script(file_settings);
-  migrate(connection(), migrations());
+  migrate(connection());
 }
 
 Database::~Database() = default;

@@ -4,30 +4,34 @@
 #include <algorithm>
 #include <utility>
 
+#include "proxy/store/inspect.hpp"
 #include "proxy/store/salvage.hpp"
-#include "proxy/store/schema.hpp"
 
 namespace freshgate::store {
 namespace {
 
-// Erasing a message can add a drop, so on a small disk the history must be small too: a sixteenth of it,
-// at 256 bytes a drop.
+// Erasing a message can add a drop, so on a small disk the history must be small too: a sixteenth of it
+// for commands and as much for the rest, at 256 bytes a drop.
 constexpr std::int64_t disk_bytes_per_drop = 4096;
 constexpr std::size_t erasures_that_fit = 8;
 
 }  // namespace
 
 std::string SetAside::sentence() const {
+  if (path.empty())
+    return "the database is lost (" + cause + "), with all that it held; a new one has been begun";
   const std::string lost = messages_lost ? std::to_string(*messages_lost) : "an unknown number of";
   return "the database was damaged (" + cause + ") and has been set aside as " + path + "; salvaged " +
          std::to_string(sessions_salvaged) + " sessions and " + std::to_string(messages_salvaged) +
          " messages, lost " + lost + " messages";
 }
 
-Disk::Disk(const Options& options) : folder_(options.state_dir), reserve_(options.state_dir) {
+Disk::Disk(const Options& options)
+    : folder_(options.state_dir), reserve_(options.state_dir), witness_(options.state_dir) {
   set_drop_history(options.drop_history);
   try {
     start();
+    witness_.set(commits_in(database_.connection()));
     folder_.clear_marks();
     review();
   } catch (const Error& error) {
@@ -39,7 +43,10 @@ Disk::Disk(const Options& options) : folder_(options.state_dir), reserve_(option
 void Disk::start() {
   std::optional<std::string> damage = folder_.marked_damage();
   try {
-    if (!damage) return open_and_load();
+    if (!damage) {
+      inspect();
+      return open_and_load();
+    }
     inspect_version(folder_.database());  // a mark does not make a newer or foreign file ours
   } catch (const Error& error) {
     // On a file of our own version, a statement fails only if a table has gone.
@@ -49,13 +56,24 @@ void Disk::start() {
   database_ = Database();
   on_disk_ = false;
   set_aside_ = SetAside{.path = folder_.set_aside(*damage), .cause = *damage};
+  if (!file_exists(set_aside_->path) && !file_exists(log_of(set_aside_->path))) set_aside_->path.clear();
   open_and_load();
-  if (!on_disk_) return;
-  salvage(*set_aside_, database_, [this] {
+  if (!on_disk_ || set_aside_->path.empty()) return;
+  salvage(*set_aside_, witness_.commits(), database_, [this] {
     review();
     return !condition_.full;
   });
   snapshot_ = database_.load();
+}
+
+void Disk::inspect() const {
+  const std::string path = folder_.database();
+  if (inspect_version(path) != 0) return inspect_contents(path, witness_.commits());
+  if (!reserve_.exists() && witness_.commits() == 0) return;
+  const std::string state = !file_exists(path)     ? "it is missing"
+                            : file_size(path) == 0 ? "it is cut short: it has 0 bytes"
+                                                   : "it is empty, and its log is missing or damaged";
+  throw Error(Fault::damaged, state + ", although this folder has been used");
 }
 
 void Disk::open_and_load() {
@@ -95,6 +113,7 @@ std::optional<core::BatchResult> Disk::try_apply(const core::Batch& batch) {
     try {
       if (batch.meta && !on_disk_) open();
       core::BatchResult outcome = apply(batch, failures > 0);
+      if (batch.meta) witness_.count_one();
       const bool was_stuck = std::exchange(stuck_, false);
       if (batch.meta || was_stuck) review();
       return outcome;

@@ -10,6 +10,7 @@
 #include "proxy/store/reserve.hpp"
 #include "proxy/store/sqlite.hpp"
 #include "proxy/store/store.hpp"
+#include "proxy/store/witness.hpp"
 
 namespace freshgate::store {
 
@@ -51,6 +52,7 @@ class Disk {
   };
 
   void start();
+  void inspect() const;
   void open_and_load();
   void open();
   core::BatchResult apply(const core::Batch& batch, bool cramped);
@@ -62,6 +64,7 @@ class Disk {
 
   Folder folder_;
   Reserve reserve_;
+  Witness witness_;
   Database database_;  // an empty stand-in, until there is room to create the file
   bool on_disk_ = false;
   bool stuck_ = false;    // a batch is waiting to be tried again

@@ -1,6 +1,7 @@
-// The history of drops: bounded, and searched without an index, since each index would cost writes.
+// The history of drops: bounded fairly, and searched without an index, since each index would cost writes.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <vector>
@@ -10,6 +11,8 @@
 
 namespace freshgate::store {
 
+// Commands and other messages each have a history of their own size. Within one, a device's drops are its
+// share.
 class DropTable {
  public:
   explicit DropTable(Connection& connection) : connection_(connection) {}
@@ -18,10 +21,17 @@ class DropTable {
   // Inside the caller's transaction, which must also store the returned id in `meta`.
   DropId append(const std::vector<core::Drop>& drops);
   DropPage search(const DropSearch& search);
+  // For the migration from version 1, which had no shares.
+  void share_out_all();
 
  private:
+  using Totals = std::array<std::uint64_t, 2>;  // of other messages, and of commands
+
   DropId newest();
-  DropId last_forgotten(DropId newest_id) const { return newest_id > limit_ ? newest_id - limit_ : 0; }
+  Totals read_totals();
+  void write_totals(const Totals& totals);
+  void add_to_share(DropId id, const core::Drop& drop, Totals& totals);
+  void forget_one(bool command, Totals& totals);
 
   Connection& connection_;
   std::uint64_t limit_ = std::numeric_limits<std::uint64_t>::max();

@@ -26,9 +26,18 @@ constexpr std::int64_t command_bit = 1 << 18;
 constexpr std::int64_t observed_bit = 1 << 19;
 constexpr std::int64_t width_bit = 1 << 30;
 
+// The column changes too often to be under the record's checksum. Version 1 left these six bits 0.
+constexpr unsigned check_shift = 24;
+constexpr std::int64_t check_bits = 63 << check_shift;
+
+std::int64_t check_of(std::int64_t bits) {
+  return (bits % (1 << check_shift) % 61 + 1) << check_shift;
+}
+
 std::int64_t bits_of(const Progress& progress) {
-  return progress.packet_id | static_cast<std::int64_t>(progress.stage) << stage_shift |
-         (progress.command ? command_bit : 0) | (progress.observed ? observed_bit : 0) | width_bit;
+  const std::int64_t bits = progress.packet_id | static_cast<std::int64_t>(progress.stage) << stage_shift |
+                            (progress.command ? command_bit : 0) | (progress.observed ? observed_bit : 0);
+  return bits | check_of(bits) | width_bit;
 }
 
 // NULL keeps a message without a deadline out of messages_by_due.
@@ -72,7 +81,10 @@ Message message_in(const Rows& row) {
   message.payload = payload;
 
   const std::int64_t bits = row.integer(6);
-  if ((bits & stage_bits) == stage_bits) throw Error(Fault::damaged, "a message has an impossible stage");
+  const std::int64_t check = bits & check_bits;
+  if (bits < 0 || (bits & stage_bits) == stage_bits || (check != 0 && check != check_of(bits))) {
+    throw Error(Fault::damaged, "the progress of a message fails its check");
+  }
   message.progress = {.stage = static_cast<core::Stage>((bits & stage_bits) >> stage_shift),
                       .packet_id = static_cast<codec::PacketId>(bits),
                       .due = row.is_null(4) ? core::never : Instant(core::Duration(row.integer(4))),

@@ -8,8 +8,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "proxy/store/files.hpp"
-
 namespace freshgate::store {
 namespace {
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "proxy/store/files.hpp"
+
 namespace freshgate::store {
 
 class Reserve {
@@ -13,6 +15,9 @@ class Reserve {
   // Of the file system, in bytes. One that does not say counts as huge.
   std::int64_t capacity() const { return capacity_; }
   std::int64_t available() const;
+
+  // The file is made once there is a database, and never removed.
+  bool exists() const { return file_exists(path_); }
 
   // What the file should hold, and how far it falls short.
   std::int64_t target() const { return target_; }

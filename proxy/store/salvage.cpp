@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <set>
 
+#include "proxy/store/header.hpp"
+#include "proxy/store/inspect.hpp"
 #include "proxy/store/message_table.hpp"
 #include "proxy/store/packing.hpp"
-#include "proxy/store/schema.hpp"
 #include "proxy/store/session_tables.hpp"
 
 namespace freshgate::store {
@@ -35,8 +36,11 @@ class Salvager {
     source_.script("PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON");  // reads a truncated file too
   }
 
-  void run() {
-    attempt([&] { report_.messages_lost = source_.integer("SELECT sum(messages) FROM lanes"); });
+  void run(std::uint64_t commits) {
+    attempt([&] {
+      if (commits_in(source_) >= commits)
+        report_.messages_lost = source_.integer("SELECT sum(messages) FROM lanes");
+    });
     // Without the clock a deadline means nothing, and without the exchanges and ids a message could run
     // twice.
     if (copy_sessions()) {
@@ -139,10 +143,12 @@ class Salvager {
 
 }  // namespace
 
-void salvage(SetAside& report, Database& target, const std::function<bool()>& has_room) {
+void salvage(SetAside& report, std::uint64_t commits, Database& target,
+             const std::function<bool()>& has_room) {
   // Whatever stops it, what has been committed so far is consistent, and the report says how much that is.
   attempt([&] {
-    if (inspect_version(report.path) == std::ssize(migrations())) Salvager(report, target, has_room).run();
+    const MendedHeader mended(report.path);
+    Salvager(report, target, has_room).run(commits);
   });
 }
 

@@ -8,7 +8,9 @@
 
 namespace freshgate::store {
 
-// Reads `report.path` without changing it, and fills in the counts. Stops early when `has_room` says no.
-void salvage(SetAside& report, Database& target, const std::function<bool()>& has_room);
+// Reads `report.path`, which should have had `commits`, leaves it as it was, and fills in the counts. Stops
+// early when `has_room` says no.
+void salvage(SetAside& report, std::uint64_t commits, Database& target,
+             const std::function<bool()>& has_room);
 
 }  // namespace freshgate::store

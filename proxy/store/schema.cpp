@@ -1,14 +1,12 @@
-// Every version of the schema. A released script is never edited: add another, and a fixture for its version.
+// Every version of the schema. A released step is never edited: add another, and a fixture for its version.
 #include "proxy/store/schema.hpp"
 
 #include <array>
 
-#include "proxy/store/files.hpp"
+#include "proxy/store/drop_table.hpp"
 
 namespace freshgate::store {
 namespace {
-
-constexpr std::int64_t application_id = 0x46524754;  // "FRGT"
 
 // Messages lie in their order of arrival, so a commit appends to a few pages however many lanes it is for.
 // Only the small entries of messages_by_lane are scattered.
@@ -33,47 +31,36 @@ CREATE TABLE state_values (id INTEGER PRIMARY KEY, upstream BLOB, topic BLOB, re
 CREATE TABLE drops (id INTEGER PRIMARY KEY, record BLOB);
 )";
 
-constexpr std::array scripts = {version_1};
+constexpr const char* version_2 = R"(
+ALTER TABLE meta ADD commits INTEGER DEFAULT 0;
+CREATE TABLE drop_shares (id INTEGER PRIMARY KEY, command INTEGER, upstream BLOB, device BLOB, drops INTEGER,
+  oldest INTEGER, UNIQUE (command, upstream, device));
+CREATE INDEX drop_shares_by_size ON drop_shares (command, drops DESC, oldest);
+CREATE INDEX drop_shares_by_age ON drop_shares (command, oldest);
+CREATE TABLE drops_by_share (share INTEGER, id INTEGER, PRIMARY KEY (share, id)) WITHOUT ROWID;
+CREATE TABLE drop_totals (others INTEGER, commands INTEGER);
+INSERT INTO drop_totals VALUES (0, 0);
+)";
+
+// A step may have only the reserve for room, so it must not rewrite the messages or the drops. Salvaging
+// reads a damaged file as it is, so a step must also leave what that reads readable by the same statements.
+constexpr std::array<void (*)(Connection&), schema_version> steps = {
+    [](Connection& connection) { connection.script(version_1); },
+    [](Connection& connection) {
+      connection.script(version_2);
+      DropTable(connection).share_out_all();
+    },
+};
 
 }  // namespace
 
-Migrations migrations() {
-  return scripts;
-}
-
-int inspect_version(const std::string& path) {
-  if (file_size(path) == 0) {
-    // SQLite would delete such a log.
-    if (file_size(log_of(path)) > 0)
-      throw Error(Fault::damaged, "it is empty or missing, but its log is not");
-    return 0;
-  }
-  Connection connection(Connection::Mode::inspect, path);
-  // Lets the header of a truncated file be read: whose it is decides whether we may set it aside.
-  connection.script("PRAGMA writable_schema = ON");
-  const std::int64_t owner = connection.integer("PRAGMA application_id");
-  const std::int64_t version = connection.integer("PRAGMA user_version");
-  if (owner == 0 && version == 0 && connection.integer("PRAGMA schema_version") == 0) return 0;
-  if (owner != application_id) {
-    throw Error(Fault::refused,
-                "it is another program's SQLite database; move it or choose another state_dir");
-  }
-  if (version > std::ssize(scripts)) {
-    throw Error(Fault::refused, "a newer freshgate wrote it (schema version " + std::to_string(version) +
-                                    ", and this one knows up to " + std::to_string(scripts.size()) +
-                                    "); upgrade freshgate or move the file away");
-  }
-  if (version < 1) throw Error(Fault::damaged, "it has no schema version");
-  return static_cast<int>(version);
-}
-
-void migrate(Connection& connection, Migrations steps) {
-  const auto version = static_cast<std::size_t>(connection.integer("PRAGMA user_version"));
+void migrate(Connection& connection) {
+  auto version = static_cast<std::size_t>(connection.integer("PRAGMA user_version"));
   if (version >= steps.size()) return;
   Transaction transaction(connection);
-  for (const char* step : steps.subspan(version)) connection.script(step);
+  for (; version < steps.size(); ++version) steps[version](connection);
   connection.script("PRAGMA application_id = " + std::to_string(application_id) +
-                    "; PRAGMA user_version = " + std::to_string(steps.size()));
+                    "; PRAGMA user_version = " + std::to_string(schema_version));
   transaction.commit();
 }
 

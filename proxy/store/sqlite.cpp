@@ -68,6 +68,10 @@ bool Rows::next() {
   return code == SQLITE_ROW;
 }
 
+int Rows::columns() const {
+  return sqlite3_column_count(statement_);
+}
+
 bool Rows::is_null(int column) const {
   return sqlite3_column_type(statement_, column) == SQLITE_NULL;
 }

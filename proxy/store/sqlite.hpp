@@ -30,6 +30,7 @@ class Rows {
   ~Rows();
 
   bool next();
+  int columns() const;
   bool is_null(int column) const;
   std::int64_t integer(int column) const;
   std::string_view bytes(int column) const;  // valid until next()

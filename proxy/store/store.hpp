@@ -18,9 +18,9 @@ struct Options {
   std::uint64_t drop_history = 100'000;  // rows
 };
 
-// A damaged file that was found at the start.
+// A damaged or missing file that was found at the start.
 struct SetAside {
-  std::string path;   // where it is now
+  std::string path;   // where it is now; empty if there was nothing to set aside
   std::string cause;  // what was wrong with it
   std::uint64_t sessions_salvaged = 0;
   std::uint64_t messages_salvaged = 0;

@@ -164,7 +164,9 @@ def test_newer_database_is_refused_untouched(site, loaded):
     lambda data: b"not a database" * 1000,
     lambda data: data[:len(data) // 2 + 100],
     lambda data: data[:4096] + b"\xa5" * (len(data) - 4096),
-], ids=["overwritten", "cut short", "pages destroyed"])
+    lambda data: b"",
+    lambda data: data[:18] + b"\x03" + data[19:],
+], ids=["overwritten", "cut short", "pages destroyed", "emptied", "write version"])
 def test_damaged_database_is_set_aside_and_service_resumes(site, loaded, cloud, damage):
     loaded.stop()
     damaged = damage(loaded.database.read_bytes())
@@ -177,6 +179,17 @@ def test_damaged_database_is_set_aside_and_service_resumes(site, loaded, cloud, 
     site.absent_device(loaded, "other", "down")
     cloud.publish("down", "hello")
     loaded.wait_queued("other", 1)
+
+
+@pytest.mark.parametrize("name, words", [("freshgate.db", "it is missing"),
+                                         ("freshgate.db-wal", "log is missing|log was removed")])
+def test_file_that_was_deleted_after_a_crash_raises_an_alarm(loaded, name, words):
+    loaded.kill()
+    (loaded.state_dir / name).unlink()
+
+    loaded.start().wait_alarm(words)
+
+    assert "store_damaged" in loaded.api("status").text
 
 
 def test_clean_shutdown_tells_both_sides_and_keeps_the_queue(site, broker, loaded, cloud):

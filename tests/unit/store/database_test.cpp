@@ -19,27 +19,6 @@ Sequences sequences_of(const std::vector<Message>& messages) {
   return sequences;
 }
 
-void check_holds_version_1_contents(Database& database) {
-  const Batch expected = version_1_contents();
-  const Snapshot snapshot = database.load();
-  CHECK((snapshot.meta == expected.meta));
-  CHECK((snapshot.sessions == expected.sessions));
-  CHECK((snapshot.state_values == expected.state_values));
-  CHECK((database.all_drops() == expected.drops));
-  CHECK(std::ranges::equal(database.all_messages(), expected.messages, same));
-  CHECK((snapshot.next_due == at(800)));
-  REQUIRE(snapshot.lanes.size() == 2);
-  CHECK(snapshot.lanes[1].direction == Direction::from_device);
-  CHECK(snapshot.lanes[1].usage.bytes == expected.messages[1].size());
-  REQUIRE(snapshot.exchanges.size() == 1);
-  const Exchange& exchange = snapshot.exchanges[0];
-  CHECK((std::tie(exchange.session, exchange.direction, exchange.packet_id, exchange.fingerprint) ==
-         std::tuple(7U, Direction::from_device, 40000, ~0ULL)));
-  CHECK(std::ranges::equal(snapshot.ids, expected.ids, [](const SeenId& a, const SeenId& b) {
-    return a.session == b.session && a.fingerprint == b.fingerprint && a.until == b.until;
-  }));
-}
-
 TEST_CASE("every member survives a restart") {
   const Scratch scratch;
   Database(scratch.database()).apply(version_1_contents());
@@ -47,14 +26,15 @@ TEST_CASE("every member survives a restart") {
   check_holds_version_1_contents(database);
 }
 
-TEST_CASE("a file of version 1 opens whole") {
+TEST_CASE("a file of version 1 opens whole, and its drops are counted") {
   const Scratch scratch;
-  write_file(scratch.database(), "");
-  Connection(Connection::Mode::write, scratch.database())
-      .script(read_file(FRESHGATE_SOURCE_DIR "/tests/unit/store/version_1.sql"));
+  write_version_1(scratch);
   Database database(scratch.database());
   check_holds_version_1_contents(database);
-  CHECK(inspect_version(scratch.database()) == std::ssize(migrations()));
+  CHECK(database.connection().integer("PRAGMA user_version") == schema_version);
+  database.set_drop_history(1);
+  database.apply(writing({.drops = {{.device = "newer"}}}));
+  CHECK((database.all_drops() == std::vector<Drop>{{.device = "newer"}}));
 }
 
 struct Anything {
@@ -109,23 +89,6 @@ TEST_CASE("any changed or missing byte of a record is damage") {
     CHECK_THROWS_AS(Unpacker::unpack<SessionRecord>(changed), Error);
     CHECK_THROWS_AS(Unpacker::unpack<SessionRecord>(bytes.substr(0, i)), Error);
   }
-}
-
-TEST_CASE("migrations run from the file's version, all or nothing") {
-  Database database;
-  database.apply(version_1_contents());
-  Connection& connection = database.connection();
-  std::vector<const char*> steps(migrations().begin(), migrations().end());
-  steps.insert(steps.end(), {"ALTER TABLE drops ADD extra DEFAULT 1", "nonsense"});
-  CHECK_THROWS_AS(migrate(connection, steps), Error);
-  CHECK(connection.integer("PRAGMA user_version") == std::ssize(migrations()));
-
-  steps.back() = "UPDATE drops SET extra = extra + 1";
-  migrate(connection, steps);
-  migrate(connection, steps);
-  CHECK(connection.integer("PRAGMA user_version") == std::ssize(steps));
-  CHECK(connection.integer("SELECT extra FROM drops") == 2);
-  check_holds_version_1_contents(database);
 }
 
 // batch.hpp's comments, as code.
@@ -302,7 +265,7 @@ TEST_CASE("exchanges, ids, state values and sessions are erased when a batch say
 TEST_CASE("a batch that fails leaves nothing behind") {
   Database database;
   database.apply(version_1_contents());
-  database.connection().script("PRAGMA max_page_count = 40");
+  database.connection().script("PRAGMA max_page_count = 50");
   Batch batch = filling(100, 100, 10'000);
   batch.drops = {{}};
   CHECK_THROWS_WITH_AS(database.apply(batch), "database or disk is full", Error);
@@ -359,12 +322,13 @@ TEST_CASE("the drop history is bounded in rows and bytes, and its ids only grow"
   Database database;
   database.apply(writing({.drops = std::vector<Drop>(5)}));
   database.set_drop_history(2);
-  CHECK(ids_of(database.search_drops({})) == std::vector<DropId>{5, 4});
   database.apply(writing({.drops = std::vector<Drop>(3)}));
-  CHECK(database.connection().integer("SELECT count(*) FROM drops") == 2);
+  CHECK(ids_of(database.search_drops({})) == std::vector<DropId>{8, 7});
   database.set_drop_history(0);
   database.apply(writing({.drops = {{}}}));
-  CHECK(database.connection().integer("SELECT count(*) FROM drops") == 0);
+  CHECK(database.connection().integer(
+            "SELECT (SELECT count(*) FROM drops) + (SELECT count(*) FROM drop_shares) + "
+            "(SELECT count(*) FROM drops_by_share)") == 0);
 
   std::string euros;
   for (int i = 0; i < 20'000; ++i) euros += "€";
@@ -375,6 +339,47 @@ TEST_CASE("the drop history is bounded in rows and bytes, and its ids only grow"
   REQUIRE(ids_of(page) == std::vector<DropId>{10});
   CHECK(page.drops[0].drop.topic == euros.substr(0, 510));
   CHECK(database.connection().integer("SELECT length(record) FROM drops") < 2100);
+}
+
+struct History {
+  History() { database.set_drop_history(1000); }
+
+  static Drop command(const std::string& device) { return {.device = device, .rule = "gate"}; }
+  static Drop telemetry(const std::string& device) {
+    return {.device = device, .direction = Direction::from_device, .rule = "readings"};
+  }
+  void add(const Drop& drop, std::size_t count) {
+    database.apply(writing({.drops = std::vector(count, drop)}));
+  }
+  auto kept(const Drop& drop) { return std::ranges::count(database.all_drops(), drop); }
+
+  Database database;
+};
+
+TEST_CASE_FIXTURE(History, "no amount of telemetry erases a command's drop") {
+  add(command("gate"), 1000);
+  add(telemetry("gate"), 1100);
+  for (int number = 0; number < 1100; ++number) add(telemetry(std::to_string(number)), 1);
+  CHECK(kept(command("gate")) == 1000);
+  CHECK(database.all_drops().size() == 2000);
+}
+
+TEST_CASE_FIXTURE(History, "a device that floods the history pushes out its own drops") {
+  for (const auto kind : {command, telemetry}) {
+    add(kind("quiet"), 300);
+    add(kind("flood"), 3000);
+    add(kind("late"), 100);
+    CHECK(kept(kind("quiet")) == 300);
+    CHECK(kept(kind("late")) == 100);
+    CHECK(kept(kind("flood")) == 600);
+  }
+}
+
+TEST_CASE_FIXTURE(History, "among small shares the oldest drop goes, and a flood takes only a hundredth") {
+  for (int number = 0; number < 1000; ++number) add(command(std::to_string(number)), 1);
+  add(command("flood"), 2000);
+  CHECK(kept(command("flood")) == 10);
+  CHECK(database.all_drops().front().device == "10");
 }
 
 TEST_CASE("a lane is listed in pages") {

@@ -22,6 +22,7 @@ class WatchedWrites {
  public:
   static inline std::atomic<int> fail_with = 0;
   static inline std::atomic<std::size_t> bytes = 0;
+  static inline std::atomic<int> crash_at = 0;  // counts down to the write at which the process dies
 
   WatchedWrites() {
     for (const char* name : {"pwrite", "pwrite64"}) {
@@ -40,6 +41,7 @@ class WatchedWrites {
  private:
   using Write = ssize_t (*)(int, const void*, std::size_t, off64_t);
   static ssize_t write(int file, const void* data, std::size_t size, off64_t offset) {
+    if (crash_at > 0 && --crash_at == 0) ::_exit(real_(file, data, size / 2, offset) < 0 ? 1 : 9);
     if (fail_with != 0) {
       errno = fail_with;
       return -1;

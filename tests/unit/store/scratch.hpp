@@ -1,6 +1,7 @@
 // A temporary folder, and a Store driven as the loop would drive it.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 
 #include <doctest/doctest.h>
 
+#include "proxy/store/sqlite.hpp"
 #include "proxy/store/store.hpp"
 #include "tests/unit/store/samples.hpp"
 
@@ -33,7 +35,8 @@ inline void write_file(const std::string& path, const std::string& bytes) {
 }
 
 struct Scratch {
-  Scratch() : path(std::filesystem::temp_directory_path() / "freshgate store?%#-XXXXXX") {
+  explicit Scratch(const std::filesystem::path& parent = std::filesystem::temp_directory_path())
+      : path(parent / "freshgate store?%#-XXXXXX") {
     REQUIRE(::mkdtemp(path.data()) != nullptr);
   }
   ~Scratch() {
@@ -52,6 +55,36 @@ struct Scratch {
 
   std::string path;
 };
+
+inline void check_holds_version_1_contents(Database& database) {
+  const Batch expected = version_1_contents();
+  const Snapshot snapshot = database.load();
+  CHECK((snapshot.meta == expected.meta));
+  CHECK((snapshot.sessions == expected.sessions));
+  CHECK((snapshot.state_values == expected.state_values));
+  CHECK((database.all_drops() == expected.drops));
+  CHECK(std::ranges::equal(database.all_messages(), expected.messages, same));
+  CHECK((snapshot.next_due == at(800)));
+  REQUIRE(snapshot.lanes.size() == 2);
+  CHECK(snapshot.lanes[1].direction == Direction::from_device);
+  CHECK(snapshot.lanes[1].usage.bytes == expected.messages[1].size());
+  REQUIRE(snapshot.exchanges.size() == 1);
+  const Exchange& exchange = snapshot.exchanges[0];
+  CHECK((std::tie(exchange.session, exchange.direction, exchange.packet_id, exchange.fingerprint) ==
+         std::tuple(7U, Direction::from_device, 40000, ~0ULL)));
+  CHECK(std::ranges::equal(snapshot.ids, expected.ids, [](const SeenId& a, const SeenId& b) {
+    return a.session == b.session && a.fingerprint == b.fingerprint && a.until == b.until;
+  }));
+}
+
+// As the release left it when it was stopped.
+inline void write_version_1(const Scratch& scratch) {
+  write_file(scratch.database(), "");
+  Connection connection(Connection::Mode::write, scratch.database());
+  connection.script("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+  connection.script(read_file(FRESHGATE_SOURCE_DIR "/tests/unit/store/version_1.sql"));
+  connection.set_checkpoint_on_close(true);
+}
 
 struct Driver {
   explicit Driver(const std::string& folder) : store({folder}, [this] { woken = true; }) {}

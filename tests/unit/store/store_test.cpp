@@ -157,7 +157,7 @@ TEST_CASE("a file that is damaged at the start is set aside with its log, and no
   const Scratch scratch;
   for (int number = 1; number <= 4; ++number) {
     Driver(scratch.path).commit(version_1_contents());
-    run_sql(scratch, number == 4 ? "DROP TABLE exchanges" : "UPDATE lanes SET bytes = bytes + 1");
+    run_sql(scratch, number == 4 ? "DROP TABLE exchanges" : "UPDATE drop_totals SET others = others + 1");
     if (number == 1) write_file(scratch.database(), std::string(5000, 'x'));
     if (number == 2) write_file(scratch.database(), "");
     if (number == 3) run_sql(scratch, "UPDATE meta SET record = 'garbage'");
@@ -180,6 +180,7 @@ TEST_CASE("a file that is damaged at the start is set aside with its log, and no
 TEST_CASE("damage that is found later is fatal, and the next start salvages the rest") {
   const Scratch scratch;
   Batch stock = filling(1, 2000, 100);
+  stock.messages.back().payload.resize(9'000'000);  // or the start would read the whole file
   stock.drops = {{.device = "d"}};
   stock.state_values = {{"main", "config", "on"}};
   stock.messages[1000].payload.replace(0, 6, "needle");
@@ -265,7 +266,7 @@ TEST_CASE("the file shrinks after a large queue has drained") {
   driver.commit(filling(1, 200, 60'000));
   CHECK(fs::file_size(scratch.database()) > 12'000'000);
   driver.commit(erasing(1, 198));
-  driver.wait_until([&] { return fs::file_size(scratch.database()) < 200'000; });
+  driver.wait_until([&] { return fs::file_size(scratch.database()) < 250'000; });
   CHECK(driver.messages().size() == 2);
 }
 

@@ -129,6 +129,15 @@ void check_encodes(const Example& example) {
   CHECK(out == "before" + from_hex(example.hex));
 }
 
+std::vector<std::string> rows_of(const std::string& name) {
+  std::ifstream table(FRESHGATE_SOURCE_DIR "/tests/data/" + name);
+  std::vector<std::string> rows;
+  for (std::string row; std::getline(table, row);) {
+    if (!row.empty() && !row.starts_with('#')) rows.push_back(row);
+  }
+  return rows;
+}
+
 std::vector<std::string> fields_of(const std::string& row) {
   std::vector<std::string> fields(1);
   for (const char character : row) {
@@ -248,10 +257,8 @@ TEST_CASE("a refused CONNECT leaves the version to answer in") {
 }
 
 TEST_CASE("each malformed packet is refused with its reason code") {
-  std::ifstream table(FRESHGATE_SOURCE_DIR "/tests/data/malformed_packets.txt");
-  int rows = 0;
-  for (std::string row; std::getline(table, row);) {
-    if (row.empty() || row.starts_with('#')) continue;
+  const std::vector<std::string> rows = rows_of("malformed_packets.txt");
+  for (const std::string& row : rows) {
     INFO(row);
     const std::vector<std::string> fields = fields_of(row);
     REQUIRE(fields.size() == 6);
@@ -266,16 +273,13 @@ TEST_CASE("each malformed packet is refused with its reason code") {
       error = decode(frame, version, fields[2] == "client" ? client : server, packet);
     }
     CHECK(static_cast<int>(error.value_or(Error{success}).code) == std::stoi(fields[4], nullptr, 16));
-    ++rows;
   }
-  CHECK(rows > 150);
+  CHECK(rows.size() > 150);
 }
 
 TEST_CASE("each bent packet is taken for the one that was meant") {
-  std::ifstream table(FRESHGATE_SOURCE_DIR "/tests/data/bent_packets.txt");
-  int rows = 0;
-  for (std::string row; std::getline(table, row);) {
-    if (row.empty() || row.starts_with('#')) continue;
+  const std::vector<std::string> rows = rows_of("bent_packets.txt");
+  for (const std::string& row : rows) {
     INFO(row);
     const std::vector<std::string> fields = fields_of(row);
     REQUIRE(fields.size() == 5);
@@ -286,9 +290,8 @@ TEST_CASE("each bent packet is taken for the one that was meant") {
     REQUIRE_FALSE(decode(meant, version, sender, packet).has_value());
     check_decodes({version, sender, fields[2], packet});
     check_encodes({version, sender, fields[3], packet});
-    ++rows;
   }
-  CHECK(rows > 60);
+  CHECK(rows.size() > 60);
 }
 
 TEST_CASE("properties are written, found and copied in order") {

@@ -1,8 +1,6 @@
 // Judges a trial as the proxy would, and words the result.
 #include "policy/explain.hpp"
 
-#include <stdexcept>
-
 #include "codec/topic.hpp"
 #include "policy/judge.hpp"
 #include "policy/text.hpp"
@@ -18,10 +16,10 @@ using document::quote;
 
 constexpr std::size_t longest_string = 65535;
 
-void require_topic(std::string_view topic) {
+void require_topic(std::string_view key, std::string_view topic) {
   if (topic.size() <= longest_string && codec::is_valid_topic_name(topic)) return;
-  throw std::invalid_argument(quote(topic) +
-                              " is not a topic: that is 1 to 65535 bytes of UTF-8 without + or #");
+  throw ImpossibleMessage(key,
+                          quote(topic) + " is not a topic: that is 1 to 65535 bytes of UTF-8 without + or #");
 }
 
 std::string properties_of(const Trial& trial) {
@@ -29,12 +27,12 @@ std::string properties_of(const Trial& trial) {
   codec::PropertyWriter writer(block);
   if (trial.expiry_s) writer.add(codec::PropertyId::message_expiry_interval, *trial.expiry_s);
   if (trial.response_topic) {
-    require_topic(*trial.response_topic);
+    require_topic("response_topic", *trial.response_topic);
     writer.add(codec::PropertyId::response_topic, *trial.response_topic);
   }
   if (trial.correlation_data) {
     if (trial.correlation_data->size() > longest_string) {
-      throw std::invalid_argument("correlation data can be at most 65535 bytes");
+      throw ImpossibleMessage("correlation_data", "correlation data can be at most 65535 bytes");
     }
     writer.add(codec::PropertyId::correlation_data, *trial.correlation_data);
   }
@@ -43,11 +41,27 @@ std::string properties_of(const Trial& trial) {
   };
   for (const auto& [name, value] : trial.user_properties) {
     if (!fits(name) || !fits(value)) {
-      throw std::invalid_argument("user property " + quote(name) + " must be at most 65535 bytes of UTF-8");
+      throw ImpossibleMessage("user_properties",
+                              "user property " + quote(name) + " must be at most 65535 bytes of UTF-8");
     }
     writer.add_user_property(name, value);
   }
   return block;
+}
+
+// What becomes of a message whose receiver is away for `trial.waited`.
+void let_wait(Verdict& verdict, const Trial& trial) {
+  if (verdict.drop) return;
+  if (trial.direction == Direction::to_device && verdict.rule != nullptr &&
+      verdict.rule->queue == QueueMode::none) {
+    verdict.drop = DropReason::not_queued;
+    return;
+  }
+  verdict.age += trial.waited;
+  if (!verdict.lifetime || trial.waited < verdict.lifetime->remaining) return;
+  verdict.drop = verdict.lifetime->reason;
+  verdict.detail = "it had " + format_duration(verdict.lifetime->remaining) +
+                   " to live on arrival, and waited " + format_duration(trial.waited);
 }
 
 template <typename Enum>
@@ -75,7 +89,7 @@ std::string headline(const Explanation& explanation) {
 }  // namespace
 
 Explanation explain(const Policy& policy, const Trial& trial, UnixTime now) {
-  require_topic(trial.topic);
+  require_topic("topic", trial.topic);
   const std::string properties = properties_of(trial);
   const Message message{trial.client_id, trial.topic, trial.payload, codec::Properties(properties),
                         trial.retain};
@@ -85,7 +99,8 @@ Explanation explain(const Policy& policy, const Trial& trial, UnixTime now) {
                         .require_sync = trial.require_sync,
                         .backlog = trial.backlog,
                         .stall = trial.stall};
-  const Verdict verdict = judge(policy, message, arrival);
+  Verdict verdict = judge(policy, message, arrival);
+  if (trial.waited > Duration::zero()) let_wait(verdict, trial);
 
   Explanation result{.now = arrival.wall_time,
                      .issued_at = verdict.issued_at,
@@ -101,11 +116,13 @@ Explanation explain(const Policy& policy, const Trial& trial, UnixTime now) {
   if (result.mode == Mode::observe) {
     result.would_drop = verdict.drop;
     if (verdict.own_lifetime) lifetime = {*verdict.own_lifetime, DropReason::expired};
+    if (lifetime && trial.waited >= lifetime->remaining) result.drop = DropReason::expired;
   } else {
     result.drop = verdict.drop;
     result.clear_retain = verdict.clear_retain;
     lifetime = verdict.lifetime;
   }
+  if (verdict.lifetime) result.enforced_deadline = result.now + verdict.lifetime->remaining;
   if (lifetime) {
     result.deadline = result.now + lifetime->remaining;
     result.deadline_reason = lifetime->reason;
@@ -125,6 +142,7 @@ util::Json to_json(const Explanation& explanation) {
           {"issued_at_ms", unix_ms(explanation.issued_at)},
           {"deadline_ms", unix_ms(explanation.deadline)},
           {"deadline_reason", name_if(explanation.deadline_reason)},
+          {"enforced_deadline_ms", unix_ms(explanation.enforced_deadline)},
           {"now_ms", unix_ms(explanation.now)},
           {"age_ms", known_age_ms(explanation.age)},
           {"kind", name_if(explanation.kind)},

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,6 +36,7 @@ struct Trial {
   Direction direction = Direction::to_device;
   Duration backlog{0};
   Duration stall{0};
+  Duration waited{0};  // in the gateway, after it arrived at `now`
   bool clock_trusted = true;
   bool require_sync = false;
 };
@@ -57,6 +59,7 @@ struct Explanation {
   std::optional<UnixTime> issued_at;
   std::optional<UnixTime> deadline;
   std::optional<DropReason> deadline_reason;  // recorded if it is still waiting then
+  std::optional<UnixTime> enforced_deadline;  // differs from `deadline` only in observe mode
   Duration age{0};
   bool clear_retain = false;
   std::string id;
@@ -64,8 +67,14 @@ struct Explanation {
   std::vector<Notice> notices;
 };
 
-// `now` counts unless the trial has its own. Throws std::invalid_argument for a message that MQTT cannot
-// carry.
+// A message that MQTT cannot carry.
+struct ImpossibleMessage : std::invalid_argument {
+  ImpossibleMessage(std::string_view trial_key, const std::string& problem)
+      : std::invalid_argument(problem), key(trial_key) {}
+  std::string_view key;
+};
+
+// `now` counts unless the trial has its own. Throws ImpossibleMessage.
 Explanation explain(const Policy& policy, const Trial& trial, UnixTime now);
 
 nlohmann::ordered_json to_json(const Explanation& explanation);

@@ -61,6 +61,7 @@ void read_circumstances(const document::Object& object, Trial& trial) {
   read_choice(object, "direction", direction_names, trial.direction);
   if (const auto backlog = object.find("backlog")) trial.backlog = backlog->duration();
   if (const auto stall = object.find("stall")) trial.stall = stall->duration();
+  if (const auto waited = object.find("waited")) trial.waited = waited->duration();
   if (const auto trusted = object.find("clock_trusted")) trial.clock_trusted = trusted->boolean();
   if (const auto sync = object.find("require_sync")) trial.require_sync = sync->boolean();
 }
@@ -71,7 +72,8 @@ std::vector<std::string_view> trial_keys() {
   return {"topic",          "payload",         "payload_hex",   "retain",
           "expiry",         "user_properties", "user_property", "correlation_data",
           "response_topic", "client",          "now",           "direction",
-          "backlog",        "stall",           "clock_trusted", "require_sync"};
+          "backlog",        "stall",           "clock_trusted", "require_sync",
+          "waited"};
 }
 
 Trial read_trial(const document::Object& object) {

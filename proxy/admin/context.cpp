@@ -38,6 +38,20 @@ std::vector<Activity::Counts> Activity::steps() const {
   return steps;
 }
 
+Context::Context(net::Loop& event_loop, Backend& proxy) : loop(event_loop), backend(proxy) {
+  first_turn.start({});
+}
+
+void Context::keep_policy() {
+  if (backend.loaded().policy_path.empty()) return;
+  run_aside(
+      [history = policy_history(), text = backend.loaded().policy_text] {
+        history.keep(text);
+        return Response{};
+      },
+      [](const Response&) {});
+}
+
 core::Gateway& Context::gateway() {
   backend.gateway().on_time(backend.clocks());
   return backend.gateway();

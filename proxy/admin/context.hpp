@@ -7,7 +7,9 @@
 #include <memory>
 #include <optional>
 
+#include "proxy/admin/broker_checks.hpp"
 #include "proxy/admin/http.hpp"
+#include "proxy/admin/policy_history.hpp"
 #include "proxy/admin/server.hpp"
 #include "proxy/net/timer.hpp"
 #include "proxy/net/worker.hpp"
@@ -53,8 +55,7 @@ struct ReloadHistory {
 
 // Owned by the server alone. Callbacks that may outlive the server keep a weak pointer.
 struct Context : std::enable_shared_from_this<Context> {
-  Context(net::Loop& event_loop, Backend& proxy)
-      : loop(event_loop), backend(proxy), activity(event_loop, proxy), worker(event_loop, 8) {}
+  Context(net::Loop& event_loop, Backend& proxy);
 
   // The gateway, brought up to this moment.
   core::Gateway& gateway();
@@ -62,15 +63,20 @@ struct Context : std::enable_shared_from_this<Context> {
   void read_store(const Reply& reply, std::function<void(store::Database&)> work, std::function<void()> done);
   // Runs `work` on the worker's thread, and hands `done` what it returns or throws, on the loop.
   void run_aside(std::function<Response()> work, const Reply& done);
+  PolicyHistory policy_history() const { return PolicyHistory(backend.loaded().config.state_dir); }
+  // Adds the policy in force to that history, if it has a file.
+  void keep_policy();
   net::Millis uptime() const { return loop.now() - started; }
 
   net::Loop& loop;
   Backend& backend;
   net::Millis started = net::boot_now();
-  Activity activity;
+  Activity activity{loop, backend};
+  BrokerChecks broker_checks{loop, backend};
   ReloadHistory reloads;
   bool changing_policy = false;
-  net::Worker worker;
+  net::Timer first_turn{loop, [this] { keep_policy(); }};
+  net::Worker worker{loop, 8};
 };
 
 }  // namespace freshgate::admin

@@ -2,12 +2,15 @@
 #include "proxy/admin/devices.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/gateway/gateway.hpp"
 #include "proxy/admin/context.hpp"
+#include "proxy/admin/device_key.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
 #include "util/document/reader.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -26,6 +29,7 @@ std::optional<std::int64_t> milliseconds(std::optional<core::Duration> span) {
 
 Json summary_json(const DeviceView& device) {
   return {{"id", device.client_id},
+          {"key", device_key(device.client_id)},
           {"upstream", device.upstream},
           {"state", name_of(device.state)},
           {"note", unless_empty(device.note)},
@@ -77,34 +81,64 @@ std::optional<DeviceState> read_state(const Target& target) {
   throw Refusal(400, R"("state" must be relaying, holding, cut_off, parked or gone, not )" + quote(*name));
 }
 
+// A drop has only the start of a long id, and the key of that start serves while no other id shares it.
+std::string id_with_key(const core::Gateway& gateway, std::string_view key) {
+  const auto start = util::from_hex(key.substr(0, key.find('-')));
+  if (!start) throw Refusal(400, quote(key) + R"( is not the "key" of a device)");
+  std::set<std::string> by_start;
+  NameCursor place{*start, {}};
+  for (std::size_t examined = 0; examined < max_examined; ++examined) {
+    const std::vector<DeviceView> next = gateway.devices(place.first, place.second, 1);
+    if (next.empty() || !next.front().client_id.starts_with(*start)) break;
+    place = {next.front().client_id, next.front().upstream};
+    const std::string& id = place.first;
+    if (device_key(id) == key) return id;
+    if (by_start.size() < 2 && device_key(document::utf8_prefix(id, id_bytes_in_drops)) == key)
+      by_start.insert(id);
+  }
+  if (by_start.empty()) throw Refusal(404, "no device has that client id, which begins " + quote(*start));
+  if (by_start.size() > 1)
+    throw Refusal(409, "several client ids begin like that; choose from the list of devices");
+  return *by_start.begin();
+}
+
+std::string read_client_id(const core::Gateway& gateway, const Request& request) {
+  const std::string by = request.target.text("by").value_or("id");
+  if (by != "id" && by != "key") throw Refusal(400, R"("by" must be id or key, not )" + quote(by));
+  return by == "id" ? request.id : id_with_key(gateway, request.id);
+}
+
 }  // namespace
 
 DeviceView find_device(Context& context, const Request& request) {
-  std::vector<DeviceView> found = context.gateway().devices_named(request.id);
+  const core::Gateway& gateway = context.gateway();
+  const std::string id = read_client_id(gateway, request);
+  std::vector<DeviceView> found = gateway.devices_named(id);
   const auto upstream = request.target.text("upstream");
   if (upstream) std::erase_if(found, [&](const DeviceView& device) { return device.upstream != *upstream; });
   if (found.empty()) {
-    throw Refusal(404, "no device has the client id " + quote(request.id) +
+    throw Refusal(404, "no device has the client id " + quote(id) +
                            (upstream ? " on the upstream " + quote(*upstream) : ""));
   }
   if (found.size() > 1) {
     std::string names;
     for (const DeviceView& device : found) names += (names.empty() ? "" : ", ") + quote(device.upstream);
-    throw Refusal(
-        409, "the client id " + quote(request.id) + " is in use on several upstreams; name one of " + names);
+    throw Refusal(409,
+                  "the client id " + quote(id) + " is in use on several upstreams; name one of " + names);
   }
   return std::move(found.front());
 }
 
 void list_devices(Context& context, const Request& request, const Reply& reply) {
-  const std::string search = request.target.text("search").value_or("");
+  const Search search = read_search(request.target);
   const auto state = read_state(request.target);
   const std::size_t limit = page_limit(request.target);
   NameCursor place = read_name_cursor(request.target).value_or(NameCursor{});
-  // A device that is gone is only a remembered login.
+  // A device that is gone is only a remembered login, listed for those who look for it.
   const auto wanted = [&](const DeviceView& device) {
-    const bool shown = state ? device.state == *state : device.state != DeviceState::gone;
-    return shown && device.client_id.find(search) != std::string::npos;
+    const bool shown =
+        state ? device.state == *state : device.state != DeviceState::gone || !search.is_empty();
+    return shown && search.finds({device.client_id});
   };
 
   const core::Gateway& gateway = context.gateway();

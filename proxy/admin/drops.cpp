@@ -4,6 +4,7 @@
 #include "policy/explain.hpp"
 #include "policy/names.hpp"
 #include "proxy/admin/context.hpp"
+#include "proxy/admin/device_key.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
 #include "proxy/store/database.hpp"
@@ -18,7 +19,7 @@ using document::quote;
 // of the default size.
 constexpr int max_rounds = 20;
 
-struct Search {
+struct Progress {
   store::DropSearch next;  // what remains to be asked
   store::DropPage round;
   std::vector<store::StoredDrop> found;
@@ -48,7 +49,7 @@ std::optional<policy::DropReason> read_reason(const Target& target) {
                          (nearest ? "; did you mean " + quote(*nearest) + "?" : ""));
 }
 
-store::DropSearch read_search(const Target& target) {
+store::DropSearch read_conditions(const Target& target) {
   store::DropSearch search{.device = target.text("device"),
                            .rule = target.text("rule"),
                            .reason = read_reason(target),
@@ -60,6 +61,9 @@ store::DropSearch read_search(const Target& target) {
   if (const auto topic = read_topic(target)) {
     (topic->find_first_of("+#") == std::string::npos ? search.topic : search.topic_filter) = topic;
   }
+  search.wanted = [words = read_search(target)](const core::Drop& drop) {
+    return words.finds({drop.device, drop.rule, drop.id}, drop.topic);
+  };
   if (const auto cursor = target.number("cursor", 0, INT64_MAX))
     (search.after ? search.after : search.before) = cursor;
   return search;
@@ -70,6 +74,7 @@ Json drop_json(const store::StoredDrop& stored) {
   return {{"number", stored.id},
           {"time_ms", unix_ms(drop.time)},
           {"device", drop.device},
+          {"device_key", device_key(drop.device)},
           {"upstream", drop.upstream},
           {"direction", policy::direction_names[static_cast<std::size_t>(drop.direction)]},
           {"topic", drop.topic},
@@ -81,7 +86,7 @@ Json drop_json(const store::StoredDrop& stored) {
           {"detail", unless_empty(drop.detail)}};
 }
 
-Response answer(const Search& search) {
+Response answer(const Progress& search) {
   Page page;
   std::optional<store::DropId> next = search.round.more ? std::optional(search.round.cursor) : std::nullopt;
   for (std::size_t i = 0; i < search.found.size(); ++i) {
@@ -96,7 +101,7 @@ Response answer(const Search& search) {
                          {"newest", search.newest}});
 }
 
-void continue_search(Context& context, const std::shared_ptr<Search>& search, const Reply& reply) {
+void continue_search(Context& context, const std::shared_ptr<Progress>& search, const Reply& reply) {
   const auto work = [search](store::Database& database) {
     search->round = database.search_drops(search->next);
   };
@@ -115,7 +120,7 @@ void continue_search(Context& context, const std::shared_ptr<Search>& search, co
 }  // namespace
 
 void list_drops(Context& context, const Request& request, const Reply& reply) {
-  continue_search(context, std::make_shared<Search>(Search{read_search(request.target)}), reply);
+  continue_search(context, std::make_shared<Progress>(Progress{read_conditions(request.target)}), reply);
 }
 
 }  // namespace freshgate::admin

@@ -36,6 +36,11 @@ Response answer(const Question& question) {
   return Response::json(policy::to_json(policy::explain(*rules, trial, question.now)));
 }
 
+// With the key of the request that is at fault, so that a form can show it there.
+Response refusal(const std::exception& error, std::string_view field, std::string_view problem) {
+  return Response::json({{"error", error.what()}, {"field", field}, {"problem", problem}}, 400);
+}
+
 }  // namespace
 
 void post_explain(Context& context, const Request& request, const Reply& reply) {
@@ -48,9 +53,11 @@ void post_explain(Context& context, const Request& request, const Reply& reply) 
         try {
           return answer(question);
         } catch (const document::Error& error) {
-          return Response::error(400, error.what());
-        } catch (const std::invalid_argument& error) {
-          return Response::error(400, error.what());
+          const std::string& path = error.place.path;
+          if (error.place.file == "policy") return refusal(error, "policy", error.what());
+          return refusal(error, path.substr(0, path.find_first_of(".[")), error.problem);
+        } catch (const policy::ImpossibleMessage& error) {
+          return refusal(error, error.key, error.what());
         }
       },
       reply);

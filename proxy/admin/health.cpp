@@ -14,6 +14,25 @@ std::string devices_text(std::size_t count) {
   return std::to_string(count) + (count == 1 ? " device" : " devices");
 }
 
+// A check knows the present. Without one there is only the last attempt that a device needed.
+std::optional<std::string> why_cut_off(const core::StatusView& status, const core::UpstreamView& upstream,
+                                       const std::optional<BrokerChecks::Finding>& check) {
+  using enum BrokerChecks::Result;
+  const std::string name = document::quote(upstream.name);
+  const BrokerChecks::Result result = check ? check->result : pending;
+  if (result == silent) return "The broker of the upstream " + name + " does not answer.";
+  if (result == failed) return "The upstream " + name + " cannot be reached: " + check->detail;
+  if (upstream.reachable.value_or(true)) return std::nullopt;
+  const std::string cause = upstream.last_error.empty() ? "." : ": " + upstream.last_error;
+  if (result != answered) {
+    return "The last attempt to reach the upstream " + name +
+           ", which is tried only when a device needs it, failed" + cause;
+  }
+  if (status.devices[static_cast<std::size_t>(core::DeviceState::cut_off)] == 0) return std::nullopt;
+  return "The broker of the upstream " + name +
+         " answers, but devices are still cut off. The last login failed" + cause;
+}
+
 }  // namespace
 
 std::optional<std::string_view> why_not_ready(const Context& context, const core::StatusView& status) {
@@ -28,11 +47,9 @@ std::vector<Alarm> alarms(const Context& context, const core::StatusView& status
     list.push_back({"disk_full", "The disk is full or failing, so no message can be stored."});
   if (const auto& damaged = context.backend.store().set_aside())
     list.push_back({"store_damaged", damaged->sentence()});
-  for (const core::UpstreamView& upstream : status.upstreams) {
-    if (upstream.reachable.value_or(true)) continue;
-    list.push_back({"cut_off", "The last attempt to reach the upstream " + document::quote(upstream.name) +
-                                   ", which is tried only when a device needs it, failed" +
-                                   (upstream.last_error.empty() ? "." : ": " + upstream.last_error)});
+  for (std::size_t i = 0; i < status.upstreams.size(); ++i) {
+    if (auto text = why_cut_off(status, status.upstreams[i], context.broker_checks.finding(i)))
+      list.push_back({"cut_off", std::move(*text)});
   }
   if (status.devices_full > 0) {
     list.push_back(

@@ -59,11 +59,17 @@ std::optional<std::string> read_topic(const Target& target) {
   if (topic && !codec::is_valid_topic_filter(*topic)) {
     throw Refusal(400, document::quote(*topic) + " is neither a topic nor a filter such as site/+/gate/#");
   }
-  // Copied from a rule, it would find nothing, and that looks like an answer.
-  if (topic && ("/" + *topic + "/").find("/**/") != std::string::npos) {
-    throw Refusal(400, "** is a wildcard only in a policy; search with + and #");
-  }
+  if (topic) refuse_policy_wildcard(*topic);
   return topic;
+}
+
+void refuse_policy_wildcard(const std::string& topic) {
+  if (("/" + topic + "/").find("/**/") != std::string::npos)
+    throw Refusal(400, "** is a wildcard only in a policy; search with + and #");
+}
+
+Search read_search(const Target& target) {
+  return Search(target.text("search").value_or(""));
 }
 
 std::int64_t unix_ms(core::UnixTime time) {

@@ -10,6 +10,7 @@
 
 #include "core/model/batch.hpp"
 #include "proxy/admin/http.hpp"
+#include "proxy/admin/search.hpp"
 #include "util/text.hpp"
 
 namespace freshgate::admin {
@@ -42,6 +43,10 @@ std::optional<NameCursor> read_name_cursor(const Target& target);
 
 // The `topic` parameter: a topic or an MQTT filter.
 std::optional<std::string> read_topic(const Target& target);
+// Copied from a rule, `**` would find nothing, and that looks like an answer.
+void refuse_policy_wildcard(const std::string& topic);
+// The `search` parameter.
+Search read_search(const Target& target);
 
 std::int64_t unix_ms(core::UnixTime time);
 // Never negative; empty for no deadline.

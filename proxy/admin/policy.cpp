@@ -6,9 +6,9 @@
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/files.hpp"
 #include "proxy/admin/policy_check.hpp"
+#include "proxy/admin/policy_file.hpp"
 #include "proxy/admin/routes.hpp"
 #include "proxy/log/log.hpp"
-#include "util/document/text.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -19,47 +19,30 @@ struct Change {
   std::string text_in_force;
   std::string bytes;  // as sent
   bool overwrite = false;
-  std::optional<std::string> old_bytes;  // as found on disk
+  std::optional<std::string> seen_in_file;  // the version that may be replaced; "none" for no readable file
+  PolicyHistory history;
+  FoundFile old_file;
+
+  bool may_replace_old_file() const {
+    const auto text = old_file.text();
+    return overwrite || text == text_in_force || text == policy_text_of(bytes) ||
+           seen_in_file == old_file.id().value_or("none");
+  }
 };
-
-std::optional<std::string> why_read_only(const std::string& path) {
-  if (path.empty()) {
-    return "the policy has no file of its own; put it in one, and name that under \"policy\" in the "
-           "configuration or with --policy";
-  }
-  return why_not_replaceable(path);
-}
-
-std::optional<std::string> read_if_possible(const std::string& path) {
-  try {
-    return document::read_file(path);
-  } catch (const document::Error&) {
-    return std::nullopt;
-  }
-}
-
-bool decodes_to(std::string_view bytes, std::string_view text) {
-  try {
-    return document::to_utf8(bytes, {}) == text;
-  } catch (const document::Error&) {
-    return false;
-  }
-}
 
 // On the worker. Answers 200 if the file now holds the new policy.
 Response write_change(Change& change) {
   const Json findings = check_policy_text(change.bytes);
   if (findings.contains("error")) return Response::json(findings, 422);
   if (const auto problem = why_read_only(change.path)) throw Refusal(409, *problem);
-  change.old_bytes = read_if_possible(change.path);
-  const bool untouched = change.old_bytes && (*change.old_bytes == change.bytes ||
-                                              decodes_to(*change.old_bytes, change.text_in_force));
-  if (!untouched && !change.overwrite) {
+  change.old_file = FoundFile::read(change.path);
+  if (!change.may_replace_old_file()) {
     const std::string problem =
         change.path +
         " has been changed since it was loaded; reload to take that edit, or overwrite it on purpose";
     return Response::json({{"error", problem}, {"changed_on_disk", true}}, 409);
   }
+  if (const auto text = change.old_file.text()) change.history.keep(*text);
   replace_file(change.path, change.bytes);
   return {};
 }
@@ -67,9 +50,9 @@ Response write_change(Change& change) {
 // On the worker.
 Response undo_change(const Change& change, const std::string& cause) {
   // Someone else's newer edit is not ours to undo.
-  const bool undone = change.old_bytes && read_if_possible(change.path) == change.bytes;
+  const bool undone = change.old_file.bytes && FoundFile::read(change.path).bytes == change.bytes;
   try {
-    if (undone) replace_file(change.path, *change.old_bytes);
+    if (undone) replace_file(change.path, *change.old_file.bytes);
   } catch (const std::runtime_error& error) {
     throw Refusal(500, "the reload failed (" + cause +
                            "), and the old policy file could not be put back: " + error.what());
@@ -95,7 +78,7 @@ void reload_then(Context& context, std::function<void(const ReloadResult&)> done
 void put_in_force(Context& context, const std::shared_ptr<Change>& change, const Reply& finish) {
   reload_then(context, [&context, change, finish](const ReloadResult& result) {
     const config::Loaded& loaded = context.backend.loaded();
-    if (result.error.empty() && decodes_to(change->bytes, loaded.policy_text)) {
+    if (result.error.empty() && policy_text_of(change->bytes) == loaded.policy_text) {
       log::info("policy replaced by request", {{"file", change->path}});
       Response response = reloaded(loaded, result);
       response.headers.emplace_back("ETag", entity_tag(loaded.policy_text));
@@ -117,8 +100,9 @@ void get_policy(Context& context, const Request& /*request*/, const Reply& reply
 
 void put_policy(Context& context, const Request& request, const Reply& reply) {
   const config::Loaded& loaded = context.backend.loaded();
-  const auto change = std::make_shared<Change>(Change{loaded.policy_path, loaded.policy_text, request.body,
-                                                      request.target.flag("overwrite").value_or(false)});
+  const auto change = std::make_shared<Change>(Change{
+      loaded.policy_path, loaded.policy_text, request.body, request.target.flag("overwrite").value_or(false),
+      request.target.text("in_file"), context.policy_history()});
   const std::string tag = entity_tag(loaded.policy_text);
   // A proxy in front that compresses makes the tag weak.
   const auto is_current = [&](const std::string& given) {

@@ -17,9 +17,13 @@ constexpr const char* draft_name = "policy";
 
 }  // namespace
 
-std::string entity_tag(std::string_view text) {
+std::string version_id(std::string_view text) {
   // It guards against accidents, and whoever could forge it can replace the policy anyway.
-  return fmt::format("\"{:x}\"", util::Hash64().add(text).value());
+  return fmt::format("{:x}", util::Hash64().add(text).value());
+}
+
+std::string entity_tag(std::string_view text) {
+  return '"' + version_id(text) + '"';
 }
 
 Json sentences_json(const std::vector<std::string>& sentences) {

@@ -9,7 +9,9 @@
 
 namespace freshgate::admin {
 
-// Names a version of the policy's text, with its quotes.
+// Names a version of the policy's text.
+std::string version_id(std::string_view text);
+// The same, in quotes.
 std::string entity_tag(std::string_view text);
 
 // At most a hundred of them.

@@ -1,6 +1,7 @@
 // The routes for a device's queue and spool.
 #include <algorithm>
 
+#include "core/gateway/gateway.hpp"
 #include "policy/judge.hpp"
 #include "policy/names.hpp"
 #include "proxy/admin/devices.hpp"

@@ -1,4 +1,4 @@
-// The route for the last values of state topics.
+// The routes for the last values of state topics.
 #include "codec/topic.hpp"
 #include "core/gateway/gateway.hpp"
 #include "proxy/admin/context.hpp"
@@ -9,6 +9,7 @@ namespace freshgate::admin {
 
 void list_retained(Context& context, const Request& request, const Reply& reply) {
   const auto filter = read_topic(request.target);
+  const Search search = read_search(request.target);
   const auto after = read_name_cursor(request.target);
   const std::size_t limit = page_limit(request.target);
   const core::Gateway& gateway = context.gateway();
@@ -20,6 +21,7 @@ void list_retained(Context& context, const Request& request, const Reply& reply)
     if (after && std::tie(value.topic, value.upstream) <= std::tie(after->first, after->second)) return true;
     if (value.deadline <= gateway.now() || (filter && !codec::topic_matches(*filter, value.topic)))
       return true;
+    if (!search.finds({}, value.topic)) return true;
     more = page.size() == limit || page.is_full();
     if (more) return false;
     place = cursor_text(value.topic, value.upstream);

@@ -35,6 +35,7 @@ Handler list_queue, purge_queue;                              // queue.cpp
 Handler list_retained;                                        // retained.cpp
 Handler list_drops;                                           // drops.cpp
 Handler get_policy, put_policy, check_policy, post_reload;    // policy.cpp
+Handler list_policy_versions, get_policy_version;             // policy_versions.cpp
 Handler post_explain;                                         // explain.cpp
 
 }  // namespace freshgate::admin

@@ -118,6 +118,7 @@ void Server::note_reload(const ReloadResult& result) {
   ++(result.error.empty() ? history.succeeded : history.failed);
   history.last_time = core::UnixTime(net::wall_now());
   history.last_error = result.error;
+  if (result.error.empty()) state_->context->keep_policy();
 }
 
 std::string Server::url() const {

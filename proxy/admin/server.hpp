@@ -12,6 +12,7 @@
 #include "proxy/admin/drop_counts.hpp"
 #include "proxy/config/load.hpp"
 #include "proxy/net/loop.hpp"
+#include "proxy/net/stream.hpp"
 #include "proxy/net/tls.hpp"
 
 namespace freshgate::core {
@@ -45,6 +46,8 @@ class Backend {
   // With the ports that they really have.
   virtual const std::vector<config::Url>& listener_urls() const = 0;
   virtual ConnectionCounts connections() const = 0;
+  // For a connection that is no device's.
+  virtual net::ConnectOptions way_to_broker(std::size_t upstream, std::size_t url) const = 0;
   virtual bool stopping() const = 0;
   // Does what SIGHUP does, with the files as they are no earlier than this call. `done` runs once, on the
   // loop, now or later; it is harmless after the server is gone.

@@ -14,6 +14,7 @@ namespace {
 using core::StatusView;
 
 constexpr auto clock_names = policy::words("auto", "assume_correct", "require_sync");
+constexpr auto check_names = policy::words("answered", "closed", "pending", "silent", "failed");
 
 Json listeners_json(const Backend& backend) {
   Json list = Json::array();
@@ -21,7 +22,14 @@ Json listeners_json(const Backend& backend) {
   return list;
 }
 
-Json upstreams_json(const config::Config& config, const StatusView& status) {
+Json check_json(const std::optional<BrokerChecks::Finding>& finding) {
+  if (!finding) return nullptr;
+  return {{"result", check_names[static_cast<std::size_t>(finding->result)]},
+          {"detail", unless_empty(finding->detail)}};
+}
+
+Json upstreams_json(const Context& context, const StatusView& status) {
+  const config::Config& config = context.backend.loaded().config;
   Json list = Json::array();
   for (std::size_t i = 0; i < status.upstreams.size(); ++i) {
     const core::UpstreamView& upstream = status.upstreams[i];
@@ -30,7 +38,8 @@ Json upstreams_json(const config::Config& config, const StatusView& status) {
                     {"url", urls[upstream.url % urls.size()].to_string()},
                     {"reachable", upstream.reachable},
                     {"connections", upstream.connections},
-                    {"last_error", unless_empty(upstream.last_error)}});
+                    {"last_error", unless_empty(upstream.last_error)},
+                    {"check", check_json(context.broker_checks.finding(i))}});
   }
   return list;
 }
@@ -86,7 +95,8 @@ void get_readiness(Context& context, const Request& /*request*/, const Reply& re
   reply(problem ? Response::text(std::string(*problem) + '\n', 503) : Response::text("ready\n"));
 }
 
-void get_status(Context& context, const Request& /*request*/, const Reply& reply) {
+void get_status(Context& context, const Request& request, const Reply& reply) {
+  if (request.target.flag("check").value_or(false)) context.broker_checks.ask();
   Backend& backend = context.backend;
   const StatusView status = context.gateway().status();
   const config::Config& config = backend.loaded().config;
@@ -103,7 +113,7 @@ void get_status(Context& context, const Request& /*request*/, const Reply& reply
         {"synchronised", clocks.synchronised},
         {"trusted", status.clock_trusted}}},
       {"listeners", listeners_json(backend)},
-      {"upstreams", upstreams_json(config, status)},
+      {"upstreams", upstreams_json(context, status)},
       {"connections", backend.connections().open},
       {"devices", devices_json(status)},
       {"messages", messages_json(status, backend.drop_counts())},

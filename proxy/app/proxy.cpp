@@ -40,6 +40,9 @@ class Proxy final : admin::Backend {
   const admin::DropCounts& drop_counts() const override { return host_.drop_counts(); }
   const std::vector<config::Url>& listener_urls() const override { return listeners_.urls(); }
   admin::ConnectionCounts connections() const override { return listeners_.counts(); }
+  net::ConnectOptions way_to_broker(std::size_t upstream, std::size_t url) const override {
+    return connect_options(setup_, {.upstream = upstream, .url = url});
+  }
   bool stopping() const override { return stopping_; }
   void reload(std::function<void(const admin::ReloadResult&)> done) override {
     reloader_.request(std::move(done));

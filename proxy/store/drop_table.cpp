@@ -46,7 +46,8 @@ bool matches(const DropSearch& search, const Drop& drop) {
          (!search.rule || cut(*search.rule, max_name_size) == drop.rule) &&
          (!search.reason || *search.reason == drop.reason) &&
          (!search.observed || *search.observed == drop.observed) &&
-         (!search.since || *search.since <= drop.time) && (!search.until || drop.time <= *search.until);
+         (!search.since || *search.since <= drop.time) && (!search.until || drop.time <= *search.until) &&
+         (!search.wanted || search.wanted(drop));
 }
 
 }  // namespace

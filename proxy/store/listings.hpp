@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,8 +28,9 @@ struct DropSearch {
   std::optional<std::string> rule;
   std::optional<core::DropReason> reason;
   std::optional<bool> observed;
-  std::optional<core::UnixTime> since;  // inclusive
-  std::optional<core::UnixTime> until;  // inclusive
+  std::optional<core::UnixTime> since;            // inclusive
+  std::optional<core::UnixTime> until;            // inclusive
+  std::function<bool(const core::Drop&)> wanted;  // called on the store's thread
   std::optional<DropId> before;
   std::optional<DropId> after;  // with it the answer is oldest first; without it, newest first
   std::size_t limit = 100;

@@ -26,10 +26,12 @@ ExecStartPre=/bin/sh -ec 'cat /proc/sys/kernel/random/boot_id; test ! -w {CONFIG
 """
 
 SAVE_POLICY = """
-import sys, urllib.request as web
+import json, sys, urllib.request as web
 url = "http://127.0.0.1:8383/api/v1/policy"
 headers = {"Authorization": "Bearer " + open("/var/lib/freshgate/admin.token").read().strip()}
-headers["If-Match"] = web.urlopen(web.Request(url, headers=headers)).headers["ETag"]
+versions = json.load(web.urlopen(web.Request(url + "/versions", headers=headers)))
+assert versions["read_only"] is None and versions["in_file"] == versions["in_force"], versions
+headers["If-Match"] = '"%(in_force)s"' % versions
 web.urlopen(web.Request(url, sys.stdin.buffer.read(), headers, method="PUT"))
 """
 
@@ -110,6 +112,10 @@ def observe_and_then_enforce(machine):
     machine.write("/tmp/save_policy.py", SAVE_POLICY)
     machine.run("python3 -S /tmp/save_policy.py", input=policy.encode())
     assert machine.run(f"cat {POLICY}") == policy
+    assert machine.run(f"stat --format=%U:%a {POLICY}") == "freshgate:644"
+    kept = "cat /var/lib/freshgate/policy-versions/*.json"
+    wait_until(lambda: re.findall(r'"mode": "(\w+)"', machine.run(kept)) == ["observe", "enforce"],
+               "both versions to be kept")
 
 
 def reload_through_systemd(machine):

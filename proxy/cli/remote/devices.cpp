@@ -2,6 +2,7 @@
 #include <functional>
 #include <utility>
 
+#include "proxy/admin/device_key.hpp"
 #include "proxy/cli/offline.hpp"
 #include "proxy/cli/remote/commands.hpp"
 #include "proxy/cli/remote/json.hpp"
@@ -115,7 +116,11 @@ std::string unlisted_text(std::int64_t count) {
 }
 
 Path device_path(const RemoteCommand& command, std::string_view rest = {}) {
-  return Path::device(command.device, rest).with("upstream", command.upstream);
+  const std::string& id = command.device;
+  const bool fits_a_path = id.size() <= admin::id_bytes_in_drops && id != "." && id != "..";
+  const Path path =
+      fits_a_path ? Path::device(id, rest) : Path::device(admin::device_key(id), rest).with("by", "key");
+  return path.with("upstream", command.upstream);
 }
 
 void show_device(const Json& device) {

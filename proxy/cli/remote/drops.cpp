@@ -4,10 +4,12 @@
 #include <utility>
 
 #include "policy/text.hpp"
+#include "proxy/admin/device_key.hpp"
 #include "proxy/cli/offline.hpp"
 #include "proxy/cli/remote/commands.hpp"
 #include "proxy/cli/remote/json.hpp"
 #include "proxy/cli/remote/text.hpp"
+#include "util/document/utf8.hpp"
 
 namespace freshgate::cli {
 namespace {
@@ -17,7 +19,7 @@ constexpr std::size_t largest_page = 1000;
 
 Path search_for(const RemoteCommand& command) {
   return Path("drops")
-      .with("device", command.device)
+      .with("device", document::utf8_prefix(command.device, admin::id_bytes_in_drops))
       .with("topic", command.topic)
       .with("rule", command.rule)
       .with("reason", command.reason)

@@ -50,6 +50,13 @@ def connect_device(site, gateway, client_id, *filters, **options):
     return device
 
 
+def leave_device(site, gateway, client_id, *filters):
+    """Like `site.absent_device`, but also for an id that the log would cut."""
+    site.subscriber(gateway, client_id, *filters, persistent=True).disconnect()
+    wait_until(lambda: any(device["id"] == client_id and device["catching_up_ms"] is None
+                           for device in call(gateway, "devices", state="holding")["devices"]), "holding")
+
+
 def wait_history(gateway, count, **query):
     """The matching drops, newest first, once so many have been committed."""
     __tracebackhide__ = True

@@ -1,12 +1,7 @@
-// Talks to the API, and keeps the token for as long as this tab is open.
-const TOKEN_KEY = "freshgate-token";
-const TIMEOUT_MS = 35_000;
+// Talks to the API.
+import { token } from "./token.js";
 
-export const token = {
-  get: () => sessionStorage.getItem(TOKEN_KEY),
-  set: (/** @type {string} */ value) => sessionStorage.setItem(TOKEN_KEY, value),
-  forget: () => sessionStorage.removeItem(TOKEN_KEY),
-};
+const TIMEOUT_MS = 35_000;
 
 export class ApiError extends Error {
   /**
@@ -17,6 +12,11 @@ export class ApiError extends Error {
     super(body.error);
     this.status = status;
     this.body = body;
+  }
+
+  /** Then what was asked for may have been done all the same. A reverse proxy says so with 502 and 504. */
+  get isUnanswered() {
+    return [0, 502, 503, 504].includes(this.status);
   }
 }
 
@@ -33,12 +33,13 @@ export function withQuery(path, query) {
 /**
  * Throws ApiError for anything but success.
  * @param {string} path below api/v1/
- * @param {{method?: string, body?: string, headers?: Record<string, string>, signal?: AbortSignal}} options
+ * @param {{method?: string, body?: string, headers?: Record<string, string>, signal?: AbortSignal, timeoutMs?: number}} options
+ * @returns {Promise<any>}
  */
-export async function send(path, { signal, headers, ...options } = {}) {
+export async function ask(path, { signal, headers, timeoutMs = TIMEOUT_MS, ...options } = {}) {
   const limit = new AbortController();
   const abort = () => limit.abort();
-  const timer = setTimeout(abort, TIMEOUT_MS);
+  const timer = setTimeout(abort, timeoutMs);
   signal?.addEventListener("abort", abort);
   let response, text;
   try {
@@ -56,18 +57,9 @@ export async function send(path, { signal, headers, ...options } = {}) {
     signal?.removeEventListener("abort", abort);
   }
   signal?.throwIfAborted();
-  if (response.ok) return { text, etag: response.headers.get("ETag") ?? "" };
+  if (response.ok) return JSON.parse(text);
   const isJson = response.headers.get("Content-Type") === "application/json";
   throw new ApiError(response.status, isJson ? JSON.parse(text) : { error: `The answer was HTTP ${response.status}.` });
-}
-
-/**
- * @param {string} path
- * @param {Parameters<typeof send>[1]} [options]
- * @returns {Promise<any>}
- */
-export async function ask(path, options) {
-  return JSON.parse((await send(path, options)).text);
 }
 
 /** What the API said, as a sentence. @param {unknown} error */

@@ -1,65 +1,90 @@
 // Logs in, shows the view that the address names, and keeps it fresh.
-import { ApiError, ask, sentence, token } from "./api.js";
+import { ApiError, ask, sentence } from "./api.js";
 import { device, devices } from "./devices.js";
-import { badge, byId, fill, formById, notice, onPress, onSubmit } from "./dom.js";
+import { byId, fill, formById, notice, onPress, onSubmit } from "./dom.js";
 import { drops } from "./drops.js";
-import { count } from "./format.js";
+import { showFresh, showHealth, showNoAnswer, showStale } from "./health.js";
 import { overview } from "./overview.js";
-import { policy } from "./policy.js";
+import { leavePlace, restorePlace } from "./place.js";
+import { discardEdits, policy } from "./policy.js";
 import { state } from "./state.js";
+import { token } from "./token.js";
 
 const VIEWS = new Map(Object.entries({ overview, devices, device, state, drops, policy }));
-const GRAVE_ALARMS = ["disk_full", "store_damaged", "queue_full"];
+const STATUS_INTERVAL_MS = 1000;
+// An answer that takes longer is still waited for, but what is shown meanwhile is marked as out of date.
+const PATIENCE_MS = 2500;
+// A request into a dead link must not hide that a new one would get through.
+const STATUS_TIMEOUT_MS = 8000;
 
 /** Null while logged out. @type {View | null} */
 let view = null;
+let viewDue = 0;
 let round = new AbortController();
 let timer = 0;
 
-/** @param {Status} status */
-function showHealth({ ready, alarms }) {
-  const attention = alarms.length > 0 ? badge("warn", count(alarms.length, "alarm")) : badge("good", "Healthy");
-  fill(byId("health"), ready ? attention : badge("bad", "Not ready"));
-  fill(byId("alarms"), ...alarms.map(({ name, text }) => notice(GRAVE_ALARMS.includes(name) ? "bad" : "warn", text)));
+/** @param {ApiError} error */
+function onTokenRefused(error) {
+  token.refused();
+  navigate();
+  fill(byId("login-outcome"), token.get()
+    ? notice("warn", "That link's token is no longer valid. You are still logged in.")
+    : notice("bad", sentence(error)));
 }
 
 /** @param {unknown} error */
 function showProblem(error) {
-  const status = error instanceof ApiError ? error.status : null;
-  if (status === 401) {
-    token.forget();
-    navigate();
-  }
-  if (status === 0) fill(byId("health"), badge("bad", "No answer"));
-  document.body.classList.toggle("stale", view !== null);
-  fill(byId("problem"), notice("bad", sentence(error), status === 0 && " What is shown is out of date; trying again."));
+  if (!(error instanceof ApiError)) showStale(sentence(error));
+  else if (error.status === 401) onTokenRefused(error);
+  else if (error.isUnanswered) showNoAnswer();
+  else showStale(sentence(error));
 }
 
-async function refresh() {
+/**
+ * @param {View} current
+ * @param {AbortSignal} signal
+ */
+async function fetchAndShow(current, signal) {
+  let late = setTimeout(() => signal.aborted || showNoAnswer(), PATIENCE_MS);
+  try {
+    // Only while it is asked like this does the gateway check on its brokers.
+    const status = await ask("status?check=true", { signal, timeoutMs: STATUS_TIMEOUT_MS });
+    clearTimeout(late);
+    token.accepted();
+    showHealth(status);
+    if (performance.now() >= viewDue) {
+      late = setTimeout(() => signal.aborted || showNoAnswer(), PATIENCE_MS);
+      await current.refresh(status, signal);
+      signal.throwIfAborted();
+      viewDue = performance.now() + (current.pause_ms ?? 0);
+    }
+    showFresh();
+    restorePlace();
+  } finally {
+    clearTimeout(late);
+  }
+}
+
+async function poll() {
   clearTimeout(timer);
   round.abort();
   round = new AbortController();
   const { signal } = round;
-  const current = view;
-  if (!current || document.hidden) return;
-  try {
-    const status = await ask("status", { signal });
-    showHealth(status);
-    await current.refresh(status, signal);
-    if (signal.aborted) return;
-    fill(byId("problem"));
-    document.body.classList.remove("stale");
-  } catch (error) {
-    if (!signal.aborted) showProblem(error);
-  }
-  if (!signal.aborted) timer = setTimeout(refresh, current.interval_ms);
+  if (!view) return;
+  if (document.hidden) return showStale("The page does not refresh in the background.");
+  await fetchAndShow(view, signal).catch((error) => signal.aborted || showProblem(error));
+  if (!signal.aborted) timer = setTimeout(poll, STATUS_INTERVAL_MS);
+}
+
+function refresh() {
+  viewDue = 0;
+  poll();
 }
 
 /** A token in the address must not stay there, to be seen, bookmarked or shared. */
 function takeTokenFromAddress() {
-  const given = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (given === null) return;
-  token.set(given);
+  if (!location.hash.startsWith("#token=")) return;
+  token.offer(location.hash);
   history.replaceState(null, "", location.pathname);
 }
 
@@ -75,27 +100,31 @@ function showSection(name) {
   }
   const heading = section.querySelector("h1");
   document.title = `${heading?.textContent} · freshgate`;
-  if (!wasShown && !isFirst) heading?.focus();
+  if (wasShown || isFirst) return;
+  heading?.focus();
+  scrollTo(0, 0);
 }
 
 function navigate() {
+  leavePlace();
   takeTokenFromAddress();
   const [, wanted = "", query] = /^#\/(\w+)\??(.*)$/.exec(location.hash) ?? [];
   const name = !token.get() ? "login" : VIEWS.has(wanted) ? wanted : "overview";
   view = VIEWS.get(name) ?? null;
   view?.enter?.(new URLSearchParams(query));
-  fill(byId("problem"));
+  fill(byId("login-outcome"));
+  if (!view) showFresh();
   showSection(name);
   refresh();
 }
 
 onSubmit(formById("login-form"), (fields) => {
-  // Whatever is not ASCII could not be sent in a header, and would look like a network failure.
-  token.set(fields.token.trim().replace(/[^!-~]/g, "?"));
+  token.offer(fields.token);
   formById("login-form").reset();
   navigate();
 });
 onPress(byId("log-out"), () => {
+  if (!discardEdits()) return;
   token.forget();
   location.reload();
 });

@@ -1,7 +1,7 @@
 // The list of devices, and one device with its queue and spool.
-import { ask, sentence, withQuery } from "./api.js";
+import { ApiError, ask, outcomeOf, withQuery } from "./api.js";
 import { badge, byId, code, enable, fact, fill, make, muted, onPress, refreshNow, small } from "./dom.js";
-import { count, countdown, number, payload, size, span, time } from "./format.js";
+import { count, countdown, number, payload, shortened, size, span, time, wholeSeconds } from "./format.js";
 import { Filter, List } from "./list.js";
 
 /** @type {Record<Device["state"], [Tone, string, string]>} */
@@ -13,9 +13,12 @@ const STATES = {
   gone: ["plain", "Gone", "Its session has ended"],
 };
 const NEVER_EXPIRES = 0xffff_ffff;
+// As much of an id as the drop history keeps.
+const KEPT_ID = /^.{0,256}/su;
 
-/** @type {(id: string, upstream: string) => HTMLElement} */
-export const deviceLink = (id, upstream) => make("a", { href: withQuery("#/device", { id, upstream }) }, id);
+/** @type {(id: string, key: string, upstream: string) => HTMLElement} */
+export const deviceLink = (id, key, upstream) =>
+  make("a", { href: withQuery("#/device", { id: KEPT_ID.exec(id)?.[0], upstream, key }) }, shortened(id));
 
 /** @param {Device} device */
 function notes({ note, full, stalled, catching_up_ms }) {
@@ -25,7 +28,7 @@ function notes({ note, full, stalled, catching_up_ms }) {
 }
 
 const whereabouts = (/** @type {Device} */ { away_ms, address }) =>
-  away_ms === null ? address : `away for ${span(Math.max(1000, away_ms))}`;
+  away_ms === null ? address : `away for ${wholeSeconds(away_ms)}`;
 
 /** @type {(device: Device, lane: "queue" | "spool") => Child[]} */
 const waitingCell = (item, lane) =>
@@ -34,36 +37,43 @@ const waitingCell = (item, lane) =>
 const filter = new Filter("devices");
 /** @type {List<Device>} */
 const list = new List("devices-list", [
-  { title: "Client id", kind: "name", cell: (item) => deviceLink(item.id, item.upstream) },
+  { title: "Client id", kind: "name", cell: (item) => deviceLink(item.id, item.key, item.upstream) },
   { title: "State", cell: (item) => [badge(...STATES[item.state]), notes(item) && small(notes(item))] },
   { title: "Where", kind: "short", cell: whereabouts },
   { title: "MQTT", kind: "short", cell: (item) => item.protocol },
   { title: "Upstream", cell: (item) => item.upstream },
   { title: "Queue", kind: "number", cell: (item) => waitingCell(item, "queue") },
   { title: "Spool", kind: "number", cell: (item) => waitingCell(item, "spool") },
-], (item) => [item.id, item.upstream]);
+], (item) => [item.key, item.upstream]);
 
 /** @type {View} */
 export const devices = {
   tab: "devices",
-  interval_ms: 2000,
+  pause_ms: 1500,
   enter(parameters) {
     filter.read(parameters);
-    list.reset();
+    list.enter();
   },
   refresh(_, signal) {
-    const emptyText = filter.isSet ? "No device matches." : "No device is connected or has a session here.";
+    const emptyText = filter.isSet
+      ? "No device matches. One that has left is forgotten in time, but Drops still finds what was dropped for it."
+      : "No device is connected or has a session here.";
     return list.load({ path: "devices", query: filter.values, key: "devices", emptyText }, signal);
   },
 };
 
-let shown = { id: "", upstream: "" };
-const shownPath = () => `devices/${encodeURIComponent(shown.id)}`;
+let shown = { id: "", key: "", upstream: "" };
+
+/** By its key where the address has one: an id such as `..` cannot be part of a path. @param {string} rest */
+const shownSource = (rest) => ({
+  path: `devices/${encodeURIComponent(shown.key || shown.id)}${rest}`,
+  query: { upstream: shown.upstream, by: shown.key && "key" },
+});
 
 /** @type {Column<QueuedMessage>[]} */
 const MESSAGE_COLUMNS = [
   { title: "Time left", kind: "short", cell: countdown },
-  { title: "Topic", kind: "topic", cell: (item) => code(item.topic) },
+  { title: "Topic", kind: "topic", cell: (item) => code(shortened(item.topic)) },
   { title: "Payload", kind: "name", cell: (item) => payload(item.payload) },
   { title: "Rule", kind: "rule", cell: (item) => item.rule },
   { title: "QoS", kind: "short", cell: (item) => [`${item.qos}`, item.stage !== "waiting" && small("unconfirmed")] },
@@ -84,7 +94,8 @@ class Lane {
   }
 
   get source() {
-    return { path: `${shownPath()}/queue`, query: { upstream: shown.upstream, direction: this.direction } };
+    const { path, query } = shownSource("/queue");
+    return { path, query: { ...query, direction: this.direction } };
   }
 
   /**
@@ -101,20 +112,16 @@ class Lane {
     const emptyText = unstored > 0 ? "Nothing is stored." : "Nothing is waiting.";
     fill(byId(`${this.name}-total`), totals.filter(Boolean).join("; "));
     enable(byId(`${this.name}-purge`), messages + unstored > 0);
-    if (messages === 0) {
-      this.list.reset();
-      this.list.show([], emptyText);
-    } else {
-      await this.list.load({ ...this.source, key: "messages", emptyText }, signal);
-    }
+    if (messages === 0) this.list.clear(emptyText);
+    else await this.list.load({ ...this.source, key: "messages", emptyText }, signal);
   }
 
   async purge() {
-    if (!confirm(`Drop everything in the ${this.name} of “${shown.id}”? It cannot be brought back.`)) return;
+    if (!confirm(`Drop everything in the ${this.name} of “${shortened(shown.id)}”? It cannot be brought back.`)) return;
     try {
       await ask(withQuery(this.source.path, this.source.query), { method: "DELETE" });
     } catch (error) {
-      alert(sentence(error));
+      alert(outcomeOf(error));
     }
     refreshNow();
   }
@@ -127,7 +134,8 @@ function showFacts(details) {
   const expiry = details.session_expiry_s;
   const session = expiry === NEVER_EXPIRES ? "never expires" : `kept for ${span(expiry * 1000)}`;
   const subscriptions = details.subscriptions.map(({ filter: topics, qos, pending }) =>
-    make("div", {}, code(topics), muted(` QoS ${qos}`, pending && `, yet to ${pending} at the broker`)));
+    make("div", {}, code(shortened(topics)), muted(` QoS ${qos}`, pending && `, yet to ${pending} at the broker`)));
+  fill(byId("device-name"), shortened(details.id));
   fill(byId("device-state"), badge(...STATES[details.state]), muted(` ${STATES[details.state][2]}`));
   fill(byId("device-facts"),
     fact("Where", whereabouts(details)),
@@ -135,6 +143,7 @@ function showFacts(details) {
     fact("Upstream", details.upstream),
     fact("Session", expiry === 0 ? "ends with the connection" : session),
     fact("User name", details.user_name),
+    fact("Whole id", shortened(details.id) !== details.id && code(details.id), "wide"),
     fact("Note", notes(details), "wide"),
     fact("Certificate", details.certificate && details.certificate.subject, "wide"),
     fact("Issued by", details.certificate && details.certificate.issuer, "wide"),
@@ -144,21 +153,27 @@ function showFacts(details) {
 /** @type {View} */
 export const device = {
   tab: "devices",
-  interval_ms: 1000,
   enter(parameters) {
-    shown = { id: parameters.get("id") ?? "", upstream: parameters.get("upstream") ?? "" };
-    fill(byId("device-name"), shown.id);
+    shown = { id: parameters.get("id") ?? "", key: parameters.get("key") ?? "", upstream: parameters.get("upstream") ?? "" };
+    fill(byId("device-name"), shortened(shown.id));
     fill(byId("device-state"));
     byId("device-drops").setAttribute("href", withQuery("#/drops", { device: shown.id }));
     byId("device-body").hidden = true;
-    for (const lane of lanes) lane.list.reset();
+    for (const lane of lanes) lane.list.enter();
   },
   async refresh(_, signal) {
-    /** @type {DeviceDetails} */
-    const details = await ask(withQuery(shownPath(), { upstream: shown.upstream }), { signal });
-    await Promise.all(lanes.map((lane) => lane.refresh(details, signal)));
-    showFacts(details);
-    byId("spool").hidden = details.spool.messages + details.unstored.spool === 0;
-    byId("device-body").hidden = false;
+    const { path, query } = shownSource("");
+    try {
+      /** @type {DeviceDetails} */
+      const details = await ask(withQuery(path, query), { signal });
+      await Promise.all(lanes.map((lane) => lane.refresh(details, signal)));
+      showFacts(details);
+      byId("spool").hidden = details.spool.messages + details.unstored.spool === 0;
+      byId("device-body").hidden = false;
+    } catch (error) {
+      if (!(error instanceof ApiError && error.status === 404)) throw error;
+      fill(byId("device-state"), badge("plain", "Unknown"), muted(" It is not connected, and has no session here"));
+      byId("device-body").hidden = true;
+    }
   },
 };

@@ -59,6 +59,11 @@ export const badge = (tone, text, title = "") => make("span", { class: `badge ${
 /** @type {(tone: Tone, ...children: Child[]) => HTMLElement} */
 export const notice = (tone, ...children) => make("div", { class: `notice ${tone}` }, ...children);
 
+export const choices = (/** @type {Child[]} */ ...buttons) => make("div", { class: "buttons" }, ...buttons);
+
+/** Scrolls no further than it takes. */
+export const reveal = (/** @type {Element} */ element) => element.scrollIntoView({ block: "nearest" });
+
 /**
  * One entry of a <dl>; nothing without a value.
  * @type {(name: string, value: Child | Child[], kind?: string) => Child}

@@ -24,8 +24,13 @@ export const editor = {
   set text(text) {
     usesCrlf = text.includes("\r\n");
     area.value = text;
-    numberLines();
+    area.dispatchEvent(new Event("input"));
   },
+
+  holds: (/** @type {string} */ text) => area.value === text.replace(/\r\n?/g, "\n"),
+
+  /** Hears of typing, and of a text that is put in. */
+  onChange: (/** @type {() => void} */ listener) => area.addEventListener("input", listener),
 
   /** @param {number} line from 1 */
   goTo(line) {

@@ -2,6 +2,14 @@
 import { code, make, small } from "./dom.js";
 
 const BINARY_BYTES_SHOWN = 24;
+const NAME_LETTERS_SHOWN = 120;
+
+/** @type {Record<string, number>} */
+const UNIT_MS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+const QUOTED = /"(?:[^"\\]|\\.)*"/;
+const UTC_TIME = /\b\d{4}-\d\d-\d\dT[\d:.]+Z/;
+const DURATION = /(?<=^| )(?:(?:\d+(?:\.\d+)?(?:ms|[dhms]))+|\d+\.\d s)(?=$|[ ,;])/;
+const TERSE = new RegExp(`${QUOTED.source}|(${UTC_TIME.source})|(${DURATION.source})`, "g");
 
 export const number = (/** @type {number} */ value) => value.toLocaleString("en");
 
@@ -23,6 +31,16 @@ export function span(ms) {
   return seconds < 86_400 ? twoUnits(3600, "h", 60, "min") : twoUnits(86_400, "d", 3600, "h");
 }
 
+/** For what ticks while it is looked at. */
+export const wholeSeconds = (/** @type {number} */ ms) => span(Math.max(1000, ms));
+
+/** A client id or a topic can have 65,535 bytes. @param {string} name */
+export function shortened(name) {
+  const letters = [...name];
+  if (letters.length <= NAME_LETTERS_SHOWN) return name;
+  return `${letters.slice(0, NAME_LETTERS_SHOWN - 20).join("")}…${letters.slice(-19).join("")}`;
+}
+
 /** @param {number} bytes */
 export function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
@@ -37,6 +55,18 @@ export function time(unixMs) {
   const clock = [date.getHours(), date.getMinutes(), date.getSeconds()].map(two).join(":");
   const isToday = date.toDateString() === new Date().toDateString();
   return isToday ? clock : `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())} ${clock}`;
+}
+
+/** Rewrites the times and durations in one of the gateway's sentences, apart from what it quotes. @param {string} text */
+export function plainWords(text) {
+  return text.replace(TERSE, (found, utc, duration) => {
+    if (utc) return time(Date.parse(utc));
+    if (!duration) return found;
+    const terms = [...found.matchAll(/([\d.]+) ?(ms|[dhms])/g)];
+    const ms = Math.round(terms.reduce((sum, [, amount, unit]) => sum + Number(amount) * UNIT_MS[unit], 0));
+    // Whole seconds would make "1.9 s ago, and max_age is 1.5 s" a riddle.
+    return ms >= 1000 && ms < 60_000 ? `${Number((ms / 1000).toFixed(1))} s` : span(ms);
+  });
 }
 
 /** @param {Payload} value */

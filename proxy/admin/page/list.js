@@ -1,6 +1,7 @@
 // A table that refreshes in place, with buttons to page through it, and the search form above it.
 import { ask, withQuery } from "./api.js";
-import { button, byId, enable, fill, formById, make, onSubmit, refreshNow } from "./dom.js";
+import { button, byId, enable, fill, formById, make, onSubmit, refreshNow, reveal } from "./dom.js";
+import { recall, remember } from "./place.js";
 
 const PAGE_SIZE = "50";
 
@@ -12,12 +13,14 @@ export class List {
   #cursors = [];
   /** @type {string | null} */
   #next = null;
+  #top = make("div", {});
   #body = make("tbody", {});
   #empty = make("p", { class: "empty" });
   #page = make("span", { class: "muted" });
   #back = button("Previous", () => this.#turn(this.#cursors.slice(0, -1)));
   #forward = button("Next", () => this.#next && this.#turn([...this.#cursors, this.#next]));
   #pager = make("div", { class: "pager" }, this.#page, this.#back, this.#forward);
+  #id;
   #table;
   #columns;
   #keyOf;
@@ -28,18 +31,27 @@ export class List {
    * @param {(item: T) => unknown} keyOf
    */
   constructor(id, columns, keyOf) {
+    this.#id = id;
     this.#columns = columns;
     this.#keyOf = keyOf;
     const titles = columns.map(({ title, kind = "" }) => make("th", { scope: "col", class: kind }, title));
     this.#table = make("table", {}, make("thead", {}, make("tr", {}, ...titles)), this.#body);
-    byId(id).append(this.#table, this.#empty, this.#pager);
-    this.reset();
+    byId(id).append(this.#top, this.#table, this.#empty, this.#pager);
+    this.enter();
   }
 
-  reset() {
-    this.#cursors = [];
+  /** Empties it, and turns to the page that it had at this point of the browser's history. */
+  enter() {
+    this.#cursors = recall(this.#id) ?? [];
     this.#pager.hidden = true;
     this.show([], "…");
+  }
+
+  /** For a list that is known to have nothing. @param {string} emptyText */
+  clear(emptyText) {
+    this.#cursors = [];
+    this.#pager.hidden = true;
+    this.show([], emptyText);
   }
 
   /**
@@ -94,6 +106,8 @@ export class List {
   #turn(cursors) {
     this.#cursors = cursors;
     this.#next = null;
+    remember(this.#id, cursors);
+    reveal(this.#top);
     refreshNow();
   }
 }
@@ -111,7 +125,7 @@ export class Filter {
   }
 
   get isSet() {
-    return Object.values(this.values).some(Boolean);
+    return Object.values(this.values).some((value) => value.trim());
   }
 
   /** @param {URLSearchParams} parameters */
@@ -119,6 +133,7 @@ export class Filter {
     for (const field of this.#form.elements) {
       if (!(field instanceof HTMLInputElement || field instanceof HTMLSelectElement)) continue;
       field.value = parameters.get(field.name) ?? "";
+      if (field instanceof HTMLInputElement && field.type === "checkbox") field.checked = field.value !== "";
       this.values[field.name] = field.value;
     }
   }

@@ -4,6 +4,7 @@ import { drawChart } from "./chart.js";
 import { byId, fill, make, small } from "./dom.js";
 import { dropList } from "./drops.js";
 import { count, number, size, span, time } from "./format.js";
+import { uplinkState } from "./health.js";
 
 const latest = dropList("latest-drops");
 
@@ -12,11 +13,11 @@ const tile = (title, tone, value, detail) => make("div", { class: "card" },
   make("h2", {}, title), make("p", { class: tone ? `dot ${tone}` : "" }, value), small(detail));
 
 /** @type {(upstream: Upstream, index: number, all: Upstream[]) => HTMLElement} */
-function uplinkTile({ name, url, reachable, connections }, _, all) {
-  const title = all.length > 1 ? `Uplink ${name}` : "Uplink";
-  if (reachable === null) return tile(title, "plain", "Not tried yet", url);
-  if (!reachable) return tile(title, "bad", "Last try failed", url);
-  return tile(title, "good", connections > 0 ? "Reachable" : "Last try worked", url);
+function uplinkTile(upstream, _, all) {
+  const { name, url, reachable, last_error, check } = upstream;
+  const failure = check?.result === "answered" && reachable === false && `; the last login failed: ${last_error}`;
+  const unclear = check?.result === "closed" && !upstream.connections && " takes connections, but hangs up on a check";
+  return tile(all.length > 1 ? `Uplink ${name}` : "Uplink", ...uplinkState(upstream), url + (failure || unclear || ""));
 }
 
 /** @param {Status} status */
@@ -51,7 +52,6 @@ function waitingTile({ queued, spooled, store }) {
 /** @type {View} */
 export const overview = {
   tab: "overview",
-  interval_ms: 2000,
   async refresh(status, signal) {
     const { delivered, dropped } = status.messages;
     fill(byId("about"), `Version ${status.version}, up ${span(status.uptime_ms)}`);

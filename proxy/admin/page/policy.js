@@ -1,125 +1,181 @@
-// Edits the policy: checks it while it is typed, and saves it without overwriting anyone else's edit.
-import { ApiError, ask, outcomeOf, send, sentence } from "./api.js";
-import { button, byId, enable, fill, make, notice, onPress, refreshNow } from "./dom.js";
+// Edits the policy, tells of every change made elsewhere, and saves without overwriting what has not been seen.
+import { ApiError, ask, outcomeOf, sentence, withQuery } from "./api.js";
+import { diff } from "./diff.js";
+import { badge, button, byId, choices, enable, fill, make, notice, onPress, refreshNow, reveal } from "./dom.js";
 import { editor } from "./editor.js";
-import { count } from "./format.js";
+import { checkIfOwed, withLine } from "./findings.js";
 import "./trial.js";
+import { fetchStanding, History } from "./versions.js";
 
-const CHECK_DELAY_MS = 400;
+const SAVED = "Saved and in force. Messages that already wait are judged again: an enforced rule can bring their "
+  + "deadline forward, but a longer one counts only for new messages.";
 
-/** The version that the text in the editor began from. */
-let base = { text: "", etag: "" };
-let readOnly = false;
-let saving = false;
-let checkTimer = 0;
-/** The last check failed for a reason other than the text. */
-let unchecked = false;
+/** What the gateway last said. @type {Standing | null} */
+let standing = null;
+/** The version in force that the text in the editor began from. @type {Version} */
+let base = { id: "", text: "" };
+/** The edited file that was opened in the editor, and so may be saved over. @type {string | null} */
+let openedFile = null;
+/**
+ * The save that has had no answer. Only the policy in force can tell how it went, and even after it was
+ * found `missing` there, the request may still be on its way.
+ */
+let attempt = /** @type {{text: string, stage: "sent" | "lost" | "missing"} | null} */ (null);
 
-const isEdited = () => editor.text !== base.text;
+const isEdited = () => !editor.holds(base.text);
+const mayDiscard = () => !isEdited() || confirm("Discard your edits of the policy?");
+const paragraph = (/** @type {string} */ text) => make("p", {}, text);
 const setOutcome = (/** @type {HTMLElement[]} */ ...notices) => byId("policy-outcome").replaceChildren(...notices);
-const choices = (/** @type {HTMLElement[]} */ ...buttons) => make("div", { class: "buttons" }, ...buttons);
+
+/** @param {HTMLElement} outcome of what the user has just asked for */
+function tell(outcome) {
+  setOutcome(outcome);
+  reveal(outcome);
+}
 
 function updateButtons() {
-  fill(byId("policy-edited"), isEdited() && "Not saved");
-  enable(byId("policy-save"), isEdited() && !readOnly && !saving);
+  const fileDiffers = standing?.inFile || standing?.versions.file_error;
+  const settled = fileDiffers ? badge("warn", "In force, but the file differs") : badge("good", "In force");
+  fill(byId("policy-state"), standing && (isEdited() ? badge("warn", "Not saved") : settled));
+  enable(byId("policy-save"), isEdited() && !standing?.versions.read_only && attempt?.stage !== "sent");
   enable(byId("policy-revert"), isEdited());
 }
 
-/** @param {string} problem */
-function problemNotice(problem) {
-  const line = Number(/^policy:(\d+)/.exec(problem)?.[1]);
-  if (!line) return notice("bad", sentence(problem));
-  const goThere = button(`Go to line ${line}`, () => editor.goTo(line));
-  return notice("bad", problem.replace(/^policy:/, "Line "), choices(goThere));
-}
-
-/** @param {Findings} findings */
-function showFindings({ error, failures, rules = 0, tests = 0, warnings = [], read_only }) {
-  const passed = tests === 0 ? "no tests" : `${count(tests, "test")} passed`;
-  const verdict = error
-    ? (failures ?? [error]).map(problemNotice)
-    : [notice("good", `Valid: ${count(rules, "rule")}, ${passed}.`)];
-  const remarks = warnings.map((warning) => notice("warn", warning.replace(/^policy:/, "Line ")));
-  if (read_only) remarks.push(notice("info", `It cannot be saved from here: ${read_only}.`));
-  byId("policy-findings").replaceChildren(...verdict, ...remarks);
-  editor.element.setAttribute("aria-invalid", String(Boolean(error)));
-  readOnly = Boolean(read_only);
-  updateButtons();
-}
-
-async function check() {
-  const text = editor.text;
-  unchecked = false;
-  const findings = await ask("policy/check", { method: "POST", body: text }).catch((error) => {
-    unchecked = error.status === 0 || error.status >= 500;
-    return error.body;
-  });
-  if (text === editor.text) showFindings(findings);
-}
-
-/** @param {{text: string, etag: string}} current */
-async function adopt({ text, etag }) {
+/** @param {string} text */
+function open(text) {
+  if (!mayDiscard()) return false;
   editor.text = text;
-  base = { text: editor.text, etag };
-  updateButtons();
-  await check();
+  reveal(editor.element);
+  return true;
 }
 
-/** Shows a failure where the buttons are. @param {() => Promise<void>} action */
-async function attempt(action) {
-  setOutcome();
+/** @param {Version} version */
+function adopt(version) {
+  base = version;
+  openedFile = null;
+  editor.text = version.text;
+}
+
+/** Puts the policy in force into the editor. False if the user would rather keep their edits. */
+export function discardEdits() {
+  if (!mayDiscard()) return false;
+  if (standing) adopt(standing.inForce);
+  showStanding();
+  return true;
+}
+
+function openFile() {
+  if (!standing?.inFile || !open(standing.inFile.text)) return;
+  base = standing.inForce;
+  openedFile = standing.inFile.id;
+  showStanding();
+}
+
+async function reloadFiles() {
   try {
-    await action();
+    await ask("reload", { method: "POST" });
+    tell(notice("good", "The files were read again, and are in force."));
   } catch (error) {
-    setOutcome(notice("bad", outcomeOf(error)));
+    tell(notice("bad", outcomeOf(error)));
   }
   refreshNow();
 }
 
-const takeCurrent = async () => adopt(await send("policy"));
-
-async function reloadFiles() {
-  await ask("reload", { method: "POST" });
-  await takeCurrent();
-  setOutcome(notice("good", "The files were read again, and are in force."));
-}
-
-/** @param {ApiError} conflict */
-function offerChoices(conflict) {
-  const onDisk = conflict.body.changed_on_disk;
-  const theirs = button("Discard mine and load theirs", () => attempt(onDisk ? reloadFiles : takeCurrent));
-  const mine = button("Overwrite theirs", () => attempt(() => save(true)));
-  const place = onDisk ? "The file on disk" : "The policy";
-  setOutcome(notice("warn", `Not saved. ${place} was changed by someone else in the meantime.`, choices(theirs, mine)));
-}
-
-async function save(overwrite = false) {
+/**
+ * @param {string} inForceId the version in force that the user knows of
+ * @param {string | null | undefined} inFileId the same for the file, if it differs
+ */
+async function save(inForceId, inFileId) {
+  if (attempt?.stage === "sent") return;
   const text = editor.text;
-  saving = true;
+  attempt = { text, stage: "sent" };
+  setOutcome(notice("plain", "Saving…"));
   updateButtons();
   try {
-    const headers = { "Content-Type": "application/json", "If-Match": overwrite ? "*" : base.etag };
-    const { etag } = await send(`policy?overwrite=${overwrite}`, { method: "PUT", body: text, headers });
-    base = { text, etag };
-    setOutcome(notice("good", "Saved and in force, also for what is already queued."));
+    const headers = { "Content-Type": "application/json", "If-Match": `"${inForceId}"` };
+    const { etag } = await ask(withQuery("policy", { in_file: inFileId }), { method: "PUT", body: text, headers });
+    const inForce = { id: JSON.parse(etag), text };
+    if (standing) standing = { ...standing, inForce, inFile: null };
+    onSaved(inForce);
   } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    if (error.status === 412 || error.body.changed_on_disk) offerChoices(error);
-    else if (error.status === 422) setOutcome(notice("bad", "Not saved. The earlier policy is still in force."));
-    else throw error;
-  } finally {
-    saving = false;
-    updateButtons();
+    attempt = error instanceof ApiError && error.isUnanswered ? { text, stage: "lost" } : null;
+    tell(attempt ? notice("warn", "There was no answer, so it is not known yet whether it was saved.") : refusal(error));
   }
+  updateButtons();
+  refreshNow();
 }
 
-const mayDiscard = () => !isEdited() || confirm("Discard your edits?");
+/** @param {Version} version */
+function onSaved(version) {
+  [base, openedFile, attempt] = [version, null, null];
+  showStanding();
+  tell(notice("good", SAVED));
+}
 
-editor.element.addEventListener("input", () => {
-  setOutcome();
+/** @param {unknown} error */
+function refusal(error) {
+  if (error instanceof ApiError && (error.status === 412 || error.body.changed_on_disk)) {
+    return notice("warn", "Not saved: the policy was changed elsewhere. Look at that change, and choose.");
+  }
+  const isInvalid = error instanceof ApiError && error.status === 422;
+  return notice("bad", `Not saved. ${isInvalid ? "The earlier policy is still in force." : sentence(error)}`);
+}
+
+/** @param {Standing} present */
+function changesElsewhere({ versions, inForce, inFile }) {
+  const changes = [];
+  if (inForce.id !== base.id) {
+    changes.push(paragraph("Another policy was put in force while you were editing:"), diff(base.text, inForce.text));
+  }
+  if (inFile && inFile.id !== openedFile) {
+    changes.push(paragraph("The file has an edit that is not in force:"), diff(base.text, inFile.text));
+    if (inFile.error) changes.push(paragraph(`It cannot be put in force. ${withLine(inFile.error)}`));
+  }
+  if (versions.file_error) changes.push(paragraph(`${sentence(versions.file_error)} The next start would fail.`));
+  return changes;
+}
+
+// The buttons act on what is shown when they are pressed.
+const saveOverTheirs = () => standing && save(standing.inForce.id, standing.versions.in_file ?? "none");
+
+function showStanding() {
+  if (!standing) return;
+  const { versions, inForce, inFile } = standing;
+  const changes = changesElsewhere(standing);
+  const overwrite = isEdited() ? "Save mine over theirs" : "Write the policy in force to the file";
+  fill(byId("policy-standing"),
+    changes.length > 0 && notice("warn", ...changes, choices(
+      inForce.id !== base.id && button("Discard mine and load theirs", discardEdits),
+      inFile && !inFile.error && !isEdited() && button("Put the file in force", reloadFiles),
+      inFile && button("Open the file in the editor", openFile),
+      !versions.read_only && button(overwrite, saveOverTheirs))),
+    versions.read_only !== null && notice("info", `It cannot be saved from here: ${versions.read_only}.`));
   updateButtons();
-  clearTimeout(checkTimer);
-  checkTimer = setTimeout(check, CHECK_DELAY_MS);
+}
+
+/** Takes the editor along to the policy in force, unless that would lose an edit. @param {Version} inForce */
+function follow(inForce) {
+  const lost = attempt?.text.replaceAll("\r", "");
+  if (lost === inForce.text.replaceAll("\r", "")) return onSaved(inForce);
+  if (attempt?.stage === "lost") {
+    attempt.stage = "missing";
+    setOutcome(notice("bad", "Not saved. The gateway answers again, and your text is not in force."));
+  }
+  if (inForce.id === base.id) return;
+  if (base.id === "") return adopt(inForce);
+  if (editor.holds(inForce.text)) return onSaved(inForce);
+  if (isEdited()) return;
+  const earlier = base.text;
+  adopt(inForce);
+  setOutcome(notice("warn", paragraph("Another policy was put in force, and the editor now shows it:"),
+    diff(earlier, inForce.text), choices(button("Bring back the text I had", () => open(earlier)))));
+}
+
+const history = new History(open);
+
+editor.onChange(() => {
+  if (!attempt || attempt.stage === "missing") setOutcome();
+  showStanding();
 });
 editor.element.addEventListener("keydown", (event) => {
   if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
@@ -127,19 +183,22 @@ editor.element.addEventListener("keydown", (event) => {
   byId("policy-save").click();
 });
 window.addEventListener("beforeunload", (event) => isEdited() && event.preventDefault());
-onPress(byId("policy-save"), () => attempt(save));
-onPress(byId("policy-revert"), () => mayDiscard() && attempt(takeCurrent));
-onPress(byId("policy-reload"), () => mayDiscard() && attempt(reloadFiles));
+onPress(byId("policy-save"), () => save(base.id, openedFile));
+onPress(byId("policy-revert"), discardEdits);
+onPress(byId("policy-reload"), reloadFiles);
 
 /** @type {View} */
 export const policy = {
   tab: "policy",
-  interval_ms: 2000,
   async refresh(status, signal) {
     fill(byId("policy-file"), status.policy.file);
-    if (unchecked) await check();
-    if (status.policy.etag === base.etag || isEdited()) return;
-    const current = await send("policy", { signal });
-    if (!isEdited()) await adopt(current);
+    checkIfOwed();
+    const present = await fetchStanding(signal);
+    if (!present || attempt?.stage === "sent") return;
+    standing = present;
+    follow(present.inForce);
+    editor.element.readOnly = false;
+    showStanding();
+    history.show(present);
   },
 };

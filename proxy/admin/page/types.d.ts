@@ -5,7 +5,15 @@ type Query = Record<string, string | null | undefined>;
 
 interface Usage { messages: number; bytes: number }
 interface Payload { size: number; encoding: "text" | "hex"; preview: string; cut: boolean }
-interface Upstream { name: string; url: string; reachable: boolean | null; connections: number; last_error: string | null }
+
+interface Upstream {
+  name: string;
+  url: string;
+  reachable: boolean | null;
+  connections: number;
+  last_error: string | null;
+  check: { result: "pending" | "answered" | "closed" | "silent" | "failed"; detail: string | null } | null;
+}
 
 interface Status {
   version: string;
@@ -26,6 +34,7 @@ interface Activity { step_ms: number; max_steps: number; delivered: number[]; dr
 
 interface Device {
   id: string;
+  key: string;
   upstream: string;
   state: "relaying" | "holding" | "cut_off" | "parked" | "gone";
   note: string | null;
@@ -55,6 +64,7 @@ interface Drop {
   number: number;
   time_ms: number;
   device: string;
+  device_key: string;
   upstream: string;
   direction: "to_device" | "from_device";
   topic: string;
@@ -73,9 +83,25 @@ interface Findings {
   rules?: number;
   tests?: number;
   warnings?: string[];
-  read_only?: string | null;
   changed_on_disk?: boolean;
+  field?: string;
+  problem?: string;
 }
+
+interface Version { id: string; text: string; error?: string | null }
+interface KeptVersion { id: string; time_ms: number; bytes: number }
+
+interface Versions {
+  in_force: string;
+  in_file: string | null;
+  file_error: string | null;
+  read_only: string | null;
+  changing: boolean;
+  kept: KeptVersion[];
+}
+
+/** `inFile` is null unless the file has another text than the policy in force. */
+interface Standing { versions: Versions; inForce: Version; inFile: Version | null }
 
 interface Explanation {
   verdict: "deliver" | "drop";
@@ -83,9 +109,11 @@ interface Explanation {
   would_drop: string | null;
   rule: string | null;
   kind: string | null;
+  mode: "enforce" | "observe";
   now_ms: number;
   issued_at_ms: number | null;
   deadline_ms: number | null;
+  enforced_deadline_ms: number | null;
   clear_retain: boolean;
   id: string | null;
   detail: string | null;
@@ -97,7 +125,8 @@ interface Column<T> { title: string; kind?: string; cell: (item: T) => Child | C
 interface View {
   /** The link in the bar that it belongs to. */
   tab: string;
-  interval_ms: number;
+  /** Between refreshes, if they are too costly to come with every status. */
+  pause_ms?: number;
   /** Called with the parameters in the address whenever they change. */
   enter?: (parameters: URLSearchParams) => void;
   refresh: (status: Status, signal: AbortSignal) => Promise<void>;

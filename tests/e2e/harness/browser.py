@@ -31,6 +31,17 @@ class Browser:
     def close(self):
         self.driver.quit()
 
+    def start_afresh(self):
+        """A new tab has nothing of the old one's: no token, history or question about unsaved edits."""
+        old = self.driver.current_window_handle
+        self.driver.switch_to.new_window("tab")
+        self.driver.execute_cdp_cmd("Target.closeTarget", {"targetId": old})
+        self.set_screen(1280, 900)
+
+    def open(self, gateway, view, port=None):
+        self.driver.get(f"http://127.0.0.1:{port or gateway.admin_port}/#token={gateway.token()}")
+        self.press(view)
+
     def set_screen(self, width, height, dark=False):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                                     {"width": width, "height": height, "deviceScaleFactor": 1,
@@ -52,6 +63,14 @@ class Browser:
         except AssertionError as error:
             raise AssertionError(f"{error}; the page says:\n{self.text()}\n{self.complaints()}") from None
 
+    def wait_gone(self, text, selector="body"):
+        __tracebackhide__ = True
+        wait_until(lambda: text not in self.text(selector), f"{text!r} to leave {selector}")
+
+    def is_in_view(self, selector):
+        return self.run("const box = document.querySelector(arguments[0]).getBoundingClientRect();"
+                        "return box.height > 0 && box.top > -1 && box.bottom < innerHeight + 1", selector)
+
     def _use(self, xpath, action):
         def attempt():
             try:
@@ -67,7 +86,7 @@ class Browser:
 
     def press(self, label):
         """Follows a link or presses a button, with the keyboard."""
-        self._use(f"//*[self::a or self::button][normalize-space() = '{label}']",
+        self._use(f"//*[self::a or self::button or self::summary][normalize-space() = '{label}']",
                   lambda element: element.send_keys(Keys.ENTER))
 
     def write(self, label, text):
@@ -78,6 +97,17 @@ class Browser:
 
         named = f"//label[normalize-space(text()) = '{label}']"
         self._use(f"{named}/*[self::input or self::textarea] | //*[@id = {named}/@for]", replace)
+
+    def choose(self, option):
+        self._use(f"//option[. = '{option}']", lambda element: element.click())
+
+    def policy(self):
+        """The text in the editor."""
+        return self.run("return document.getElementById('policy-text').value")
+
+    def edit_policy(self, text):
+        wait_until(self.policy, "the editor to be filled")
+        self.write("Rules and tests", text)
 
     def complaints(self):
         """What the console has shown since the last call, apart from requests that the API refused."""

@@ -115,7 +115,7 @@ TEST_CASE("the description has exactly the routes and their parameters") {
 
 TEST_CASE("the dashboard explains every drop reason") {
   for (const std::string_view reason : policy::drop_reason_names) {
-    CHECK_MESSAGE(asset("reasons.js")->find("\n  " + std::string(reason) + ": \"") != std::string_view::npos,
+    CHECK_MESSAGE(asset("reasons.js")->find("\n  " + std::string(reason) + ": [\"") != std::string_view::npos,
                   std::string(reason));
   }
 }

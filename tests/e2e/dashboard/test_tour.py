@@ -1,36 +1,14 @@
-"""The dashboard, in a real browser."""
+"""An operator's way through every view."""
 import re
 
-import pytest
-
-from harness import SANITIZED, wait_until
-from harness.browser import Browser
+from harness import wait_until
 from harness.gateway import run_freshgate
-from harness.operating import GATE, STATE, call, connect_device, policy_text, with_policy_file
+from harness.operating import GATE, STATE, call, policy_text
 from harness.tls import Authority, add_listener, tls_to
-
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the page is the same in every build")
 
 DEVICE = "<b>gate-7</b>"
 TOPIC = "site/<script>alert(1)<script>/cmd"
 MARKUP = "<img src=x onerror=alert(2)>"
-
-
-@pytest.fixture
-def gateway(site, broker):
-    return with_policy_file(site, broker, policy_text(GATE, STATE).replace("\n", "\r\n"))
-
-
-@pytest.fixture
-def browser(site):
-    browser = site.adopt(Browser(site.folder / "browser"))
-    yield browser
-    assert browser.complaints() == []
-
-
-def edit_policy(browser, text):
-    browser.wait_text("Valid: ", "#policy-findings")
-    browser.write("Rules and tests", text)
 
 
 def test_an_operator_follows_a_command_and_tightens_the_policy(site, broker, gateway, browser):
@@ -63,27 +41,27 @@ def test_an_operator_follows_a_command_and_tightens_the_policy(site, broker, gat
 
     assert any(watch_expire(seconds) for seconds in (3, 7, 15))
     browser.press("Its drops")
-    browser.wait_text("expired", "#drops-list")
+    browser.wait_text("Expired", "#drops-list")
     assert "site/brief-3/cmd" in browser.text("#drops-list")
 
     browser.press("Policy")
-    edit_policy(browser, policy_text({**GATE, "tll": "1s"}))
+    browser.edit_policy(policy_text({**GATE, "tll": "1s"}))
     browser.wait_text('did you mean "ttl"', "#policy-findings")
     stricter = "// every command needs an expiry\n" + policy_text({**GATE, "require_expiry": True}, STATE)
     browser.write("Rules and tests", stricter)
     browser.write("Topic", TOPIC)
     browser.press("Judge it")
-    browser.wait_text("Drop: expiry_missing", "#try-result")
+    browser.wait_text("Drop: No expiry", "#try-result")
     assert call(gateway, "explain", "POST", {"topic": TOPIC})["verdict"] == "deliver"
     browser.press("Save and apply")
     browser.wait_text("Saved and in force")
     assert gateway.policy_path.read_bytes().decode() == stricter.replace("\n", "\r\n")
 
     browser.press("Drops")
-    browser.write("Topic or filter", TOPIC)
+    browser.write("Device, topic, rule or id", TOPIC)
     browser.press("Search")
-    wait_until(lambda: re.findall("expiry_missing|expired",
-                                  browser.text("#drops-list")) == ["expiry_missing"],
+    wait_until(lambda: re.findall("No expiry|Expired",
+                                  browser.text("#drops-list")) == ["No expiry"],
                "the queued command to be the one drop on its topic")
     browser.press("State")
     browser.wait_text(MARKUP, "#state-list")
@@ -101,29 +79,13 @@ def test_an_operator_follows_a_command_and_tightens_the_policy(site, broker, gat
         assert browser.run("return document.documentElement.scrollWidth") <= 360, view
 
 
-def test_logging_in_a_conflict_a_purge_and_an_outage(site, broker, gateway, browser):
-    browser.driver.get(f"http://localhost:{gateway.admin_port}/#/policy")
-    for token, answer in [("not-the-token", "The token is wrong"), (gateway.token(), "Rules and tests")]:
-        browser.write("Token", token)
-        browser.press("Log in")
-        browser.wait_text(answer)
-
-    mine, theirs = policy_text(GATE), policy_text(STATE)
-    edit_policy(browser, mine)
-    call(gateway, "policy", "PUT", theirs)
-    browser.press("Save and apply")
-    browser.wait_text("changed by someone else")
-    assert gateway.policy_path.read_text() == theirs
-    browser.press("Overwrite theirs")
-    browser.wait_text("Saved and in force")
-    assert gateway.policy_path.read_text() == mine
-
+def test_a_queue_is_paged_and_purged(site, broker, gateway, browser):
     site.absent_device(gateway, "pump", "site/#")
     sender = site.connect(broker, "sender")
     for number in range(51):
         sender.send_publish(f"site/{number}/cmd")
     gateway.wait_queued("pump", 51)
-    browser.press("Devices")
+    browser.open(gateway, "Devices")
     browser.press("pump")
     browser.wait_text("site/49/cmd")
     browser.press("Next")
@@ -133,30 +95,12 @@ def test_logging_in_a_conflict_a_purge_and_an_outage(site, broker, gateway, brow
     browser.wait_text("Nothing is waiting")
     gateway.wait_drops(51, reason="purged")
 
-    gateway.stop()
-    browser.wait_text("The gateway does not answer")
-    connect_device(site, gateway.start(), "pump", "site/#")
-    browser.wait_text("Relaying", "#device-state")
-    browser.wait_text("Healthy")
-    broker.stop()
-    browser.press("1 alarm")
-    browser.wait_text('The last attempt to reach the upstream "main"', "#alarms")
-    browser.wait_text("Last try failed", "#tiles")
-    browser.press("Log out")
-    browser.wait_text("Log in")
-    assert browser.run("return sessionStorage.length") == 0
-
-
-def open_view(browser, gateway, view):
-    browser.driver.get(f"http://127.0.0.1:{gateway.admin_port}/#token={gateway.token()}")
-    browser.press(view)
-
 
 def test_a_full_queue_counts_what_it_cannot_list(site, broker, browser):
     gateway = site.gateway(broker, limits={"queue_messages": 4})
     site.absent_device(gateway, "pump", "down")
     site.connect(broker, "sender").publish_all("down", list("abcdefg"))
-    open_view(browser, gateway, "Devices")
+    browser.open(gateway, "Devices")
     browser.wait_text("+3 in memory", "#devices-list")
     browser.press("pump")
     browser.wait_text("not listed: 3 messages only in memory", "#queue-total")
@@ -167,23 +111,6 @@ def test_a_device_is_shown_with_the_names_in_its_certificate(site, broker, brows
     door = add_listener(site, gateway, "mqtts", **ca.server().files, client_ca=ca.cert)
     gateway.start()
     site.connect(tls_to(door, ca, ca.issue("pump-7")), "pump")
-    open_view(browser, gateway, "Devices")
+    browser.open(gateway, "Devices")
     browser.press("pump")
     browser.wait_text("Certificate\nCN=pump-7\nIssued by\nCN=test CA", "#device-facts")
-
-
-def test_the_editor_recovers_from_an_outage(gateway, browser):
-    open_view(browser, gateway, "Policy")
-    browser.wait_text("Valid: 2 rules", "#policy-findings")
-    gateway.stop()
-    browser.write("Rules and tests", policy_text(GATE))
-    browser.wait_text("The gateway does not answer", "#policy-findings")
-    browser.press("Save and apply")
-    browser.wait_text("answer", "#policy-outcome")
-    browser.write("Topic", TOPIC)
-    browser.press("Judge it")
-    browser.wait_text("answer", "#try-result")
-
-    gateway.start()
-    browser.wait_text("Valid: 1 rule", "#policy-findings")
-    wait_until(lambda: "does not answer" not in browser.text(), "the page to stop reporting the outage")

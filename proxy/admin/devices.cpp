@@ -18,6 +18,7 @@ namespace {
 using core::DeviceState;
 using core::DeviceView;
 using document::quote;
+using Place = std::pair<std::string, std::string>;  // a client id and an upstream
 
 // One request looks at no more devices than this, so that a search never holds the loop for long.
 constexpr std::size_t max_examined = 10'000;
@@ -86,7 +87,7 @@ std::string id_with_key(const core::Gateway& gateway, std::string_view key) {
   const auto start = util::from_hex(key.substr(0, key.find('-')));
   if (!start) throw Refusal(400, quote(key) + R"( is not the "key" of a device)");
   std::set<std::string> by_start;
-  NameCursor place{*start, {}};
+  Place place{*start, {}};
   for (std::size_t examined = 0; examined < max_examined; ++examined) {
     const std::vector<DeviceView> next = gateway.devices(place.first, place.second, 1);
     if (next.empty() || !next.front().client_id.starts_with(*start)) break;
@@ -133,7 +134,8 @@ void list_devices(Context& context, const Request& request, const Reply& reply) 
   const Search search = read_search(request.target);
   const auto state = read_state(request.target);
   const std::size_t limit = page_limit(request.target);
-  NameCursor place = read_name_cursor(request.target).value_or(NameCursor{});
+  NameCursor cursor(request.target);
+  Place place{cursor.start(), {}};
   // A device that is gone is only a remembered login, listed for those who look for it.
   const auto wanted = [&](const DeviceView& device) {
     const bool shown =
@@ -149,7 +151,7 @@ void list_devices(Context& context, const Request& request, const Reply& reply) 
     const std::vector<DeviceView> devices = gateway.devices(place.first, place.second, devices_at_once);
     ended = devices.size() < devices_at_once;
     for (const DeviceView& device : devices) {
-      const bool matches = wanted(device);
+      const bool matches = cursor.is_past(device.client_id, device.upstream) && wanted(device);
       more = examined++ == max_examined || (matches && (page.size() == limit || page.is_full()));
       if (more) break;
       place = {device.client_id, device.upstream};

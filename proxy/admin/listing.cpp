@@ -6,6 +6,7 @@
 #include "codec/topic.hpp"
 #include "util/document/reader.hpp"
 #include "util/document/utf8.hpp"
+#include "util/hash.hpp"
 
 namespace freshgate::admin {
 namespace {
@@ -15,6 +16,10 @@ constexpr std::size_t cursor_name_bytes = 2048;
 
 [[noreturn]] void refuse_cursor() {
   throw Refusal(400, R"("cursor" must be the "next" of an earlier answer)");
+}
+
+std::string hash_text(std::string_view name) {
+  return std::to_string(util::Hash64().add(name).value());
 }
 
 bool is_text(std::string_view bytes) {
@@ -36,22 +41,29 @@ std::size_t page_limit(const Target& target) {
 }
 
 std::string cursor_text(std::string_view name, std::string_view upstream) {
-  std::string place(name.substr(0, cursor_name_bytes));
-  // No name holds this byte, so the next page begins after all that start as this one does.
-  if (place.size() < name.size()) place += '\xff';
-  return util::to_hex(place) + '.' + util::to_hex(upstream);
+  const std::string hash = name.size() > cursor_name_bytes ? '.' + hash_text(name) : "";
+  return util::to_hex(name.substr(0, cursor_name_bytes)) + '.' + util::to_hex(upstream) + hash;
 }
 
-std::optional<NameCursor> read_name_cursor(const Target& target) {
-  const auto given = target.text("cursor");
-  if (!given) return std::nullopt;
-  const std::string_view text = *given;
+NameCursor::NameCursor(const Target& target) {
+  const std::string text = target.text("cursor").value_or(".");
   const std::size_t dot = text.find('.');
-  if (dot == std::string_view::npos) refuse_cursor();
-  const auto name = util::from_hex(text.substr(0, dot));
-  const auto upstream = util::from_hex(text.substr(dot + 1));
-  if (!name || !upstream) refuse_cursor();
-  return NameCursor{*name, *upstream};
+  if (dot == std::string::npos) refuse_cursor();
+  const std::size_t second_dot = text.find('.', dot + 1);
+  const auto start = util::from_hex(text.substr(0, dot));
+  const auto upstream = util::from_hex(text.substr(dot + 1, second_dot - dot - 1));
+  if (!start || !upstream) refuse_cursor();
+  start_ = *start;
+  upstream_ = *upstream;
+  if (second_dot != std::string::npos) hash_ = text.substr(second_dot + 1);
+}
+
+bool NameCursor::is_past(std::string_view name, std::string_view upstream) {
+  if (hash_.empty()) return name == start_ ? upstream > upstream_ : name > start_;
+  if (!name.starts_with(start_)) return name > start_;
+  if (hash_text(name) != hash_) return found_;
+  found_ = true;
+  return upstream > upstream_;
 }
 
 std::optional<std::string> read_topic(const Target& target) {

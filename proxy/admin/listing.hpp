@@ -37,9 +37,24 @@ class Page {
 std::size_t page_limit(const Target& target);
 
 // A place in a list that is ordered by a name and then by upstream.
-using NameCursor = std::pair<std::string, std::string>;
 std::string cursor_text(std::string_view name, std::string_view upstream);
-std::optional<NameCursor> read_name_cursor(const Target& target);
+
+// Finds that place again. Of a long name it has only the start and a hash.
+class NameCursor {
+ public:
+  explicit NameCursor(const Target& target);
+
+  // No name before this one is past the place.
+  const std::string& start() const { return start_; }
+  // Ask in the list's order. If a long name has gone, so have all that start as it did.
+  bool is_past(std::string_view name, std::string_view upstream);
+
+ private:
+  std::string start_;
+  std::string upstream_;
+  std::string hash_;  // empty if start_ is the whole name
+  bool found_ = false;
+};
 
 // The `topic` parameter: a topic or an MQTT filter.
 std::optional<std::string> read_topic(const Target& target);

@@ -10,7 +10,7 @@ namespace freshgate::admin {
 void list_retained(Context& context, const Request& request, const Reply& reply) {
   const auto filter = read_topic(request.target);
   const Search search = read_search(request.target);
-  const auto after = read_name_cursor(request.target);
+  NameCursor cursor(request.target);
   const std::size_t limit = page_limit(request.target);
   const core::Gateway& gateway = context.gateway();
 
@@ -18,7 +18,7 @@ void list_retained(Context& context, const Request& request, const Reply& reply)
   std::string place;
   bool more = false;
   gateway.visit_state_values([&](const core::StateValue& value) {
-    if (after && std::tie(value.topic, value.upstream) <= std::tie(after->first, after->second)) return true;
+    if (!cursor.is_past(value.topic, value.upstream)) return true;
     if (value.deadline <= gateway.now() || (filter && !codec::topic_matches(*filter, value.topic)))
       return true;
     if (!search.finds({}, value.topic)) return true;

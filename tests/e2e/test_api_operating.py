@@ -38,8 +38,10 @@ def test_every_client_id_can_be_named(site, broker, gateway):
     for number, name in enumerate(names):
         (message,) = wait_until(lambda: json.loads(ask("queue", name))["messages"], "the queue")
         assert message["topic"] == f"site/{number}"
-    for device in call(gateway, "devices")["devices"]:
-        assert call(gateway, "devices/{id}", id=device["key"], by="key")["id"] == device["id"]
+    page = {"next": None}
+    for name in sorted(names):
+        page = call(gateway, "devices", limit=1, **({"cursor": page["next"]} if page["next"] else {}))
+        assert call(gateway, "devices/{id}", id=page["devices"][0]["key"], by="key")["id"] == name
     assert json.loads(ask("purge", names[-1])) == {"purged": 1}
     (drop,) = wait_history(gateway, 1)
     assert "site/3" in ask("drops", "--device", names[-1])

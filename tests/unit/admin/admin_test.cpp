@@ -142,15 +142,19 @@ TEST_CASE("a page size is a whole number within bounds") {
   }
 }
 
-TEST_CASE("a cursor leads past its name, however long that is") {
-  const auto read = [](const std::string& text) {
-    return read_name_cursor(Target::parse("/?cursor=" + text)).value();
-  };
-  CHECK(read(cursor_text("a.b&é", "main")) == NameCursor{"a.b&é", "main"});
-  const std::string huge(65535, 'x');
-  CHECK(cursor_text(huge, "main").size() < 8192);
-  CHECK(read(cursor_text(huge, "main")).first > huge);
-  CHECK(read(cursor_text(huge, "main")).first < "y");
+TEST_CASE("a cursor leads to the very next name, however long they are") {
+  const auto read = [](const std::string& text) { return NameCursor(Target::parse("/?cursor=" + text)); };
+  const std::string huge(65534, 'x');
+  const std::vector<std::pair<std::string, std::string>> list = {
+      {"a.b&é", "main"},    {"a.b&é", "other"},    {huge.substr(0, 2048), "main"}, {huge + 'a', "main"},
+      {huge + 'b', "main"}, {huge + 'b', "other"}, {huge + 'c', "main"},           {"y", "main"}};
+  for (std::size_t place = 0; place < list.size(); ++place) {
+    const std::string text = cursor_text(list[place].first, list[place].second);
+    CHECK(text.size() < 8192);
+    NameCursor cursor = read(text);
+    for (std::size_t i = 0; i < list.size(); ++i)
+      CHECK(cursor.is_past(list[i].first, list[i].second) == (i > place));
+  }
   for (const std::string wrong : {"", "61", "6.61", "zz.61"}) CHECK(status_of([&] { read(wrong); }) == 400);
 }
 

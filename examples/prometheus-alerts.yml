@@ -13,8 +13,8 @@ groups:
       # A series appears with its first drop, which increase() cannot see; the second half catches that one.
       - alert: FreshgateDropsMessages
         expr: |
-          increase(freshgate_dropped_total{reason!~"superseded|purged"}[10m]) > 0
-          or (freshgate_dropped_total{reason!~"superseded|purged"} unless freshgate_dropped_total offset 10m)
+          increase(freshgate_dropped_total{reason!~"superseded|purged|cancelled"}[10m]) > 0
+          or (freshgate_dropped_total{reason!~"superseded|purged|cancelled"} unless freshgate_dropped_total offset 10m)
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} dropped messages as {{ $labels.reason }}; see 'freshgate drops'"

@@ -227,6 +227,19 @@ Sighting scan_json(std::string_view payload, const SourceIndex& index, const Sou
   return sighting && cursor.ended_well() ? *sighting : Sighting{.damage = Sighting::Damage::throughout};
 }
 
+std::vector<std::string_view> json_elements(std::string_view array) {
+  JsonCursor cursor(array);
+  std::vector<std::string_view> elements;
+  if (!cursor.take('[')) return {};
+  do {
+    const char* const start = cursor.position();
+    if (!cursor.take_value() || elements.size() == max_list_elements) return {};
+    elements.emplace_back(start, cursor.position());
+  } while (cursor.take(','));
+  if (!cursor.take(']')) return {};
+  return elements;
+}
+
 Value read_whole_payload(std::string_view payload) {
   payload = without_opening_filler(payload);
   while (!payload.empty() && (is_space(payload.back()) || payload.back() == '\0')) payload.remove_suffix(1);

@@ -20,6 +20,9 @@ std::optional<std::vector<PointerStep>> parse_pointer(std::string_view pointer);
 Sighting scan_json(std::string_view payload, const SourceIndex& index, const SourceIndex::Node& root,
                    Sightings& sightings);
 
+// The text of each element. None if this is not a sound array of at most max_list_elements.
+std::vector<std::string_view> json_elements(std::string_view array);
+
 // The value of the empty pointer. The payload need not be JSON for this.
 Value read_whole_payload(std::string_view payload);
 

@@ -211,8 +211,12 @@ class Judge {
 }  // namespace
 
 Verdict judge(const Policy& policy, const Message& message, const Arrival& arrival) {
-  Verdict verdict;
   ScannedMessage scanned = policy.scan(message);
+  return judge(policy, scanned, arrival);
+}
+
+Verdict judge(const Policy& policy, ScannedMessage& scanned, const Arrival& arrival) {
+  Verdict verdict;
   verdict.rule = policy.match(scanned);
   Judge(scanned, arrival, verdict).run();
   return verdict;

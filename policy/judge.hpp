@@ -13,5 +13,7 @@ namespace freshgate::policy {
 // Arrival::backlog and Arrival::stall are both measured back from the arrival: `ttl` is charged the longer.
 // A device's empty retained publish gets its rule, its own expiry and nothing else.
 Verdict judge(const Policy& policy, const Message& message, const Arrival& arrival);
+// For a message from Policy::scan(), of which more will be asked.
+Verdict judge(const Policy& policy, ScannedMessage& scanned, const Arrival& arrival);
 
 }  // namespace freshgate::policy

@@ -5,37 +5,17 @@
 #include <limits>
 
 #include "codec/topic.hpp"
+#include "policy/condition.hpp"
 #include "policy/filter.hpp"
 #include "policy/glob.hpp"
-#include "policy/value_text.hpp"
 
 namespace freshgate::policy {
 namespace {
-
-// A value that is repeated or sits in a damaged payload is unclear: the device may read it either way.
-enum class Holds : std::uint8_t { no, unclear, yes };
 
 bool applies_to_client(const Rule& rule, std::string_view client_id) {
   return rule.clients.empty() ||
          std::any_of(rule.clients.begin(), rule.clients.end(),
                      [&](const std::string& glob) { return glob_matches(glob, client_id); });
-}
-
-Holds evaluate(const Condition& condition, ScannedMessage& message) {
-  const Value value = message.read(condition.source);
-  if (value.state == Value::State::malformed) return Holds::unclear;
-  const bool present = value.state != Value::State::missing;
-  if (condition.test == Condition::Test::exists) return present ? Holds::yes : Holds::no;
-  if (condition.test == Condition::Test::absent) return present ? Holds::no : Holds::yes;
-  if (!present) return Holds::no;
-  if (value.state == Value::State::repeated) return Holds::unclear;
-  const bool whole = condition.test == Condition::Test::one_of;
-  for (const std::string& text : condition.values) {
-    if (whole ? text_equals(value, text, condition.ignore_case)
-              : message.contains(value, text, condition.ignore_case))
-      return Holds::yes;
-  }
-  return Holds::no;
 }
 
 class FirstMatch final : public TopicIndex::Visitor {
@@ -46,11 +26,8 @@ class FirstMatch final : public TopicIndex::Visitor {
     if (index >= first_) return true;
     const Rule& rule = rules_[index];
     if (!applies_to_client(rule, message_.message().client_id)) return false;
-    Holds holds = Holds::yes;
-    for (const Condition& condition : rule.when) {
-      holds = std::min(holds, evaluate(condition, message_));
-      if (holds == Holds::no) return false;
-    }
+    const Holds holds = all_hold(rule.when, message_);
+    if (holds == Holds::no) return false;
     if (holds == Holds::yes) {
       first_ = index;
       return true;
@@ -78,10 +55,16 @@ class FirstMatch final : public TopicIndex::Visitor {
 }  // namespace
 
 Policy::Policy(std::vector<Rule> rules) : rules_(std::move(rules)), plan_(rules_) {
+  std::vector<const Reply*> replies;
   for (std::uint32_t index = 0; index < rules_.size(); ++index) {
     const Rule& rule = rules_[index];
     for (const std::string& filter : rule.topics) index_.add(filter, index);
     by_name_.push_back(index);
+    if (rule.reply &&
+        std::ranges::none_of(replies, [&](const Reply* known) { return *known == rule.reply; })) {
+      replies.push_back(&*rule.reply);
+      for (const std::string& filter : rule.reply->topics) reply_topics_.add(filter, index);
+    }
     if (rule.kind == Kind::command && rule.ttl) {
       shortest_command_ttl_ = std::min(*rule.ttl, shortest_command_ttl_.value_or(*rule.ttl));
     }

@@ -26,6 +26,8 @@ class Policy {
   const Rule* match(const Message& message) const;
   const Rule* rule_named(std::string_view name) const;
   const std::vector<Rule>& rules() const { return rules_; }
+  // Of rules whose `reply` is the same, this has only the first.
+  const TopicIndex& reply_topics() const { return reply_topics_; }
 
   // Could a subscription with this filter, shared or not, bring this client a command?
   bool names_commands(std::string_view client_id, std::string_view filter) const;
@@ -35,6 +37,7 @@ class Policy {
   std::vector<Rule> rules_;
   std::vector<std::uint32_t> by_name_;
   TopicIndex index_;
+  TopicIndex reply_topics_;
   ScanPlan plan_;
   std::optional<Duration> shortest_command_ttl_;
 };

@@ -2,15 +2,12 @@
 #include "policy/read_rule.hpp"
 
 #include <algorithm>
-#include <stdexcept>
 
-#include "policy/filter.hpp"
-#include "policy/json_scan.hpp"
 #include "policy/read_choice.hpp"
+#include "policy/read_feedback.hpp"
+#include "policy/read_source.hpp"
 #include "policy/text.hpp"
-#include "policy/value_text.hpp"
 #include "policy/zone.hpp"
-#include "util/document/units.hpp"
 
 namespace freshgate::policy {
 namespace {
@@ -18,154 +15,12 @@ namespace {
 using document::Node;
 using document::Object;
 using document::quote;
-using document::Type;
-using Warnings = std::vector<std::string>;
 
 constexpr Duration shortest{1};
 constexpr Duration shortest_safe_ttl = std::chrono::seconds(3);
 constexpr std::string_view too_short_to_be_safe =
     "under 3s, a slow link or a reconnect can expire fresh commands";
 constexpr std::size_t longest_name = 128;
-constexpr std::size_t longest_template = 16384;
-constexpr std::int64_t most_topic_levels = 65536;
-constexpr std::int64_t highest_protobuf_field = (1 << 29) - 1;
-
-// The one key among `keys` that the object has.
-template <typename Names>
-std::size_t exactly_one(const Object& object, const Names& keys) {
-  std::optional<std::size_t> found;
-  std::string all;
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    all += (i == 0 ? "" : ", ") + quote(keys[i]);
-    if (!object.has(keys[i])) continue;
-    if (found) object.require(keys[i]).fail("give either " + quote(keys[*found]) + " or " + quote(keys[i]));
-    found = i;
-  }
-  if (!found) object.node().fail("needs one of " + all);
-  return *found;
-}
-
-Object object_with_source(const Node& node, std::vector<std::string_view> keys) {
-  keys.insert(keys.begin(), source_names.begin(), source_names.end());
-  return node.object(keys);
-}
-
-std::vector<PointerStep> read_pointer(const Node& node) {
-  const std::string& text = node.string();
-  if (auto path = parse_pointer(text)) return std::move(*path);
-  if (text.starts_with('/')) node.fail("a JSON Pointer has at most 64 steps, and writes ~ as ~0 and / as ~1");
-  std::string suggestion = "/" + text.substr(text.starts_with("$.") ? 2 : 0);
-  std::replace(suggestion.begin(), suggestion.end(), '.', '/');
-  node.fail("a JSON Pointer begins with a slash; did you mean " + quote(suggestion) + "?");
-}
-
-Source read_source_keys(const Object& object) {
-  const std::size_t which = exactly_one(object, source_names);
-  const Node node = object.require(source_names[which]);
-  Source source{.type = static_cast<Source::Type>(which)};
-  switch (source.type) {
-    case Source::Type::field:
-      source.path = read_pointer(node);
-      source.name = node.string();
-      break;
-    case Source::Type::user_property:
-      source.name = node.nonempty_string();
-      source.path = {{source.name}};
-      break;
-    case Source::Type::topic_level:
-      source.number = static_cast<std::int32_t>(node.integer(-most_topic_levels, most_topic_levels));
-      break;
-    case Source::Type::topic_param:
-      source.name = text_of({.form = Value::Form::percent_escaped, .raw = node.nonempty_string()});
-      source.path = {{source.name}};
-      break;
-    case Source::Type::protobuf_field:
-      source.number = static_cast<std::int32_t>(node.integer(1, highest_protobuf_field));
-      source.path = {{std::to_string(source.number), source.number}};
-      break;
-    case Source::Type::correlation_data:
-      if (!node.boolean()) node.fail("can only be true; name another source instead");
-      break;
-  }
-  return source;
-}
-
-bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(), [&](auto part) { return text.find(part) != text.npos; });
-}
-
-// Valid filters that are almost surely slips, and would leave their commands unchecked.
-std::optional<std::string_view> doubt_about_filter(std::string_view filter) {
-  if (filter.starts_with("$share/"))
-    return "can never match: messages arrive without $share/GROUP/ in their topic";
-  if (filter.starts_with("$queue/"))
-    return "matches nothing of a shared subscription: its messages arrive without $queue/";
-  for (const std::string_view level : split_levels(filter)) {
-    if (level != "**" && has_any(level, {"*"}))
-      return "a single * is an ordinary character in a topic; + matches any one level";
-    if (has_any(level, {"{", "<"}) || level == "%c" || level == "%u")
-      return "a filter has no placeholders, so this is ordinary text; + matches any one level";
-  }
-  if (filter.front() == ' ' || filter.back() == ' ')
-    return "matches only topics with the same space at their start or end";
-  if (has_any(filter, {"\t", "\r", "\n", "\u00A0", "\u200B", "\uFEFF"}))
-    return "has an invisible character, and matches only topics with the same";
-  if (has_any(filter, {", "})) return R"(is one filter with a comma in it; write several as ["a", "b"])";
-  return std::nullopt;
-}
-
-std::vector<std::string> read_filters(const Node& node, Warnings& warnings) {
-  std::vector<std::string> filters;
-  for (const Node& entry : node.one_or_more()) {
-    const std::string& filter = filters.emplace_back(entry.string());
-    if (const auto problem = filter_problem(filter)) entry.fail(std::string(*problem));
-    if (const auto doubt = doubt_about_filter(filter))
-      warnings.push_back(entry.describe(std::string(*doubt)));
-  }
-  return filters;
-}
-
-std::string read_glob(const Node& node, Warnings& warnings) {
-  const std::string& glob = node.nonempty_string();
-  if (has_any(glob, {"[", "{", "|", "^"}) || glob == ".*" || glob.ends_with('#') || glob.ends_with('+')) {
-    warnings.push_back(node.describe("only * and ? are wildcards in a client id; the rest is ordinary text"));
-  }
-  return glob;
-}
-
-// 30000 is far more often meant as milliseconds than as 8h20m.
-Duration read_life(const Node& node, Warnings& warnings) {
-  const Duration life = node.duration(shortest);
-  if (node.type() == Type::number && life % std::chrono::seconds(1000) == Duration::zero()) {
-    warnings.push_back(node.describe("a number counts seconds, so this is " +
-                                     document::format_duration(life) +
-                                     R"(; write it with a unit, as in "30s")"));
-  }
-  return life;
-}
-
-Condition read_condition(const Node& node) {
-  constexpr auto tests = words("in", "equals", "contains", "exists");
-  const Object object = object_with_source(node, {"in", "equals", "contains", "exists", "ignore_case"});
-  Condition condition{.source = read_source_keys(object)};
-  const Node test = object.require(tests[exactly_one(object, tests)]);
-  if (const auto ignore_case = object.find("ignore_case")) condition.ignore_case = ignore_case->boolean();
-  if (test.key() == "exists") {
-    condition.test = test.boolean() ? Condition::Test::exists : Condition::Test::absent;
-  } else if (test.key() == "contains") {
-    condition.test = Condition::Test::contains;
-    for (const Node& entry : test.one_or_more()) condition.values.push_back(entry.nonempty_string());
-  } else {
-    for (const Node& entry : test.key() == "in" ? test.one_or_more() : std::vector{test}) {
-      if (entry.type() == Type::null) entry.fail(R"(a null counts as missing; write "exists": false)");
-      if (entry.type() == Type::array || entry.type() == Type::object) {
-        entry.fail("expected text, a number, true or false");
-      }
-      condition.values.push_back(entry.value().text);
-    }
-  }
-  return condition;
-}
 
 TimestampRule read_timestamp(const Node& node, std::optional<Duration> ttl, Warnings& warnings) {
   const Object object =
@@ -210,43 +65,6 @@ IdRule read_id(const Node& node, Duration ttl, Warnings& warnings) {
   return id;
 }
 
-Template read_template(const Node& node, const std::string& text, Template (*parse)(std::string_view)) {
-  if (text.size() > longest_template) node.fail("a template can be at most 16 KiB");
-  try {
-    return parse(text);
-  } catch (const std::invalid_argument& error) {
-    node.fail(error.what());
-  }
-}
-
-// In a payload written as JSON, "{age_ms}" alone stands for the number.
-std::string payload_template_text(const Node& node) {
-  if (node.type() == Type::string) return node.string();
-  if (node.type() != Type::object && node.type() != Type::array)
-    node.fail("expected text, an object or a list");
-  std::string text = node.json();
-  constexpr std::string_view quoted = R"("{age_ms}")";
-  for (std::size_t at = text.find(quoted); at != std::string::npos; at = text.find(quoted, at + 1)) {
-    if (text[at - 1] != '\\' && text[at + quoted.size()] != ':') text.replace(at, quoted.size(), "{age_ms}");
-  }
-  return text;
-}
-
-Notify read_notify(const Node& node, Warnings& warnings) {
-  const Object object = node.object({"response_topics", "topic", "payload"});
-  Notify notify;
-  if (const auto filters = object.find("response_topics"))
-    notify.response_topics = read_filters(*filters, warnings);
-  if (const auto topic = object.find("topic"))
-    notify.topic = read_template(*topic, topic->string(), Template::for_topic);
-  if (const auto payload = object.find("payload")) {
-    notify.payload = read_template(*payload, payload_template_text(*payload), Template::for_payload);
-  }
-  if (!notify.topic && notify.response_topics.empty())
-    node.fail(R"(needs "topic", "response_topics" or both)");
-  return notify;
-}
-
 void read_scope(const Object& object, Rule& rule, Warnings& warnings) {
   if (const auto name = object.find("name")) {
     rule.name = name->nonempty_string();
@@ -259,9 +77,7 @@ void read_scope(const Object& object, Rule& rule, Warnings& warnings) {
   if (const auto clients = object.find("clients")) {
     for (const Node& glob : clients->one_or_more()) rule.clients.push_back(read_glob(glob, warnings));
   }
-  if (const auto when = object.find("when")) {
-    for (const Node& condition : when->one_or_more()) rule.when.push_back(read_condition(condition));
-  }
+  if (const auto when = object.find("when")) rule.when = read_conditions(*when);
 }
 
 Duration read_sent_expiry(const Node& node, const Rule& rule, Warnings& warnings) {
@@ -302,14 +118,34 @@ void read_handling(const Object& object, Rule& rule, Warnings& warnings) {
   read_choice(object, "unknown_age", action_names, rule.unknown_age);
   if (const auto required = object.find("require_expiry")) rule.require_expiry = required->boolean();
   if (const auto resend = object.find("resend")) rule.resend = resend->boolean();
+  if (const auto overtake = object.find("overtake")) rule.overtake = overtake->boolean();
+  if (const auto mailbox = object.find("mailbox")) {
+    rule.mailbox = mailbox->boolean();
+    if (rule.mailbox && rule.queue == QueueMode::none)
+      mailbox->fail(R"(keeps messages for an absent device, which "queue": "none" forbids)");
+  }
+}
+
+void read_feedback(const Object& object, Rule& rule, Warnings& warnings) {
+  const bool is_command = rule.kind == Kind::command;
+  if (const auto reply = object.find("reply")) {
+    rule.reply = read_reply(*reply, rule, warnings);
+    if (!is_command) warnings.push_back(reply->describe("has no effect: only a command awaits a reply"));
+  }
+  if (const auto notify = object.find("notify")) {
+    rule.notify = read_notify(*notify, warnings);
+    if (!is_command && rule.notify->on != Notify().on)
+      warnings.push_back(notify->describe(R"(only a command has outcomes other than "dropped")"));
+  }
 }
 
 }  // namespace
 
 Rule read_rule(const Node& node, Mode policy_mode, Warnings& warnings) {
-  const Object object = node.object({"name", "description", "topics", "clients", "when", "kind", "ttl",
-                                     "sent_expiry", "require_expiry", "retain", "queue", "resend",
-                                     "unknown_age", "timestamp", "id", "notify", "mode"});
+  const Object object = node.object({"name",   "description", "topics",      "clients",        "when",
+                                     "kind",   "ttl",         "sent_expiry", "require_expiry", "retain",
+                                     "queue",  "resend",      "unknown_age", "timestamp",      "id",
+                                     "notify", "mode",        "reply",       "mailbox",        "overtake"});
   Rule rule{.mode = policy_mode};
   read_scope(object, rule, warnings);
   read_handling(object, rule, warnings);
@@ -321,7 +157,7 @@ Rule read_rule(const Node& node, Mode policy_mode, Warnings& warnings) {
     warnings.push_back(
         object.require("retain").describe(R"(without a "timestamp", a retained command of any age passes)"));
   }
-  if (const auto notify = object.find("notify")) rule.notify = read_notify(*notify, warnings);
+  read_feedback(object, rule, warnings);
   return rule;
 }
 

@@ -40,6 +40,7 @@ bool covers_clients(const Rule& wide, const Rule& narrow) {
 bool implies(const Condition& given, const Condition& needed) {
   if (given.source != needed.source) return false;
   if (needed.test == Condition::Test::exists) return given.test != Condition::Test::absent;
+  if (needed.test == Condition::Test::none_of) return given == needed;
   return given.test == needed.test && (needed.ignore_case || !given.ignore_case) &&
          all(given.values, [&](const std::string& value) {
            return std::find(needed.values.begin(), needed.values.end(), value) != needed.values.end();

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "policy/command_outcome.hpp"
+#include "policy/reply_topic.hpp"
 #include "policy/source.hpp"
 #include "policy/template.hpp"
 #include "policy/verdict.hpp"
@@ -29,7 +31,7 @@ std::string_view name_of(Kind kind);
 std::string_view name_of(Mode mode);
 
 struct Condition {
-  enum class Test : std::uint8_t { one_of, contains, exists, absent };
+  enum class Test : std::uint8_t { one_of, none_of, contains, exists, absent };
 
   Source source;
   Test test = Test::one_of;
@@ -56,7 +58,29 @@ struct IdRule {
   Duration window = std::chrono::minutes(10);
 };
 
+// Where a command or a reply has its id, or one in each entry of some lists.
+struct IdPlace {
+  std::optional<Source> source;  // none: replies come in the order of their commands
+  std::vector<Source> lists;     // with any, fields are read from each entry instead of the payload
+  bool operator==(const IdPlace&) const = default;
+};
+
+struct Reply {
+  static constexpr Duration default_within = std::chrono::seconds(30);
+
+  std::vector<std::string> topics;      // filters; with none, only a Response Topic brings an answer
+  std::optional<ReplyTopic> own_topic;  // narrows them to one topic for each command
+  IdPlace id;
+  IdPlace command_id;
+  std::vector<Condition> when;
+  std::vector<Condition> rejected_when;  // never, if empty
+  std::vector<Condition> pending_when;   // likewise
+  Duration within = default_within;
+  bool operator==(const Reply&) const = default;
+};
+
 struct Notify {
+  std::vector<CommandOutcome> on{CommandOutcome::dropped};
   std::vector<std::string> response_topics;
   std::optional<Template> topic;
   std::optional<Template> payload;
@@ -75,9 +99,12 @@ struct Rule {
   RetainMode retain = RetainMode::allow;
   QueueMode queue = QueueMode::all;
   bool resend = true;
+  bool mailbox = false;   // kept for a device with a clean session, until it subscribes again
+  bool overtake = false;  // goes ahead of waiting messages on other topics
   Action unknown_age = Action::deliver;
   std::optional<TimestampRule> timestamp;
   std::optional<IdRule> id;
+  std::optional<Reply> reply;
   std::optional<Notify> notify;
 };
 

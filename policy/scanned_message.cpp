@@ -30,19 +30,38 @@ Value take_protobuf_value(protozero::pbf_reader& reader) {
   }
 }
 
+void add_places_of(const Reply& reply, SourceIndex& sources) {
+  for (const IdPlace* place : {&reply.id, &reply.command_id}) {
+    if (place->source) sources.add(*place->source);
+    for (const Source& list : place->lists) sources.add(list);
+  }
+  if (!reply.own_topic) return;
+  for (const ReplyTopic::Part& part : reply.own_topic->parts) {
+    if (const auto* source = std::get_if<Source>(&part)) sources.add(*source);
+  }
+}
+
 }  // namespace
 
 ScanPlan::ScanPlan(const std::vector<Rule>& rules) {
   std::array<std::vector<std::string_view>, 2> sought;
-  for (const Rule& rule : rules) {
-    if (rule.timestamp) sources.add(rule.timestamp->source);
-    if (rule.id) sources.add(rule.id->source);
-    for (const Condition& condition : rule.when) {
+  const auto add_conditions = [&](const std::vector<Condition>& conditions) {
+    for (const Condition& condition : conditions) {
       sources.add(condition.source);
       if (condition.test != Condition::Test::contains) continue;
       for (const std::string& phrase : condition.values)
         sought[condition.ignore_case ? 1 : 0].emplace_back(phrase);
     }
+  };
+  for (const Rule& rule : rules) {
+    if (rule.timestamp) sources.add(rule.timestamp->source);
+    if (rule.id) sources.add(rule.id->source);
+    add_conditions(rule.when);
+    if (!rule.reply) continue;
+    add_places_of(*rule.reply, sources);
+    add_conditions(rule.reply->when);
+    add_conditions(rule.reply->rejected_when);
+    add_conditions(rule.reply->pending_when);
   }
   phrases = {PhraseIndex(sought[0], false), PhraseIndex(sought[1], true)};
 }
@@ -81,6 +100,17 @@ bool ScannedMessage::contains(const Value& value, std::string_view phrase, bool 
   if (is_new)
     with_text(value, [&, &found = search->second](std::string_view text) { phrases.search(text, found); });
   return search->second.contains(phrases.id_of(phrase));
+}
+
+void ScannedMessage::for_each_element(const Source& list, const std::function<void(ScannedMessage&)>& use) {
+  const Value value = read(list);
+  if (value.state != Value::State::found || value.form != Value::Form::structure) return;
+  for (const std::string_view text : json_elements(value.raw)) {
+    Message element = message_;
+    element.payload = text;
+    ScannedMessage scanned_element(plan_, element);
+    use(scanned_element);
+  }
 }
 
 const Sighting& ScannedMessage::scanned(Source::Type type) {

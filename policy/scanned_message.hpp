@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <memory_resource>
 #include <string_view>
@@ -33,6 +34,8 @@ class ScannedMessage {
   // The source and the phrase are the plan's. A repeated value carries its first occurrence.
   Value read(const Source& source);
   bool contains(const Value& value, std::string_view phrase, bool ignore_case);
+  // Calls `use` with this message as if each element of the list were its payload.
+  void for_each_element(const Source& list, const std::function<void(ScannedMessage&)>& use);
 
  private:
   using SearchKey = std::tuple<const void*, std::size_t, std::uint64_t, Value::Form, bool>;

@@ -13,6 +13,8 @@
 
 namespace freshgate::policy {
 
+inline constexpr std::size_t max_list_elements = 4096;
+
 // There is a root for each type of source, and a node for each step from it.
 class SourceIndex {
  public:

@@ -19,7 +19,8 @@ namespace {
 using Context = Template::Context;
 using Slot = Template::Slot;
 
-constexpr auto slot_names = words("", "reason", "rule", "topic", "client_id", "id", "age_ms");
+constexpr auto slot_names =
+    words("", "reason", "rule", "topic", "client_id", "id", "age_ms", "age_is_bound", "outcome", "number");
 
 // The name between the braces at the start of the text. Other braces, such as JSON's, are ordinary text.
 std::optional<std::string_view> placeholder_at(std::string_view text) {
@@ -43,9 +44,10 @@ Template::Part part_named(std::string_view name, Context context) {
     const auto parsed = std::from_chars(name.data() + level_prefix.size(), last, part.level);
     if (parsed.ec == std::errc{} && parsed.ptr == last) return part;
   }
-  throw std::invalid_argument("unknown placeholder {" + std::string(name) +
-                              "}; there are {reason}, {rule}, {topic}, {client_id}, {id}, {age_ms} and "
-                              "{topic_level:N}");
+  throw std::invalid_argument(
+      "unknown placeholder {" + std::string(name) +
+      "}; there are {outcome}, {reason}, {number}, {rule}, {topic}, {client_id}, {id}, "
+      "{age_ms}, {age_is_bound} and {topic_level:N}");
 }
 
 Template parse(std::string_view text, Context context) {
@@ -71,34 +73,47 @@ Template parse(std::string_view text, Context context) {
   return result;
 }
 
-std::optional<std::string> value_for(const Template::Part& part, const Dropped& dropped) {
+std::optional<std::string> value_for(const Template::Part& part, const Occasion& occasion) {
   std::optional<std::string_view> text;
   switch (part.slot) {
     case Slot::literal:
       return part.literal;
     case Slot::age_ms:
-      if (const auto age = known_age_ms(dropped.age)) return std::to_string(*age);
+      if (const auto age = known_age_ms(occasion.age)) return std::to_string(*age);
+      break;
+    case Slot::age_is_bound:
+      text = occasion.age_is_bound ? "true" : "false";
+      break;
+    case Slot::number:
+      if (occasion.number) return std::to_string(*occasion.number);
+      break;
+    case Slot::outcome:
+      text = name_of(occasion.outcome);
       break;
     case Slot::reason:
-      text = name_of(dropped.reason);
+      if (occasion.outcome == CommandOutcome::dropped) text = name_of(occasion.reason);
       break;
     case Slot::rule:
-      if (dropped.rule != nullptr) text = dropped.rule->name;
+      if (occasion.rule != nullptr) text = occasion.rule->name;
       break;
     case Slot::topic:
-      text = dropped.message.topic;
+      text = occasion.message.topic;
       break;
     case Slot::client_id:
-      text = dropped.message.client_id;
+      text = occasion.message.client_id;
       break;
     case Slot::id:
-      if (!dropped.id.empty()) text = dropped.id;
+      if (!occasion.id.empty()) text = occasion.id;
       break;
     case Slot::topic_level:
-      text = topic_level(dropped.message.topic, part.level);
+      text = topic_level(occasion.message.topic, part.level);
       break;
   }
   return text ? std::optional<std::string>(*text) : std::nullopt;
+}
+
+bool needs_no_quotes(Slot slot) {
+  return slot == Slot::literal || slot == Slot::age_ms || slot == Slot::age_is_bound || slot == Slot::number;
 }
 
 void append_to_topic(std::string& out, Slot slot, std::string_view value) {
@@ -137,13 +152,13 @@ Template Template::for_payload(std::string_view text) {
   return parse(text, is_json ? Context::json_value : Context::text);
 }
 
-std::string Template::render(const Dropped& dropped) const {
+std::string Template::render(const Occasion& occasion) const {
   std::string out;
   for (const Part& part : parts) {
-    const auto value = value_for(part, dropped);
+    const auto value = value_for(part, occasion);
     if (!value) {
       if (part.context == Context::json_value) out += "null";
-    } else if (part.slot == Slot::literal || part.slot == Slot::age_ms) {
+    } else if (needs_no_quotes(part.slot)) {
       out += *value;
     } else if (part.context == Context::topic) {
       append_to_topic(out, part.slot, *value);

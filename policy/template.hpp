@@ -8,10 +8,22 @@
 
 namespace freshgate::policy {
 
-struct Dropped;
+struct Occasion;
 
 struct Template {
-  enum class Slot : std::uint8_t { literal, reason, rule, topic, client_id, id, age_ms, topic_level };
+  enum class Slot : std::uint8_t {
+    literal,
+    reason,
+    rule,
+    topic,
+    client_id,
+    id,
+    age_ms,
+    age_is_bound,
+    outcome,
+    number,
+    topic_level
+  };
   // Where a value lands decides how it is kept from becoming syntax.
   enum class Context : std::uint8_t { topic, text, json_string, json_value };
 
@@ -26,7 +38,7 @@ struct Template {
   static Template for_topic(std::string_view text);
   static Template for_payload(std::string_view text);
 
-  std::string render(const Dropped& dropped) const;
+  std::string render(const Occasion& occasion) const;
 
   std::vector<Part> parts;
 };

@@ -261,7 +261,8 @@ def test_sender_hears_of_an_expired_command_while_the_device_is_away(site, broke
     report = json.loads(notice.payload)
     assert (notice.topic, notice.properties["correlation_data"]) == ("replies/cloud", b"\x00\xff")
     assert report == {"reason": "expired", "rule": "gate", "topic": COMMANDS, "client_id": "gate", "id": "0",
-                      "age_ms": report["age_ms"]}
+                      "age_ms": report["age_ms"], "age_is_bound": report["age_is_bound"],
+                      "outcome": "dropped", "number": report["number"]}
     assert report["age_ms"] >= 1000  # the broker counts in whole seconds
     assert gateway.state("gate") == "holding"
 

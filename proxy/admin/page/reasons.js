@@ -24,6 +24,7 @@ export const REASONS = {
   session_ended: ["Session ended", "The device's session ended while it was waiting."],
   identity_changed: ["Identity changed", "Another identity logged in under this client id."],
   purged: ["Purged", "An operator purged the queue."],
+  cancelled: ["Cancelled", "An operator cancelled it."],
 };
 
 export const labelOf = (/** @type {string} */ reason) => REASONS[reason]?.[0] ?? reason;

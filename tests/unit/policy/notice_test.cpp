@@ -30,7 +30,8 @@ TEST_CASE("a notice goes to the response topic and the rule's topic") {
   CHECK(sent[0].topic == "reply/app");
   CHECK(sent[1].topic == "drops/gate");
   CHECK(sent[0].payload ==
-        R"({"reason":"expired","rule":"r","topic":"t","client_id":"gate","id":null,"age_ms":1500})");
+        R"({"reason":"expired","rule":"r","topic":"t","client_id":"gate","id":null,"age_ms":1500,)"
+        R"("age_is_bound":false,"outcome":"dropped","number":null})");
   const codec::Properties properties(sent[0].properties);
   CHECK(properties.text(PropertyId::correlation_data) == "c-9");
   CHECK_FALSE(properties.text(PropertyId::response_topic));
@@ -45,7 +46,38 @@ TEST_CASE("an endless age is told as unknown") {
                                  endless});
   REQUIRE(sent.size() == 1);
   CHECK(sent[0].payload ==
-        R"({"reason":"unknown_age","rule":"r","topic":"t","client_id":"gate","id":null,"age_ms":null})");
+        R"({"reason":"unknown_age","rule":"r","topic":"t","client_id":"gate","id":null,"age_ms":null,)"
+        R"("age_is_bound":false,"outcome":"dropped","number":null})");
+}
+
+TEST_CASE("only the outcomes that notify.on lists are announced") {
+  const auto sent = [](const std::string& keys, CommandOutcome outcome) {
+    const auto loaded = command_with(R"("notify": {"topic": "n/{outcome}")" + keys + "}");
+    return notices_for({.message = {.client_id = "gate", .topic = "t"},
+                        .rule = loaded.policy->rule_named("r"),
+                        .age = Duration(20),
+                        .age_is_bound = true,
+                        .outcome = outcome,
+                        .number = 41});
+  };
+  for (std::size_t i = 0; i < command_outcome_count; ++i) {
+    const auto outcome = static_cast<CommandOutcome>(i);
+    const std::string name(name_of(outcome));
+    CHECK(command_outcome_named(name) == outcome);
+    CHECK(sent("", outcome).size() == (name == "dropped" ? 1 : 0));
+    CHECK(sent(R"(, "on": ["queued", "executed"])", outcome).size() ==
+          (name == "queued" || name == "executed" ? 1 : 0));
+    CHECK(sent(R"(, "on": ")" + name + '"', outcome).at(0).topic == "n/" + name);
+  }
+  const Notice receipt = sent(R"(, "on": "executed")", CommandOutcome::executed).at(0);
+  CHECK(receipt.payload ==
+        R"({"reason":null,"rule":"r","topic":"t","client_id":"gate","id":null,"age_ms":20,)"
+        R"("age_is_bound":true,"outcome":"executed","number":41})");
+  CHECK(receipt.properties.ends_with("executed"));
+  CHECK(is_notice({.payload = receipt.payload}));
+  CHECK(sent(R"(, "payload": ["{number}", "{age_is_bound}", "{outcome}"])", CommandOutcome::dropped)
+            .at(0)
+            .payload == R"([41,true,"dropped"])");
 }
 
 TEST_CASE("a sender cannot steer a notice elsewhere") {

@@ -1,5 +1,6 @@
 #!/usr/bin/python3
 """Checks that each folder includes only what its layer may. Usage: check_includes.py [ROOT]"""
+import graphlib
 import re
 import sys
 from collections.abc import Iterator
@@ -18,7 +19,10 @@ class Layer(NamedTuple):
 ANY = ("",)
 LOG = "proxy/log/"
 SYSTEM = (r"(?!uv\.h|sqlite3\.h|llhttp\.h)\w+\.h$", "sys/", "netinet/", "arpa/", "linux/", "net/")
-CORE = ("codec/", "policy/", LOG, "core/", "proxy/store/", "proxy/net/")
+# Each includes only those before it.
+CORE = tuple(f"core/{name}/" for name in
+             ("model", "runtime", "link", "age", "flow", "session", "routing", "journal", "gateway"))
+BELOW_CONFIG = ("codec/", "policy/", LOG, "core/", "proxy/store/", "proxy/net/")
 
 # The longest matching folder applies.
 LAYERS = {
@@ -26,12 +30,13 @@ LAYERS = {
     "codec/": Layer(has_io=False),
     "policy/": Layer(("codec/",), ("nlohmann/", "date/", "protozero/")),
     LOG: Layer((), ("fmt/", "spdlog/", *SYSTEM)),
-    "core/": Layer(("codec/", "policy/"), has_io=False),
-    "proxy/store/": Layer((LOG, "core/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
+    **{folder: Layer(("codec/", "policy/", *CORE[:place]), has_io=False)
+       for place, folder in enumerate(CORE)},
+    "proxy/store/": Layer((LOG, "core/model/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
     "proxy/net/": Layer((LOG,), (r"uv\.h", "openssl/", r"llhttp\.h", "wslay/", *SYSTEM)),
-    "proxy/config/": Layer(CORE, ANY),
-    "proxy/admin/": Layer((*CORE, "proxy/config/"), ANY),
-    "proxy/cli/": Layer((*CORE, "proxy/config/", "proxy/admin/"), ANY),
+    "proxy/config/": Layer(BELOW_CONFIG, ANY),
+    "proxy/admin/": Layer((*BELOW_CONFIG, "proxy/config/"), ANY),
+    "proxy/cli/": Layer((*BELOW_CONFIG, "proxy/config/", "proxy/admin/"), ANY),
     "proxy/app/": Layer(("codec/", "policy/", "core/", "proxy/"), ANY),
 }
 SOURCE_FOLDERS = ("util", "codec", "policy", "core", "proxy")
@@ -64,6 +69,15 @@ def file_violations(name: str, text: str) -> Iterator[str]:
             yield f"{name}:{number}: {folder} may not read a clock"
 
 
+def cycle_violations(texts: dict[str, str]) -> Iterator[str]:
+    includes = {name: [found[1] for found in map(INCLUDE.match, text.splitlines()) if found]
+                for name, text in texts.items()}
+    try:
+        graphlib.TopologicalSorter(includes).prepare()
+    except graphlib.CycleError as error:
+        yield "These include each other: " + ", ".join(error.args[1])
+
+
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parents[1]
     files = sorted(path for folder in SOURCE_FOLDERS for path in (root / folder).rglob("*")
@@ -71,9 +85,9 @@ def main() -> int:
     if not files:
         print(f"There are no sources under {root}.", file=sys.stderr)
         return 2
-    violations: list[str] = []
-    for path in files:
-        violations += file_violations(path.relative_to(root).as_posix(), path.read_text("utf-8"))
+    texts = {path.relative_to(root).as_posix(): path.read_text("utf-8") for path in files}
+    violations = [found for name, text in texts.items() for found in file_violations(name, text)]
+    violations += cycle_violations(texts)
     print("\n".join(violations) or f"{len(files)} files keep the include rules.")
     return 1 if violations else 0
 

@@ -2,250 +2,220 @@
 #include "core/gateway/gateway.hpp"
 
 #include <algorithm>
+#include <utility>
 
-#include "core/session/lobby.hpp"
-#include "core/session/passwords.hpp"
-#include "core/session/registry.hpp"
-#include "core/session/session.hpp"
-#include "core/session/state_values.hpp"
-#include "core/session/sweeper.hpp"
-#include "core/session/upstream.hpp"
+#include "core/gateway/expiry_sweeper.hpp"
+#include "core/gateway/pending_logins.hpp"
 
 namespace freshgate::core {
 namespace {
 
-using namespace std::chrono_literals;
-
 // How long a stop waits for the hashes of new passwords.
-constexpr Duration time_for_hashes = 2s;
+constexpr Duration time_for_hashes = std::chrono::seconds(2);
 
-void touch_sessions(Context& context) {
-  for (const auto& [name, session] : context.sessions->all()) context.scheduler.touch(*session);
-}
-
-// One event: the clocks are read in before it, and the machines run after it.
-class Turn {
- public:
-  Turn(Context& context, const Clocks& clocks) : context_(context) {
-    context.now = std::max(context.now, context.timeline.at(clocks.since_boot));
-    context.wall = clocks.wall;
-    context.clock_trusted = context.trusts(clocks);
-    if (!context.clock_trusted || !context.timeline.calibrate(clocks)) return;
-    if (!context.sessions->all().empty()) context.journal.save_meta();
-    if (context.timeline.boots().size() == 1) return;
-    // The time that this machine was switched off has just become known.
-    context.sweeper->review_all();
-    touch_sessions(context);
-  }
-  ~Turn() { context_.scheduler.run(context_.now); }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-
- private:
-  Context& context_;
-};
-
-// What was stored under an upstream that is no longer configured stays, and keeps expiring.
-Upstream& upstream_named(Context& context, const std::string& name) {
-  for (const auto& upstream : context.upstreams) {
-    if (upstream->name() == name) return *upstream;
-  }
-  context.host.report({Severity::warning,
-                       "upstream no longer configured",
-                       name,
-                       {},
-                       "its devices' stored messages stay until they expire or it is configured again"});
-  return *context.upstreams.emplace_back(std::make_unique<Upstream>(
-      context, context.upstreams.size(), UpstreamSettings{.name = name, .url_tags = {}}));
+Settings with_policy(Settings settings) {
+  if (!settings.policy) settings.policy = std::make_shared<const policy::Policy>();
+  return settings;
 }
 
 }  // namespace
 
-Context::Context(Host& its_host, Settings its_settings, const Meta& meta, const std::string& boot_id,
-                 const Clocks& clocks)
-    : host(its_host),
-      settings(std::move(its_settings)),
-      timeline(meta, boot_id, clocks, trusts(clocks)),
-      now(timeline.at(clocks.since_boot)),
-      wall(clocks.wall),
-      clock_trusted(trusts(clocks)),
-      next_sequence(meta.next_sequence) {
-  if (!settings.policy) settings.policy = std::make_shared<const policy::Policy>();
-  for (const UpstreamSettings& upstream : settings.upstreams) {
-    upstreams.push_back(std::make_unique<Upstream>(*this, upstreams.size(), upstream));
+// Only the gateway sees all of these. Each is given those that it needs.
+struct Gateway::Parts {
+  Parts(Host& host, Settings its_settings, Snapshot& snapshot, const std::string& boot_id,
+        const Clocks& clocks)
+      : settings(with_policy(std::move(its_settings))),
+        clock(snapshot.meta, boot_id, clocks, settings.clock),
+        writes(snapshot.meta.next_sequence),
+        links{host, clock, scheduler, settings.limits, counters},
+        state_cache(host, clock, scheduler, writes, quota, settings, std::move(snapshot.state_values)),
+        sweeper(flows, scheduler, sessions, snapshot.next_due, snapshot.meta.policy_fingerprint) {}
+
+  Settings settings;
+  Clock clock;
+  Scheduler scheduler;
+  WriteBatch writes;
+  Quota quota{settings};
+  Counters counters;
+  LinkServices links;
+  FlowServices flows{clock, settings, writes, quota, counters};
+  StateCache state_cache;
+  SessionServices services{links, flows, passwords, state_cache,
+                           [this](Session& session) { sessions.remove(session); }};
+  Upstreams upstreams{links, sessions, settings};  // before the sessions, which view their names
+  SessionTable sessions{services};
+  Passwords passwords{links.host, sessions};
+
+  ExpirySweeper sweeper;
+  PendingLogins logins{services, sessions, upstreams};
+  Instant stop_waiting_at = never;
+};
+
+// One event: the clocks are read in before it, and the machines run after it.
+class Gateway::Turn {
+ public:
+  Turn(Parts& parts, const Clocks& clocks) : parts_(parts) {
+    if (!parts.clock.advance(clocks, parts.settings.clock)) return;
+    if (!parts.sessions.all().empty()) parts.writes.save_meta();
+    if (parts.clock.timeline().boots().size() == 1) return;
+    // The time that this machine was switched off has just become known.
+    parts.sweeper.review_all();
+    parts.sessions.touch_all();
   }
-  passwords = std::make_unique<Passwords>(*this);
-  sessions = std::make_unique<Registry>(*this);
-  lobby = std::make_unique<Lobby>(*this);
-}
+  ~Turn() { parts_.scheduler.run(parts_.clock.now()); }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
 
-Context::~Context() = default;
-
-Duration Context::jittered(Duration delay) const {
-  return delay - Duration{host.random() % static_cast<std::uint64_t>(delay.count() / 2 + 1)};
-}
+ private:
+  Parts& parts_;
+};
 
 Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::string& boot_id,
                  const Clocks& clocks)
-    : context_(std::make_unique<Context>(host, std::move(settings), snapshot.meta, boot_id, clocks)) {
-  Context& context = *context_;
-  context.state_values = std::make_unique<StateValues>(context, std::move(snapshot.state_values));
-  context.sweeper = std::make_unique<Sweeper>(context, snapshot.next_due, snapshot.meta.policy_fingerprint);
-  const Turn turn(context, clocks);
-  for (SessionRecord& record : snapshot.sessions) {
-    Upstream& upstream = upstream_named(context, record.upstream);
-    context.sessions->add(upstream, std::move(record));
+    : parts_(std::make_unique<Parts>(host, std::move(settings), snapshot, boot_id, clocks)) {
+  const Turn turn(*parts_, clocks);
+  SessionTable& sessions = parts_->sessions;
+  for (const SessionRecord& record : snapshot.sessions)
+    sessions.add(parts_->upstreams.named(record.upstream), record).recover(record);
+  for (const FlowUsage& flow : snapshot.flows) {
+    if (Session* session = sessions.find(flow.session)) session->flows()[flow.direction].restore(flow.usage);
   }
-  for (const FlowUsage& lane : snapshot.lanes) {
-    if (Session* session = context.sessions->find(lane.session))
-      session->lane(lane.direction).restore(lane.usage);
-  }
-  for (const auto& [name, session] : context.sessions->all()) session->recover();
   for (const Exchange& exchange : snapshot.exchanges) {
-    if (Session* session = context.sessions->find(exchange.session)) {
-      session->lane(exchange.direction).inbox().restore(exchange);
-    }
+    if (Session* session = sessions.find(exchange.session))
+      session->flows()[exchange.direction].acks().restore(exchange);
   }
   for (const SeenId& id : snapshot.ids) {
-    if (Session* session = context.sessions->find(id.session)) session->restore_id(id);
+    if (Session* session = sessions.find(id.session)) session->flows().ids.restore(id);
   }
-  if (snapshot.meta.policy_fingerprint != context.settings.policy_fingerprint) context.sweeper->review_all();
+  if (snapshot.meta.policy_fingerprint != parts_->settings.policy_fingerprint) parts_->sweeper.review_all();
 }
 
 Gateway::~Gateway() = default;
 
-Connection& Gateway::accept(Transport& link, ClientInfo origin, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  return context_->lobby->admit(link, std::move(origin));
+Connection& Gateway::accept(Transport& transport, ClientInfo client, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  return parts_->logins.admit(transport, std::move(client));
 }
 
-void Gateway::on_open(Connection& peer, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  peer.opened();
+void Gateway::on_open(Connection& connection, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  connection.opened();
 }
 
-void Gateway::on_data(Connection& peer, std::string_view bytes, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  peer.feed(bytes);
+void Gateway::on_data(Connection& connection, std::string_view bytes, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  connection.feed(bytes);
 }
 
-void Gateway::on_drained(Connection& peer, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  peer.drained();
+void Gateway::on_drained(Connection& connection, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  connection.drained();
 }
 
-void Gateway::on_closed(Connection& peer, Closure closure, std::string_view why, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  peer.closed(closure, why);
+void Gateway::on_closed(Connection& connection, Closure closure, std::string_view why, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  connection.closed(closure, why);
 }
 
 std::optional<Duration> Gateway::next_deadline() const {
-  Instant next = context_->scheduler.next();
-  if (context_->stopping_since != never && context_->now < context_->stopping_since + time_for_hashes) {
-    next = std::min(next, context_->stopping_since + time_for_hashes);
-  }
+  const Instant next =
+      std::min(parts_->scheduler.next(), now() < parts_->stop_waiting_at ? parts_->stop_waiting_at : never);
   if (next == never) return std::nullopt;
-  return context_->timeline.since_boot(next);
+  return parts_->clock.timeline().since_boot(next);
 }
 
 void Gateway::on_time(const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  context_->scheduler.touch_due(context_->now);
+  const Turn turn(*parts_, clocks);
+  parts_->scheduler.touch_due(now());
 }
 
 std::optional<Batch> Gateway::take_batch() {
-  Context& context = *context_;
-  if (context.journal.in_flight() || !context.journal.has_work()) return std::nullopt;
-  const bool writes = context.journal.writes();
-  auto [batch, to_save] = context.journal.take();
+  WriteBatch& writes = parts_->writes;
+  if (writes.in_flight() || !writes.has_work()) return std::nullopt;
+  const bool has_writes = writes.writes();
+  auto [batch, to_save] = writes.take();
   for (const SessionId id : to_save) {
-    if (Session* session = context.sessions->find(id)) batch.sessions.push_back(session->snapshot());
+    if (Session* session = parts_->sessions.find(id)) batch.sessions.push_back(session->snapshot());
   }
-  if (writes) {
-    batch.meta = {context.next_sequence, context.now, context.sweeper->reviewed_policy(),
-                  context.timeline.boots()};
-  }
+  if (has_writes)
+    batch.meta = {writes.next_sequence(), now(), parts_->sweeper.reviewed_policy(),
+                  parts_->clock.timeline().boots()};
   return std::move(batch);
 }
 
-void Gateway::on_committed(BatchResult outcome, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  for (const SessionId id : context_->journal.commit()) {
-    if (Session* session = context_->sessions->find(id)) session->wake();
+void Gateway::on_committed(BatchResult result, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  for (const SessionId id : parts_->writes.commit()) {
+    if (Session* session = parts_->sessions.find(id)) session->handle().on_committed();
   }
-  context_->sweeper->on_outcome(outcome);
+  parts_->sweeper.on_result(result);
 }
 
 void Gateway::on_disk_full(bool full, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  if (std::exchange(context_->disk_full, full) != full) touch_sessions(*context_);
+  const Turn turn(*parts_, clocks);
+  if (parts_->quota.disk_full() == full) return;
+  parts_->quota.set_disk_full(full);
+  parts_->sessions.touch_all();
 }
 
 void Gateway::on_hashed(JobId job, std::string hash, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  context_->passwords->on_hashed(job, std::move(hash));
+  const Turn turn(*parts_, clocks);
+  parts_->passwords.on_hashed(job, std::move(hash));
 }
 
 void Gateway::on_verified(JobId job, bool matches, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  context_->passwords->on_verified(job, matches);
+  const Turn turn(*parts_, clocks);
+  parts_->passwords.on_verified(job, matches);
 }
 
 void Gateway::reconfigure(Settings settings, const Clocks& clocks) {
-  Context& context = *context_;
-  if (!settings.policy) settings.policy = std::make_shared<const policy::Policy>();
   // Entries point into the old policy until they have been judged again.
-  const Settings old = std::exchange(context.settings, std::move(settings));
-  const Turn turn(context, clocks);
-  bool review = old.policy_fingerprint != context.settings.policy_fingerprint;
-  for (std::size_t index = 0; index < old.upstreams.size(); ++index) {
-    review = review || old.upstreams[index].spool_for != context.settings.upstreams[index].spool_for;
-    context.upstreams[index]->reconfigure(context.settings.upstreams[index]);
+  const Settings old = std::exchange(parts_->settings, with_policy(std::move(settings)));
+  const Turn turn(*parts_, clocks);
+  parts_->upstreams.reconfigure();
+  for (const auto& [name, session] : parts_->sessions.all()) session->on_reconfigured();
+  const auto spool_for = &UpstreamSettings::spool_for;
+  if (old.policy_fingerprint != parts_->settings.policy_fingerprint ||
+      !std::ranges::equal(old.upstreams, parts_->settings.upstreams, {}, spool_for, spool_for)) {
+    parts_->sweeper.review_all();
   }
-  for (const auto& [name, session] : context.sessions->all()) session->on_reconfigured();
-  if (review) context.sweeper->review_all();
-  context.scheduler.touch(*context.state_values);
+  parts_->scheduler.touch(parts_->state_cache);
 }
 
 void Gateway::stop(const Clocks& clocks) {
-  Context& context = *context_;
-  const Turn turn(context, clocks);
-  if (context.stopping_since != never) return;
-  context.stopping_since = context.now;
-  context.lobby->stop();
-  for (const auto& [name, session] : context.sessions->all()) session->stop();
-  context.scheduler.touch(*context.state_values);
+  const Turn turn(*parts_, clocks);
+  if (std::exchange(parts_->services.stopping, true)) return;
+  parts_->stop_waiting_at = now() + time_for_hashes;
+  parts_->sweeper.stop();
+  parts_->logins.stop();
+  for (const auto& [name, session] : parts_->sessions.all()) session->stop();
+  parts_->state_cache.stop();
 }
 
 bool Gateway::stopped() const {
-  const Context& context = *context_;
-  return context.stopping_since != never && !context.journal.in_flight() && !context.journal.writes() &&
-         context.state_values->saved() &&
-         (!context.passwords->hashing() || context.now >= context.stopping_since + time_for_hashes) &&
-         std::ranges::all_of(context.sessions->all(),
-                             [](const auto& named) { return named.second->is_idle(); });
+  const Parts& parts = *parts_;
+  return parts.services.stopping && !parts.writes.in_flight() && !parts.writes.writes() &&
+         parts.state_cache.saved() && (!parts.passwords.hashing() || now() >= parts.stop_waiting_at) &&
+         std::ranges::all_of(parts.sessions.all(), [](const auto& named) { return named.second->is_idle(); });
 }
 
 Instant Gateway::now() const {
-  return context_->now;
+  return parts_->clock.now();
 }
 
 StatusView Gateway::status() const {
-  const Context& context = *context_;
-  StatusView status{.clock_trusted = context.clock_trusted,
-                    .disk_full = context.disk_full,
-                    .state_values = context.state_values->size(),
-                    .counters = context.counters};
-  for (std::size_t index = 0; index < context.settings.upstreams.size(); ++index) {
-    status.upstreams.push_back(context.upstreams[index]->view());
-  }
-  for (const auto& [name, session] : context.sessions->all()) session->count_into(status);
+  StatusView status{.upstreams = parts_->upstreams.views(),
+                    .clock_trusted = parts_->clock.trusted(),
+                    .disk_full = parts_->quota.disk_full(),
+                    .state_values = parts_->state_cache.size(),
+                    .counters = parts_->counters};
+  for (const auto& [name, session] : parts_->sessions.all()) session->count_into(status);
   return status;
 }
 
 std::vector<DeviceView> Gateway::devices(std::string_view after_id, std::string_view after_upstream,
                                          std::size_t limit) const {
-  const Registry::Sessions& all = context_->sessions->all();
+  const SessionTable::ByName& all = parts_->sessions.all();
   std::vector<DeviceView> views;
   for (auto named = all.upper_bound({after_id, after_upstream}); named != all.end() && views.size() < limit;
        ++named) {
@@ -255,7 +225,7 @@ std::vector<DeviceView> Gateway::devices(std::string_view after_id, std::string_
 }
 
 std::vector<DeviceView> Gateway::devices_named(std::string_view client_id) const {
-  const Registry::Sessions& all = context_->sessions->all();
+  const SessionTable::ByName& all = parts_->sessions.all();
   std::vector<DeviceView> views;
   for (auto named = all.lower_bound({client_id, {}}); named != all.end() && named->first.first == client_id;
        ++named) {
@@ -265,15 +235,20 @@ std::vector<DeviceView> Gateway::devices_named(std::string_view client_id) const
 }
 
 std::uint64_t Gateway::purge(SessionId id, Direction direction, const Clocks& clocks) {
-  const Turn turn(*context_, clocks);
-  Session* session = context_->sessions->find(id);
+  const Turn turn(*parts_, clocks);
+  Session* session = parts_->sessions.find(id);
   if (session == nullptr) return 0;
-  context_->scheduler.touch(*session);
-  return session->lane(direction).drop_all(DropReason::purged);
+  session->handle().touch();
+  return session->flows()[direction].drop_all(DropReason::purged);
 }
 
 void Gateway::visit_state_values(const std::function<bool(const StateValue&)>& visit) const {
-  context_->state_values->visit_all(visit);
+  parts_->state_cache.visit_all(visit);
+}
+
+void Gateway::check_invariants() const {
+  parts_->sessions.check_invariants();
+  parts_->state_cache.check_invariants();
 }
 
 }  // namespace freshgate::core

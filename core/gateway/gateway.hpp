@@ -9,14 +9,12 @@
 #include <string_view>
 #include <vector>
 
-#include "core/gateway/views.hpp"
 #include "core/model/batch.hpp"
 #include "core/runtime/host.hpp"
 #include "core/runtime/settings.hpp"
+#include "core/session/views.hpp"
 
 namespace freshgate::core {
-
-struct Context;
 
 class Gateway {
  public:
@@ -27,11 +25,11 @@ class Gateway {
   Gateway& operator=(const Gateway&) = delete;
 
   // Connections. A Connection is valid until its Transport is released, which never happens inside accept().
-  Connection& accept(Transport& link, ClientInfo origin, const Clocks& clocks);
-  void on_open(Connection& peer, const Clocks& clocks);
-  void on_data(Connection& peer, std::string_view bytes, const Clocks& clocks);
-  void on_drained(Connection& peer, const Clocks& clocks);
-  void on_closed(Connection& peer, Closure closure, std::string_view why, const Clocks& clocks);
+  Connection& accept(Transport& transport, ClientInfo client, const Clocks& clocks);
+  void on_open(Connection& connection, const Clocks& clocks);
+  void on_data(Connection& connection, std::string_view bytes, const Clocks& clocks);
+  void on_drained(Connection& connection, const Clocks& clocks);
+  void on_closed(Connection& connection, Closure closure, std::string_view why, const Clocks& clocks);
 
   // Time. The deadline is on the scale of Clocks::since_boot, and may change with every call.
   std::optional<Duration> next_deadline() const;
@@ -40,7 +38,7 @@ class Gateway {
   // The store. There is no batch while one is out, or when there is nothing to do. A batch is never
   // abandoned: the store tries it until it succeeds, and says meanwhile that the disk is full.
   std::optional<Batch> take_batch();
-  void on_committed(BatchResult outcome, const Clocks& clocks);
+  void on_committed(BatchResult result, const Clocks& clocks);
   void on_disk_full(bool full, const Clocks& clocks);
 
   void on_hashed(JobId job, std::string hash, const Clocks& clocks);
@@ -63,8 +61,14 @@ class Gateway {
   // In the order of topic, then upstream name, until `visit` returns false.
   void visit_state_values(const std::function<bool(const StateValue&)>& visit) const;
 
+  // Throws BrokenInvariant. It holds between any two events.
+  void check_invariants() const;
+
  private:
-  std::unique_ptr<Context> context_;
+  struct Parts;
+  class Turn;
+
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace freshgate::core

@@ -26,7 +26,7 @@ struct FlowUsage {
 struct Snapshot {
   Meta meta;
   std::vector<SessionRecord> sessions;
-  std::vector<FlowUsage> lanes;
+  std::vector<FlowUsage> flows;
   std::vector<Exchange> exchanges;
   std::vector<SeenId> ids;  // by `until`
   std::vector<StateValue> state_values;
@@ -46,11 +46,11 @@ struct ExchangeChange {
 // The store decides nothing: it returns copies, and a later batch erases what the gateway drops.
 struct Query {
   enum class Kind : std::uint8_t {
-    page,      // of key's lane, after key.sequence, in order
+    page,      // of key's flow, after key.sequence, in order
     oldest,    // the same, but only fresh messages, and commands only with `commands`
-    replaced,  // of key's lane, before key.sequence: fresh and replaceable, on `topic`
-    due,       // of any lane, with progress.due at or before `due`, earliest first
-    scan,      // of any lane, after `key`, in key order
+    replaced,  // of key's flow, before key.sequence: fresh and replaceable, on `topic`
+    due,       // of any flow, with progress.due at or before `due`, earliest first
+    scan,      // of any flow, after `key`, in key order
   };
   Kind kind = Kind::page;
   MessageKey key;

@@ -2,75 +2,15 @@
 #pragma once
 
 #include <array>
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "codec/packets.hpp"
-#include "core/model/time.hpp"
-#include "policy/drop_reason.hpp"
+#include "core/model/message.hpp"
 
 namespace freshgate::core {
-
-using policy::Direction;  // to_device is a device's queue, from_device its spool
-using policy::DropReason;
-
-// Both come from one counter that only grows.
-using SessionId = std::uint64_t;
-using Sequence = std::uint64_t;
-
-struct MessageKey {
-  SessionId session = 0;
-  Direction direction = Direction::to_device;
-  Sequence sequence = 0;
-  auto operator<=>(const MessageKey&) const = default;
-};
-
-enum class Stage : std::uint8_t {
-  fresh,
-  sent,      // it has a packet id, and the receiver may have it
-  released,  // QoS 2: the receiver has it, and only PUBREL remains
-};
-
-// The part of a stored message that can change.
-struct Progress {
-  Stage stage = Stage::fresh;
-  codec::PacketId packet_id = 0;
-  Instant due = never;  // when it must be looked at again: its deadline, as far as that is known
-  bool command = false;
-  bool replaceable = false;  // by a later message on its topic
-  bool observed = false;     // observe mode has recorded that it would have been dropped
-};
-
-struct Message {
-  MessageKey key;
-  std::string topic;
-  std::string payload;
-  std::string properties;  // an MQTT 5 block, as it arrived
-  codec::QoS qos = codec::QoS::at_most_once;
-  bool retain = false;
-  bool notice = false;     // the gateway's own report of a drop
-  bool maybe_run = false;  // an earlier copy may have reached the receiver
-
-  // Enough of the arrival to judge it again under another policy.
-  Instant arrived;
-  UnixTime arrived_wall;
-  bool clock_trusted = false;
-  Duration backlog{0};
-  Duration stall{0};
-
-  // Fixed on arrival.
-  std::string rule;
-  Instant deadline = never;
-  DropReason deadline_reason = DropReason::expired;
-
-  Progress progress;
-
-  // What it counts against a quota. The constant stands for its row, so that empty messages are not free.
-  std::uint64_t size() const { return topic.size() + payload.size() + properties.size() + 64; }
-};
 
 struct Will {
   std::string topic;
@@ -113,10 +53,11 @@ enum class Presence : std::uint8_t { away, relaying, cut_off };
 // What is to become of `SessionRecord::will` now that its device is away.
 enum class WillState : std::uint8_t {
   none,
-  owed,      // the broker never had it: spool it when its delay has passed
-  doubtful,  // the broker may not have noticed the loss: spool it if the proxy takes the session over
+  due,              // the broker never had it: spool it when its delay has passed
+  maybe_published,  // the broker may not have noticed the loss: spool it if the proxy takes the session over
 };
 
+// The named states of core/session/, as flags. Each part reads and writes its own members.
 struct SessionRecord {
   SessionId id = 0;
   std::string upstream;
@@ -152,7 +93,7 @@ struct SessionRecord {
   Instant login_ended;
   Instant caught_up = long_ago;  // everything the broker had by then has been received
 
-  std::array<FlowRecord, 2> lanes;  // by Direction
+  std::array<FlowRecord, 2> flows;  // by Direction
 
   std::uint64_t url_tag = 0;           // of the broker that `caught_up` is about
   bool will_at_broker = false;         // it may be waiting out the Will Delay there

@@ -2,6 +2,7 @@
 // No method here may call back into the gateway before it returns.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -77,14 +78,17 @@ struct Event {
 };
 
 enum class DeviceState : std::uint8_t { relaying, holding, cut_off, parked, gone };
-std::string_view name_of(DeviceState state);
+constexpr std::string_view name_of(DeviceState state) {
+  constexpr std::array<std::string_view, 5> names{"relaying", "holding", "cut_off", "parked", "gone"};
+  return names[static_cast<std::size_t>(state)];
+}
 
 using JobId = std::uint64_t;
 
 class Host {
  public:
-  // Gateway::on_open or Gateway::on_closed follows, for `peer`.
-  virtual Transport& connect(const Destination& destination, Connection& peer) = 0;
+  // Gateway::on_open or Gateway::on_closed follows, for `connection`.
+  virtual Transport& connect(const Destination& destination, Connection& connection) = 0;
 
   // Gateway::on_hashed follows, with a salted slow hash.
   virtual void hash_password(JobId job, std::string password) = 0;
@@ -102,5 +106,10 @@ class Host {
  protected:
   ~Host() = default;
 };
+
+// Between half of `delay` and all of it.
+inline Duration jittered(Host& host, Duration delay) {
+  return delay - Duration{host.random() % static_cast<std::uint64_t>(delay.count() / 2 + 1)};
+}
 
 }  // namespace freshgate::core

@@ -1,9 +1,6 @@
 // Queues hashing and checking for the host.
 #include "core/session/passwords.hpp"
 
-#include "core/session/registry.hpp"
-#include "core/session/session.hpp"
-
 namespace freshgate::core {
 namespace {
 
@@ -12,15 +9,6 @@ constexpr std::size_t max_verifying = 64;
 
 }  // namespace
 
-bool same_secret(std::string_view offered, std::string_view known) {
-  volatile unsigned difference = offered.size() == known.size() ? 0 : 1;
-  for (std::size_t index = 0; index < offered.size(); ++index) {
-    const char expected = known.empty() ? '\0' : known[index % known.size()];
-    difference = difference | static_cast<unsigned char>(offered[index] ^ expected);
-  }
-  return difference == 0;
-}
-
 void Passwords::hash_for(SessionId session) {
   to_hash_.push_back(session);
   start_next();
@@ -28,20 +16,18 @@ void Passwords::hash_for(SessionId session) {
 
 void Passwords::start_next() {
   while (!hashing_ && !to_hash_.empty()) {
-    Session* session = context_.sessions->find(to_hash_.front());
+    const SessionId session = to_hash_.front();
     to_hash_.pop_front();
-    std::optional<std::string> password = session != nullptr ? session->password_to_hash() : std::nullopt;
+    std::optional<std::string> password = sessions_.password_to_hash(session);
     if (!password) continue;
-    hashing_ = {++last_job_, session->id(), *password};
-    context_.host.hash_password(last_job_, std::move(*password));
+    hashing_ = {++last_job_, session, *password};
+    host_.hash_password(last_job_, std::move(*password));
   }
 }
 
 void Passwords::on_hashed(JobId job, std::string hash) {
   if (!hashing_ || hashing_->job != job) return;
-  if (Session* session = context_.sessions->find(hashing_->session)) {
-    session->on_hashed(hashing_->password, std::move(hash));
-  }
+  sessions_.on_hashed(hashing_->session, hashing_->password, std::move(hash));
   hashing_.reset();
   start_next();
 }
@@ -50,7 +36,7 @@ std::optional<JobId> Passwords::verify(std::string password, std::string hash,
                                        std::function<void(bool)> done) {
   if (verifying_.size() >= max_verifying) return std::nullopt;
   verifying_.emplace(++last_job_, std::move(done));
-  context_.host.verify_password(last_job_, std::move(password), std::move(hash));
+  host_.verify_password(last_job_, std::move(password), std::move(hash));
   return last_job_;
 }
 

@@ -1,7 +1,6 @@
 // Slow password hashes, which the host computes off the loop.
 #pragma once
 
-#include <cstddef>
 #include <deque>
 #include <functional>
 #include <map>
@@ -9,15 +8,25 @@
 #include <string>
 #include <string_view>
 
-#include "core/session/context.hpp"
+#include "core/runtime/host.hpp"
 
 namespace freshgate::core {
 
 class Passwords {
  public:
-  explicit Passwords(Context& context) : context_(context) {}
+  // By id, since a session may be gone by the time that its turn comes.
+  class Sessions {
+   public:
+    virtual std::optional<std::string> password_to_hash(SessionId session) = 0;
+    virtual void on_hashed(SessionId session, std::string_view password, std::string hash) = 0;
 
-  // Session::on_hashed follows. One at a time, so that a fleet that reconnects takes one core at most.
+   protected:
+    ~Sessions() = default;
+  };
+
+  Passwords(Host& host, Sessions& sessions) : host_(host), sessions_(sessions) {}
+
+  // One at a time, so that a fleet that reconnects takes one core at most.
   void hash_for(SessionId session);
   void on_hashed(JobId job, std::string hash);
   bool hashing() const { return hashing_.has_value(); }
@@ -37,14 +46,12 @@ class Passwords {
 
   void start_next();
 
-  Context& context_;
+  Host& host_;
+  Sessions& sessions_;
   JobId last_job_ = 0;
   std::deque<SessionId> to_hash_;  // each session at most once
   std::optional<Hashing> hashing_;
   std::map<JobId, std::function<void(bool)>> verifying_;
 };
-
-// Takes the same time wherever they differ.
-bool same_secret(std::string_view offered, std::string_view known);
 
 }  // namespace freshgate::core

@@ -1,7 +1,7 @@
 // Finds the device that a request names.
 #pragma once
 
-#include "core/gateway/views.hpp"
+#include "core/session/views.hpp"
 #include "proxy/admin/context.hpp"
 
 namespace freshgate::admin {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/gateway/views.hpp"
+#include "core/session/views.hpp"
 #include "proxy/admin/context.hpp"
 
 namespace freshgate::admin {

@@ -24,7 +24,7 @@ constexpr auto stage_names = policy::words("waiting", "sent", "released");
 // looks at it, so a true countdown must do the same.
 struct Judge {
   void bring_up_to_date(core::Message& message) const {
-    if (message.notice) return;
+    if (message.origin == core::Origin::notice) return;
     const policy::Verdict verdict = policy::judge(
         *rules,
         {client_id, message.topic, message.payload, codec::Properties(message.properties), message.retain},

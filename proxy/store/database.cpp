@@ -104,7 +104,7 @@ core::Snapshot Database::load() {
        rows.next();) {
     snapshot.state_values.push_back(Unpacker::unpack<core::StateValue>(rows.bytes(0)));
   }
-  snapshot.lanes = tables_->messages.usage();
+  snapshot.flows = tables_->messages.usage();
   snapshot.next_due = tables_->messages.next_due();
   return snapshot;
 }

@@ -19,8 +19,8 @@ concept Is = std::same_as<std::remove_const_t<T>, Record>;
 
 // The key, topic, payload and progress have columns of their own.
 auto fields(Is<core::Message> auto& r) {
-  return std::tie(r.properties, r.qos, r.retain, r.notice, r.maybe_run, r.arrived, r.arrived_wall,
-                  r.clock_trusted, r.backlog, r.stall, r.rule, r.deadline, r.deadline_reason);
+  return std::tie(r.properties, r.qos, r.retain, r.origin, r.maybe_run, r.arrived, r.arrived_wall,
+                  r.clock_trusted, r.backlog, r.stall, r.rule, r.deadline, r.deadline_reason, r.number);
 }
 
 auto fields(Is<core::Will> auto& r) {
@@ -48,7 +48,7 @@ auto fields(Is<core::SessionRecord> auto& r) {
                   r.password_hash, r.certificate_names_id, r.enhanced_auth, r.version, r.bridge,
                   r.keep_alive_s, r.connect_properties, r.connack_properties, r.will, r.will_state,
                   r.expiry_s, r.present, r.lost, r.clean_pending, r.hold_stopped, r.subscriptions_unknown,
-                  r.subscriptions, r.presence, r.linked, r.left_at, r.login_ended, r.caught_up, r.lanes,
+                  r.subscriptions, r.presence, r.linked, r.left_at, r.login_ended, r.caught_up, r.flows,
                   r.url_tag, r.will_at_broker, r.subscriptions_doubted);
 }
 

@@ -27,6 +27,11 @@ def check(root):
     ("core/session/a.cpp", '#include "proxy/log/log.hpp"', False),
     ("core/session/a.cpp", "#include <fstream>", False),
     ("core/session/a.cpp", "auto now = std::chrono::steady_clock::now();", False),
+    ("core/session/a.cpp", '#include "core/flow/flow.hpp"', True),
+    ("core/flow/a.cpp", '#include "core/session/session.hpp"', False),
+    ("core/model/a.hpp", '#include "core/runtime/clock.hpp"', False),
+    ("core/a.cpp", "#include <string>", False),
+    ("proxy/store/a.cpp", '#include "core/runtime/clock.hpp"', False),
     ("proxy/store/a.cpp", "#include <sqlite3.h>", True),
     ("proxy/store/a.cpp", "#include <uv.h>", False),
     ("proxy/store/a.cpp", '#include "core/model/records.hpp"', True),
@@ -45,6 +50,15 @@ def test_rule(tmp_path, name, line, allowed):
     result = check(tmp_path)
     assert result.returncode == (0 if allowed else 1)
     assert result.stdout.startswith(f"{name}:") != allowed
+
+
+def test_headers_may_not_include_each_other(tmp_path):
+    (tmp_path / "codec").mkdir()
+    (tmp_path / "codec/a.hpp").write_text('#include "codec/b.hpp"\n')
+    (tmp_path / "codec/b.hpp").write_text('#include "codec/a.hpp"\n')
+    result = check(tmp_path)
+    assert result.returncode == 1
+    assert "include each other" in result.stdout
 
 
 def test_a_folder_without_sources_is_not_a_pass(tmp_path):

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/runtime/invariant.hpp"
+
 namespace freshgate::sim {
 namespace {
 
@@ -301,6 +303,11 @@ void Machine::report_stored(std::string_view /*device*/, std::uint64_t /*queued*
                             std::uint64_t /*spooled*/) {}
 
 void Machine::settle() {
+  try {
+    gateway_->check_invariants();
+  } catch (const core::BrokenInvariant& broken) {
+    engine_.fail("inner state", broken.what());
+  }
   if (auto next = batch_ ? std::nullopt : gateway_->take_batch()) {
     batch_ = std::move(next);
     batch_applied_ = false;

@@ -170,7 +170,7 @@ TEST_CASE("random batches are answered as a map would answer them") {
       expected[{key.session, key.direction}].first += 1;
       expected[{key.session, key.direction}].second += each.size();
     }
-    for (const FlowUsage& lane : database.load().lanes) {
+    for (const FlowUsage& lane : database.load().flows) {
       stored[{lane.session, lane.direction}] = {lane.usage.messages, lane.usage.bytes};
     }
     REQUIRE((outcome.next_due == next_due));

@@ -235,7 +235,7 @@ TEST_CASE("erasures that were only noted before a crash are carried out at the s
     write_file(scratch.path + "/freshgate.damaged", "");
   }
   Driver driver(scratch.path);
-  CHECK(driver.store.take_snapshot().lanes.at(0).usage.messages == 1);
+  CHECK(driver.store.take_snapshot().flows.at(0).usage.messages == 1);
   CHECK(driver.messages().size() == 1);
 }
 

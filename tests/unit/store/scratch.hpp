@@ -65,9 +65,9 @@ inline void check_holds_version_1_contents(Database& database) {
   CHECK((database.all_drops() == expected.drops));
   CHECK(std::ranges::equal(database.all_messages(), expected.messages, same));
   CHECK((snapshot.next_due == at(800)));
-  REQUIRE(snapshot.lanes.size() == 2);
-  CHECK(snapshot.lanes[1].direction == Direction::from_device);
-  CHECK(snapshot.lanes[1].usage.bytes == expected.messages[1].size());
+  REQUIRE(snapshot.flows.size() == 2);
+  CHECK(snapshot.flows[1].direction == Direction::from_device);
+  CHECK(snapshot.flows[1].usage.bytes == expected.messages[1].size());
   REQUIRE(snapshot.exchanges.size() == 1);
   const Exchange& exchange = snapshot.exchanges[0];
   CHECK((std::tie(exchange.session, exchange.direction, exchange.packet_id, exchange.fingerprint) ==

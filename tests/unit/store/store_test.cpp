@@ -136,7 +136,7 @@ TEST_CASE("a killed process loses no completed batch, leaves none in part, and f
     const std::size_t before = std::exchange(stored, driver.messages().size());
     CHECK(stored >= before + completed * 50);
     CHECK(stored % 50 == 0);
-    CHECK(driver.store.take_snapshot().lanes.at(0).usage.messages == stored);
+    CHECK(driver.store.take_snapshot().flows.at(0).usage.messages == stored);
   }
 }
 
@@ -224,7 +224,7 @@ TEST_CASE("damage that is found later is fatal, and the next start salvages the 
   const Snapshot snapshot = driver.store.take_snapshot();
   CHECK((snapshot.sessions == stock.sessions));
   CHECK((snapshot.state_values == stock.state_values));
-  CHECK(snapshot.lanes.at(0).usage.messages == left.size());
+  CHECK(snapshot.flows.at(0).usage.messages == left.size());
 }
 
 TEST_CASE("a file that lost its end is set aside, and its beginning salvaged") {

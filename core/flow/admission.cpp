@@ -1,0 +1,221 @@
+// Relays, stores, makes room, and lets commands pass what has none.
+#include "core/flow/admission.hpp"
+
+#include <algorithm>
+
+#include "core/flow/drop_rules.hpp"
+
+namespace freshgate::core {
+namespace {
+
+using namespace std::chrono_literals;
+using codec::QoS;
+using Evictable = MessageQueue::Evictable;
+
+// A message that the device has not acknowledged by then moves to its queue, with those nearly as old.
+constexpr Duration slow_after = 1s;
+constexpr Duration nearly_slow = 750ms;
+// Room can also come from other devices' flows, which do not say so.
+constexpr Duration retry_when_full = 250ms;
+
+}  // namespace
+
+// These promises must survive a crash, and nobody else can repeat what the gateway has to publish by itself.
+bool Admission::must_store(const Entry& entry) const {
+  if (entry.qos == QoS::exactly_once || entry.id_fingerprint != 0 || entry.copy_fingerprint != 0) return true;
+  return !queue_.traits().receiver_is_a_subscriber && entry.qos != QoS::at_most_once && entry.ack == nullptr;
+}
+
+void Admission::admit(Alarm& alarm) {
+  const Limits& limits = queue_.services().settings.limits;
+  const Quota& quota = queue_.services().quota;
+  const bool spares_sender = queue_.traits().sender_queues_unseen;
+  Entries& queued = queue_.queued();
+  blocked_ = false;
+  while (!queue_.arriving().empty()) {
+    const auto entry = queue_.arriving().begin();
+    if (!queue_.has_receiver() && drop_if_not_queued(queue_, entry)) continue;
+    const bool behind_slow =
+        spares_sender && entry->ack != nullptr && !queued.empty() && queued.back().owned();
+    const bool passable = queue_.has_receiver() && queue_.only_on_disk() == 0;
+    const bool relay = passable && !behind_slow;
+    Room room = Room::no;
+    if (!relay || must_store(*entry)) {
+      room = store_earlier();
+      if (room == Room::yes) room = make_room(*entry);
+    }
+    if (room == Room::yes) {
+      admit_stored(entry, relay);
+    } else if (passable && !must_store(*entry)) {
+      relaying_ = relaying_ || entry->qos != QoS::at_most_once;
+      queue_.move(entry, Phase::queued);
+    } else if (room == Room::soon) {
+      return queue_.session().await_commit();
+    } else if (entry->size() > limits.store_size) {
+      queue_.drop(entry, DropReason::too_large, "it is larger than limits.store_size");
+      continue;
+    } else if (entry->ack == nullptr || (limits.drop_oldest && !quota.disk_full() && !passable)) {
+      queue_.drop(entry, DropReason::queue_full,
+                  quota.disk_full() ? "the disk is full" : "the quota is used up, and nothing older may go");
+      continue;
+    } else {
+      blocked_ = true;
+      let_commands_pass();
+      return alarm.set(queue_.now() + retry_when_full);
+    }
+    if (spares_sender && !queued.empty() && queued.back().ack != nullptr) {
+      next_slow_ = std::min(next_slow_, queued.back().arrived + slow_after);
+    }
+  }
+}
+
+void Admission::admit_stored(Position entry, bool relay) {
+  const bool in_memory = relay || (queue_.has_receiver() && queue_.only_on_disk() == 0 &&
+                                   queue_.owned_bytes() < MessageQueue::max_loaded_bytes &&
+                                   !queue_.services().quota.memory_is_tight());
+  if (!relay) drop_superseded_by(queue_, *entry);
+  queue_.store(*entry, in_memory);
+  if (!relay || entry->ack == nullptr) queue_.own(*entry);
+  if (!in_memory) return queue_.unload(entry);
+  queue_.look_again_by(queue_.due(*entry));
+  queue_.move(entry, Phase::queued);
+}
+
+// The room kept for commands is of no use if they wait behind what has none. Each topic keeps its order.
+void Admission::let_commands_pass() {
+  Entries& arriving = queue_.arriving();
+  bool passed = false;
+  for (auto entry = arriving.begin(); entry != arriving.end();) {
+    const auto command = entry++;
+    if (!command->is_command()) continue;
+    if (!queue_.has_receiver() && drop_if_not_queued(queue_, command)) continue;
+    const auto on_its_topic = [&](const Entry& earlier) { return earlier.topic == command->topic; };
+    if (std::any_of(arriving.begin(), command, on_its_topic)) break;
+    if (!store_earlier_commands() || !queue_.has_room(*command) || queue_.services().writes.congested())
+      break;
+    if (command->ack != nullptr) queue_.acks().move_ahead(*command->ack);
+    admit_stored(command, false);
+    passed = true;
+  }
+  if (passed) queue_.renumber_arriving();
+}
+
+void Admission::take_over_slow() {
+  const Instant now = queue_.now();
+  next_slow_ = never;
+  withholding_ = false;
+  queue_.find_admitted([&](Entry& entry) {
+    if (entry.ack == nullptr) return false;
+    if (now - entry.arrived < nearly_slow) {
+      next_slow_ = entry.arrived + slow_after;
+      return true;
+    }
+    if (!entry.stored()) {
+      if (const Room room = make_room(entry); room != Room::yes) {
+        withholding_ = room == Room::no;
+        next_slow_ = now + (withholding_ ? retry_when_full : 10ms);
+        return true;
+      }
+      queue_.store(entry);
+    }
+    queue_.own(entry);
+    return false;
+  });
+}
+
+Admission::Room Admission::make_room(const Entry& entry) {
+  FlowServices& services = queue_.services();
+  if (services.writes.congested() && !services.quota.disk_full()) return Room::soon;
+  while (!queue_.has_room(entry)) {
+    const bool any_on_disk = queue_.only_on_disk() > 0;
+    if (services.quota.disk_full()) return Room::no;
+    if (any_on_disk && queue_.voided().before > queue_.cursor()) return Room::soon;
+    if (!services.settings.limits.drop_oldest) return Room::no;
+    if (evicting_) return Room::soon;
+    if (evict_from_memory(false)) continue;
+    // Commands go last, and only for another command.
+    const bool events_on_disk = any_on_disk && queue_.evictable() == Evictable::events;
+    if (!events_on_disk) {
+      if (!entry.is_command()) return Room::no;
+      if (evict_from_memory(true)) continue;
+      if (!any_on_disk || queue_.evictable() == Evictable::nothing) return Room::no;
+    }
+    if (services.writes.may_ask()) {
+      evicting_ = true;
+      services.writes.ask({.kind = Query::Kind::oldest,
+                           .key = {entry.key.session, entry.key.direction, queue_.cursor()},
+                           .commands = !events_on_disk,
+                           .max_messages = std::min(queue_.arriving().size() + 1, page_messages),
+                           .max_bytes = page_bytes});
+    }
+    return Room::soon;
+  }
+  return Room::yes;
+}
+
+bool Admission::evict_from_memory(bool commands) {
+  const auto oldest = std::ranges::find_if(queue_.queued(), [&](const Entry& entry) {
+    return entry.owned() && !entry.written && (commands || !entry.is_command());
+  });
+  if (oldest == queue_.queued().end()) return false;
+  queue_.drop(oldest, DropReason::queue_full, "it was the oldest in a full queue");
+  return true;
+}
+
+void Admission::on_oldest(Answer& answer, Paging& paging, Gone& gone) {
+  if (answer.messages.empty() && queue_.all_committed() && answer.query.key.sequence == queue_.cursor()) {
+    queue_.set_evictable(answer.query.commands ? Evictable::nothing : Evictable::only_commands);
+  }
+  const Entries& arriving = queue_.arriving();
+  Alarm unused(queue_.now());
+  for (Message& message : answer.messages) {
+    if (!paging.is_only_on_disk(message, gone)) continue;
+    admit(unused);
+    const bool wanted = !arriving.empty() && !queue_.has_room(arriving.front()) &&
+                        (!message.progress.command || arriving.front().is_command());
+    if (!wanted || queue_.services().quota.disk_full()) break;
+    paging.evict(message, gone);
+  }
+  evicting_ = false;
+}
+
+// After a crash the stored messages go out before the sender's repeats, so they must be the earliest.
+Admission::Room Admission::store_earlier() {
+  if (!relaying_) return Room::yes;
+  Room room = Room::yes;
+  queue_.find_admitted([&](Entry& entry) {
+    if (entry.stored() || entry.qos == QoS::at_most_once) return false;
+    room = make_room(entry);
+    if (room == Room::yes) store_relayed(entry);
+    return room != Room::yes;
+  });
+  relaying_ = room != Room::yes;
+  return room;
+}
+
+// A command may pass other messages, but never another command. Returns whether there was room.
+bool Admission::store_earlier_commands() {
+  return nullptr == queue_.find_admitted([&](Entry& entry) {
+    if (entry.stored() || entry.qos == QoS::at_most_once || !entry.is_command()) return false;
+    if (!queue_.has_room(entry)) return true;
+    store_relayed(entry);
+    return false;
+  });
+}
+
+void Admission::store_relayed(Entry& entry) {
+  queue_.store(entry);
+  if (entry.ack == nullptr) queue_.own(entry);
+}
+
+void Admission::on_receiver_gone() {
+  relaying_ = withholding_ = false;
+  next_slow_ = never;
+}
+
+void Admission::on_memory_empty() {
+  blocked_ = withholding_ = false;
+  next_slow_ = never;
+}
+
+}  // namespace freshgate::core

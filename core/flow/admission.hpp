@@ -1,0 +1,51 @@
+// Decides how each arriving message goes on: relayed, stored, or left unacknowledged until there is room.
+//
+// A message is relayed when it can be. It is stored when its receiver is absent or slow, when earlier ones
+// are only on disk, or for a promise that must survive a crash.
+#pragma once
+
+#include <cstdint>
+
+#include "core/flow/paging.hpp"
+
+namespace freshgate::core {
+
+class Admission {
+ public:
+  explicit Admission(MessageQueue& queue) : queue_(queue) {}
+
+  void admit(Alarm& alarm);
+  // Messages that the receiver is slow to acknowledge are stored, so that their sender need not wait.
+  void take_over_slow();
+  Instant next_slow() const { return next_slow_; }
+  // The store's answer to which messages a full queue may drop.
+  void on_oldest(Answer& answer, Paging& paging, Gone& gone);
+
+  void on_receiver_gone();
+  void on_memory_empty();
+
+  // The first arriving message has no room.
+  bool blocked() const { return blocked_; }
+  bool full() const { return blocked_ || withholding_; }
+
+ private:
+  enum class Room : std::uint8_t { yes, soon, no };
+
+  bool must_store(const Entry& entry) const;
+  void admit_stored(Position entry, bool relay);
+  void let_commands_pass();
+  Room make_room(const Entry& entry);
+  bool evict_from_memory(bool commands);
+  Room store_earlier();
+  bool store_earlier_commands();
+  void store_relayed(Entry& entry);
+
+  MessageQueue& queue_;
+  Instant next_slow_ = never;
+  bool blocked_ = false;
+  bool withholding_ = false;  // a message that the receiver is slow to acknowledge has no room
+  bool relaying_ = false;     // an admitted QoS 1 message may be unstored
+  bool evicting_ = false;     // the store has been asked for the oldest
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,67 @@
+// Remembers ids in memory and on disk, within limits.max_ids.
+#include "core/flow/command_ids.hpp"
+
+#include "core/runtime/fingerprint.hpp"
+#include "core/runtime/invariant.hpp"
+
+namespace freshgate::core {
+
+std::uint64_t CommandIds::fingerprint_of(const Entry& entry) {
+  return fingerprint(index_of(entry.key.direction), {entry.matched->name, entry.id});
+}
+
+void CommandIds::restore(const SeenId& id) {
+  if (!table_) table_ = std::make_unique<Table>();
+  erase(id.fingerprint);
+  table_->until.emplace(id.fingerprint, id.until);
+  table_->by_time.emplace(id.until, id.fingerprint);
+}
+
+bool CommandIds::contains(std::uint64_t id) const {
+  if (!table_) return false;
+  const auto found = table_->until.find(id);
+  return found != table_->until.end() && found->second > services_.clock.now();
+}
+
+void CommandIds::remember(std::uint64_t id, Duration window, bool on_disk) {
+  const Instant now = services_.clock.now();
+  const SeenId seen{session_.id(), id, now + window};
+  restore(seen);
+  if (on_disk) services_.writes.note(seen);
+  while (table_) {
+    const auto [until, first] = *table_->by_time.begin();
+    const bool early = until > now;
+    if (early && table_->until.size() <= services_.settings.limits.max_ids) return;
+    if (early) session_.report(Severity::warning, "command id forgotten early", "limits.max_ids is reached");
+    forget(first, early);
+  }
+}
+
+void CommandIds::renew(const Entry& entry) {
+  if (entry.id_fingerprint != 0 && entry.matched != nullptr && entry.matched->id) {
+    remember(entry.id_fingerprint, entry.matched->id->window, true);
+  }
+}
+
+void CommandIds::forget(std::uint64_t id, bool on_disk) {
+  if (on_disk) services_.writes.note(SeenId{session_.id(), id, long_ago});
+  if (!table_) return;
+  erase(id);
+  if (table_->until.empty()) table_.reset();
+}
+
+void CommandIds::forget_expired(Alarm& alarm) {
+  while (table_ && alarm.reached(table_->by_time.begin()->first))
+    forget(table_->by_time.begin()->second, false);
+}
+
+void CommandIds::erase(std::uint64_t id) {
+  if (const auto node = table_->until.extract(id)) table_->by_time.erase({node.mapped(), id});
+}
+
+void CommandIds::check_invariants() const {
+  require(!table_ || (!table_->until.empty() && table_->until.size() == table_->by_time.size()),
+          "every command id has one end");
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,46 @@
+// The command ids that one device has had, as fingerprints, each for its window.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "core/flow/flow_services.hpp"
+#include "core/runtime/session_handle.hpp"
+
+namespace freshgate::core {
+
+class CommandIds {
+ public:
+  CommandIds(FlowServices& services, const SessionHandle& session) : services_(services), session_(session) {}
+
+  // Each rule has ids of its own, since different senders may well count alike.
+  static std::uint64_t fingerprint_of(const Entry& entry);
+
+  void restore(const SeenId& id);
+  bool empty() const { return !table_; }
+  bool contains(std::uint64_t id) const;
+  void remember(std::uint64_t id, Duration window, bool on_disk);
+  // For the window of its rule, from now, if it has an id.
+  void renew(const Entry& entry);
+  void forget(std::uint64_t id, bool on_disk);
+  void forget_expired(Alarm& alarm);
+
+  void check_invariants() const;
+
+ private:
+  struct Table {
+    std::unordered_map<std::uint64_t, Instant> until;
+    std::set<std::pair<Instant, std::uint64_t>> by_time;
+  };
+
+  void erase(std::uint64_t id);
+
+  FlowServices& services_;
+  const SessionHandle& session_;
+  std::unique_ptr<Table> table_;  // most devices have none
+};
+
+}  // namespace freshgate::core

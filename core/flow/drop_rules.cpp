@@ -1,0 +1,129 @@
+// Deadlines, queue modes and the end of a session.
+#include "core/flow/drop_rules.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/flow/paging.hpp"
+
+namespace freshgate::core {
+namespace {
+
+// A command that left in time may be acknowledged a little after its deadline.
+constexpr Duration acknowledgement_grace = std::chrono::seconds(1);
+
+std::string lateness(const Entry& entry, Instant now) {
+  if (entry.deadline <= entry.arrived) return "the policy now in force would not have let it in";
+  return "it had " + seconds_text(entry.deadline - entry.arrived) + " to live on arrival, and waited " +
+         seconds_text(now - entry.arrived);
+}
+
+std::string void_detail(DropReason reason) {
+  if (reason == DropReason::purged) return "an operator purged it";
+  if (reason == DropReason::identity_changed) return "another identity was accepted under this client id";
+  return "the session ended before it was delivered";
+}
+
+}  // namespace
+
+bool drop_unless_observing(MessageQueue& queue, Position entry, DropReason reason, std::string detail) {
+  if (entry->observing()) {
+    queue.observe(*entry, reason, std::move(detail));
+    return false;
+  }
+  queue.drop(entry, reason, std::move(detail));
+  return true;
+}
+
+bool drop_if_due(MessageQueue& queue, Position entry) {
+  const Instant now = queue.now();
+  if (queue.due(*entry) > now) return false;
+  if (entry->deadline <= now) {
+    queue.drop(entry, entry->deadline_reason, lateness(*entry, now));
+  } else {
+    queue.drop(
+        entry, DropReason::expired,
+        "it waited " + seconds_text(now - entry->arrived) + " in the spool, which is all of spool_for");
+  }
+  return true;
+}
+
+bool drop_if_not_queued(MessageQueue& queue, Position entry) {
+  if (!queue.traits().receiver_is_a_subscriber || entry->written) return false;
+  if (entry->qos == codec::QoS::at_most_once && !entry->stored()) {
+    if (entry->is_command()) {
+      queue.drop(entry, DropReason::not_queued, "the device is away, and QoS 0 is not queued");
+    } else {
+      queue.finish(entry, {Outcome::Kind::discarded});
+    }
+    return true;
+  }
+  return entry->queued_as(policy::QueueMode::none) &&
+         drop_unless_observing(queue, entry, DropReason::not_queued,
+                               "the device was away, and its rule says queue: none");
+}
+
+bool drop_as_superseded(MessageQueue& queue, Position entry) {
+  return entry->queued_as(policy::QueueMode::latest) &&
+         drop_unless_observing(queue, entry, DropReason::superseded,
+                               "a later message on its topic replaced it");
+}
+
+bool drop_if_void(MessageQueue& queue, Position entry) {
+  const MessageQueue::Void& voided = queue.voided();
+  if (entry->key.sequence >= voided.before) return false;
+  queue.drop(entry, voided.reason, void_detail(voided.reason));
+  return true;
+}
+
+void drop_all_due(MessageQueue& queue) {
+  queue.clear_next_due();
+  queue.each([&](Position entry) {
+    Instant moment = queue.due(*entry);
+    if (entry->in_flight() && moment != never)
+      moment = std::max(moment, entry->written_at + acknowledgement_grace);
+    if (moment > queue.now()) {
+      queue.look_again_by(moment);
+    } else {
+      drop_if_due(queue, entry);
+    }
+  });
+}
+
+// Only for an absent device: one that is merely slow sees every value, as it would at the broker.
+void drop_superseded_by(MessageQueue& queue, const Entry& entry) {
+  if (queue.has_receiver() || !entry.queued_as(policy::QueueMode::latest)) return;
+  for (auto position = queue.queued().begin(); position != queue.queued().end();) {
+    const auto earlier = position++;
+    if (&*earlier == &entry) break;
+    if (!earlier->written && earlier->topic == entry.topic) drop_as_superseded(queue, earlier);
+  }
+  if (queue.usage().messages == 0) return;
+  queue.services().writes.ask({.kind = Query::Kind::replaced,
+                               .key = entry.key,
+                               .topic = entry.topic,
+                               .max_messages = page_messages,
+                               .max_bytes = page_bytes});
+}
+
+std::uint64_t drop_everything(MessageQueue& queue, DropReason reason) {
+  std::uint64_t count = queue.voided().before > queue.cursor() ? 0 : queue.only_on_disk();
+  const Sequence end = queue.services().writes.next_sequence();
+  if (queue.only_on_disk() > 0) queue.set_voided({end, reason});
+  queue.each([&](Position entry) {
+    if (entry->key.sequence >= end) return;  // a notice of one of these drops
+    ++count;
+    if (reason != DropReason::purged && !entry->stored()) {
+      // What the broker was never told had arrived goes the way of the session there, unremarked.
+      if (queue.traits().receiver_is_a_subscriber && !entry->is_command()) {
+        queue.finish(entry, {Outcome::Kind::discarded});
+        return;
+      }
+      if (entry->ack != nullptr) queue.acks().cancel(*std::exchange(entry->ack, nullptr));
+    }
+    queue.drop(entry, reason, void_detail(reason));
+  });
+  return count;
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,69 @@
+// A message while it is in memory, and the acknowledgement that its sender is owed.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <string>
+
+#include "core/age/deadline.hpp"
+#include "core/runtime/write_batch.hpp"
+
+namespace freshgate::core {
+
+struct OwedAck {
+  codec::AckKind kind = codec::AckKind::puback;
+  codec::PacketId packet_id = 0;
+  codec::ReasonCode reason = codec::ReasonCode::success;
+  std::string properties;
+  bool ready = false;
+  Ticket ticket = 0;              // it waits for this commit
+  bool only_history = false;      // but not on a full disk, where the log has to do
+  std::uint64_t fingerprint = 0;  // of a stored or dropped QoS 1 message, to know it if it comes again
+  Instant since;
+};
+
+// Who answers for the message.
+enum class Custody : std::uint8_t {
+  relayed,         // its sender, who is acknowledged when its receiver has acknowledged
+  stored_unacked,  // the same, but it is on disk too, for a promise that must survive a crash
+  owned,           // the gateway: it is on disk, and its sender is acknowledged after that commit
+};
+
+// How far it has come on this connection, in order.
+enum class Phase : std::uint8_t {
+  under_review,  // it is only on disk, and being looked at
+  arriving,      // it is not known yet whether it is relayed or stored
+  queued,
+  awaiting_commit,  // it has a packet id, which a crash must not forget
+  awaiting_puback,
+  awaiting_pubrec,
+  release_due,
+  awaiting_pubcomp,
+};
+
+struct Entry : Judged {
+  OwedAck* ack = nullptr;
+  std::uint64_t id_fingerprint = 0;
+  std::uint64_t copy_fingerprint = 0;  // tells a resend of this very packet
+  Ticket ticket = 0;                   // the next write to the receiver waits for this commit
+  Instant written_at;
+  std::uint64_t position = 0;  // where its last packet ends in the receiver's connection
+  Custody custody = Custody::relayed;
+  Phase phase = Phase::arriving;
+  bool written = false;  // on this connection or an earlier one, so the receiver may have it
+  bool holds_slot = false;
+
+  bool stored() const { return custody != Custody::relayed; }
+  bool owned() const { return custody == Custody::owned; }
+  bool in_flight() const { return phase >= Phase::awaiting_puback; }
+  bool queued_as(policy::QueueMode mode) const {
+    return key.direction == Direction::to_device && matched != nullptr && matched->queue == mode;
+  }
+};
+
+// Nodes move between lists by splicing, and return to a pool, so a relayed message allocates nothing.
+using Entries = std::list<Entry>;
+using Position = Entries::iterator;
+using OwedAcks = std::list<OwedAck>;
+
+}  // namespace freshgate::core

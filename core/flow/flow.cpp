@@ -1,0 +1,137 @@
+// Runs a flow's parts in their order.
+#include "core/flow/flow.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/flow/drop_rules.hpp"
+#include "core/flow/resend.hpp"
+
+namespace freshgate::core {
+namespace {
+
+// Relayed messages in memory, before reading from their sender pauses.
+constexpr std::size_t max_relayed_bytes = 1U << 20U;
+constexpr std::size_t max_relayed_bytes_when_tight = 16U << 10U;
+constexpr std::size_t max_owed = 4 * std::size_t{receive_maximum};
+
+}  // namespace
+
+bool Flow::overloaded(bool paused) const {
+  const std::size_t limit =
+      queue_.services().quota.memory_is_tight() ? max_relayed_bytes_when_tight : max_relayed_bytes;
+  const std::size_t scale = paused ? 2 : 1;
+  return queue_.relayed_bytes() * scale > limit || acks().owed() * scale > max_owed;
+}
+
+Screening Flow::receive(const codec::Publish& publish, const Unseen& unseen, bool maybe_run) {
+  if (publish.qos != codec::QoS::at_most_once && acks().absorb_repeat(publish)) return {};
+  const auto entry = queue_.add(publish);
+  entry->backlog = unseen.backlog;
+  entry->stall = unseen.stall;
+  entry->maybe_run = maybe_run;
+  return screen(queue_, entry, &publish, admission_.blocked());
+}
+
+Screening Flow::receive_oversize(const codec::Publish& publish, std::size_t size) {
+  if (publish.qos != codec::QoS::at_most_once && acks().absorb_repeat(publish)) return {};
+  return refuse_oversize(queue_, queue_.add(publish), size);
+}
+
+void Flow::skip(const codec::Publish& publish) {
+  if (publish.qos != codec::QoS::at_most_once && !acks().absorb_repeat(publish))
+    acks().settle(acks().owe(publish), 0);
+}
+
+Screening Flow::add(Message message) {
+  return screen(queue_, queue_.add(std::move(message)), nullptr, admission_.blocked());
+}
+
+void Flow::return_unacknowledged() {
+  queue_.each([&](Position entry) {
+    if (entry->ack != nullptr && !entry->stored()) queue_.finish(entry, {Outcome::Kind::returned});
+  });
+}
+
+void Flow::detach_sender() {
+  if (!queue_.arriving().empty()) {
+    Alarm unused(queue_.now());
+    admission_.admit(unused);
+  }
+  queue_.each([&](Position entry) {
+    if (entry->ack == nullptr) return;
+    if (entry->stored()) {
+      queue_.own(*entry);
+    } else if (entry->phase == Phase::arriving) {
+      queue_.finish(entry, {Outcome::Kind::returned});
+    } else {
+      entry->ack = nullptr;  // it is on its way, and there is nobody left to tell
+    }
+  });
+  acks().detach();
+}
+
+void Flow::detach_receiver() {
+  if (!queue_.has_receiver()) return;
+  requeue(queue_);
+  admission_.on_receiver_gone();
+}
+
+void Flow::receiver_forgot() {
+  core::receiver_forgot(queue_);
+}
+
+void Flow::receiver_may_have_forgotten() {
+  core::receiver_may_have_forgotten(queue_);
+}
+
+void Flow::step(Alarm& alarm, Sequence barrier) {
+  if (!empty() || full()) {
+    const bool was_full = full();
+    move_messages(alarm, barrier);
+    if (full() != was_full) report_fullness();
+  }
+  if (acks().flush()) queue_.session().await_commit();
+}
+
+void Flow::move_messages(Alarm& alarm, Sequence barrier) {
+  if (queue_.now() >= queue_.next_due()) drop_all_due(queue_);
+  if (queue_.now() >= admission_.next_slow()) admission_.take_over_slow();
+  std::uint32_t departures = 0;
+  do {
+    departures = queue_.departures();
+    admission_.admit(alarm);
+    if (queue_.has_receiver()) delivery_.deliver(barrier);
+    if (!queue_.queued().empty() || any_only_on_disk()) delivery_.drop_ignored(alarm);
+  } while (departures != queue_.departures() && !(queue_.arriving().empty() && queue_.queued().empty()));
+  if (!queue_.has_receiver()) paging_.unload_queued();
+  if (any_only_on_disk()) paging_.ask_for_page();
+  if (queue_.memory_is_empty()) {
+    queue_.clear_next_due();
+    admission_.on_memory_empty();
+  }
+  alarm.set(std::min(queue_.next_due(), admission_.next_slow()));
+}
+
+void Flow::report_fullness() const {
+  const std::string name(queue_.traits().name);
+  if (!full()) return queue_.session().report(Severity::info, name + " has room");
+  const std::string cause = queue_.services().quota.disk_full() ? "the disk is full" : "a quota is used up";
+  queue_.session().report(Severity::warning, name + " full",
+                          cause + " with " + std::to_string(queue_.usage().messages) +
+                              " messages stored; no more are acknowledged");
+}
+
+void Flow::judge_again() {
+  queue_.each([&](Position entry) {
+    judge(queue_.services().settings, queue_.session().client_id(), *entry);
+    queue_.save_due(*entry);
+  });
+  queue_.look_again_by(queue_.now());
+}
+
+std::uint64_t Flow::drop_all(DropReason reason) {
+  return drop_everything(queue_, reason);
+}
+
+}  // namespace freshgate::core

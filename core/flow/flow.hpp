@@ -1,0 +1,71 @@
+// One direction of one device's messages: its queue, or its spool. Either end may be missing at any time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/flow/admission.hpp"
+#include "core/flow/delivery.hpp"
+#include "core/flow/screening.hpp"
+
+namespace freshgate::core {
+
+class Flow {
+ public:
+  Flow(FlowServices& services, const FlowTraits& traits, SessionHandle& session, CommandIds& ids,
+       OutcomeSink& sink, const FlowRecord& record)
+      : queue_(services, traits, session, ids, sink, record) {}
+  Flow(const Flow&) = delete;
+  Flow& operator=(const Flow&) = delete;
+
+  const MessageQueue& messages() const { return queue_; }
+  bool empty() const { return queue_.empty(); }
+  bool any_only_on_disk() const { return queue_.only_on_disk() > 0; }
+  bool full() const { return admission_.full(); }
+  // Reading from the sender should pause, or stay paused.
+  bool overloaded(bool paused) const;
+
+  // The sender's end.
+  InboundAcks& acks() { return queue_.acks(); }
+  const InboundAcks& acks() const { return queue_.acks(); }
+  // `maybe_run` says that an earlier copy may have reached the receiver.
+  Screening receive(const codec::Publish& publish, const Unseen& unseen, bool maybe_run);
+  Screening receive_oversize(const codec::Publish& publish, std::size_t size);
+  // Acknowledges a message that its receiver has asked not to be sent.
+  void skip(const codec::Publish& publish);
+  // A message that the gateway itself brings.
+  Screening add(Message message);
+  // What has been neither stored nor acknowledged goes back to its sender, who still has it.
+  void return_unacknowledged();
+  void detach_sender();
+
+  // The receiver's end.
+  Delivery& delivery() { return delivery_; }
+  const Delivery& delivery() const { return delivery_; }
+  void detach_receiver();
+  void receiver_forgot();
+  void receiver_may_have_forgotten();
+  bool poll_too_many_withheld() { return queue_.inflight().poll_overflow(); }
+
+  // The store's end.
+  void restore(const Usage& usage) { queue_.restore(usage); }
+  Paging& paging() { return paging_; }
+  void on_oldest(Answer& answer, Gone& gone) { admission_.on_oldest(answer, paging_, gone); }
+
+  // Nothing from `barrier` on is sent.
+  void step(Alarm& alarm, Sequence barrier = no_barrier);
+  void judge_again();
+  // Returns how many there were.
+  std::uint64_t drop_all(DropReason reason);
+
+ private:
+  void move_messages(Alarm& alarm, Sequence barrier);
+  void report_fullness() const;
+
+  MessageQueue queue_;
+  Admission admission_{queue_};
+  Delivery delivery_{queue_};
+  Paging paging_{queue_};
+};
+
+}  // namespace freshgate::core

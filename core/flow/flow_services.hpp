@@ -1,0 +1,24 @@
+// What every flow shares. One pointer to this costs each of thousands less than one to each member.
+#pragma once
+
+#include <string>
+
+#include "core/flow/entry.hpp"
+#include "core/runtime/counters.hpp"
+#include "core/runtime/quota.hpp"
+
+namespace freshgate::core {
+
+struct FlowServices {
+  const Clock& clock;
+  const Settings& settings;
+  WriteBatch& writes;
+  Quota& quota;
+  Counters& counters;
+  Entries under_review;  // empty between events
+  Entries spare_entries;
+  OwedAcks spare_acks;
+  std::string scratch;
+};
+
+}  // namespace freshgate::core

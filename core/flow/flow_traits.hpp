@@ -1,0 +1,49 @@
+// All that differs between a device's queue and its spool.
+#pragma once
+
+#include <string_view>
+
+#include "core/model/message.hpp"
+
+namespace freshgate::core {
+
+struct FlowTraits {
+  Direction direction;
+  std::string_view name;
+
+  // Its sender.
+  // It resends with the same packet id. A device may have lost its state, and reused the id.
+  bool sender_repeats_faithfully;
+  // A drop is answered with a failure code. Some brokers disconnect a client that refuses a message.
+  bool sender_takes_refusals;
+  // It queues out of sight while it waits for acknowledgements, so a slow receiver must not make it wait.
+  bool sender_queues_unseen;
+
+  // Its receiver.
+  // It may be away, so a rule's `queue` applies, and QoS 0 does not wait. What waits ends with the session.
+  bool receiver_is_a_subscriber;
+  // It passes QoS 2 on at PUBREL, as Mosquitto does, so anything sent before that would overtake it.
+  bool receiver_waits_for_pubrel;
+  // The way there is narrow, and shared with pings and live commands.
+  bool paced;
+};
+
+inline constexpr FlowTraits queue_traits{.direction = Direction::to_device,
+                                         .name = "queue",
+                                         .sender_repeats_faithfully = true,
+                                         .sender_takes_refusals = false,
+                                         .sender_queues_unseen = true,
+                                         .receiver_is_a_subscriber = true,
+                                         .receiver_waits_for_pubrel = false,
+                                         .paced = false};
+
+inline constexpr FlowTraits spool_traits{.direction = Direction::from_device,
+                                         .name = "spool",
+                                         .sender_repeats_faithfully = false,
+                                         .sender_takes_refusals = true,
+                                         .sender_queues_unseen = false,
+                                         .receiver_is_a_subscriber = false,
+                                         .receiver_waits_for_pubrel = true,
+                                         .paced = true};
+
+}  // namespace freshgate::core

@@ -1,0 +1,367 @@
+// The books of a flow: each entry's list, memory, row and acknowledgement change together, and only here.
+#include "core/flow/message_queue.hpp"
+
+#include <array>
+
+#include "core/runtime/invariant.hpp"
+
+namespace freshgate::core {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = Outcome::Kind;
+
+constexpr std::size_t max_spare_entries = 1024;
+constexpr std::size_t max_spare_capacity = 1024;
+// A sender that never got an acknowledgement repeats itself within this time, if its message is still alive.
+constexpr Duration repeat_window = 10min;
+
+std::size_t footprint(const Entry& entry) {
+  return entry.size() + sizeof(Entry);
+}
+
+void note_fingerprint(OwedAck& ack, const Entry& entry) {
+  if (ack.kind == codec::AckKind::puback)
+    ack.fingerprint = packet_fingerprint(ack.packet_id, entry.topic, entry.payload);
+}
+
+// "Dropped" would invite a second "open" for a command that its device may have run.
+void admit_doubt(const Entry& entry, Outcome& outcome) {
+  const DropReason reason = outcome.reason;
+  const bool is_answer = reason == DropReason::upstream_refused || reason == DropReason::duplicate;
+  if (!entry.is_command() || is_answer || reason == DropReason::unconfirmed) return;
+  outcome.detail = "it may have been received, but was never confirmed; " + std::string(name_of(reason)) +
+                   ": " + outcome.detail;
+  outcome.reason = DropReason::unconfirmed;
+}
+
+}  // namespace
+
+MessageQueue::MessageQueue(FlowServices& services, const FlowTraits& traits, SessionHandle& session,
+                           CommandIds& ids, OutcomeSink& sink, const FlowRecord& record)
+    : services_(services),
+      traits_(traits),
+      session_(session),
+      ids_(ids),
+      sink_(sink),
+      acks_(services, traits, session.id()),
+      inflight_(record),
+      void_{record.void_before, record.void_reason} {}
+
+void MessageQueue::write_to(FlowRecord& record) const {
+  record.void_before = void_.before;
+  record.void_reason = void_.reason;
+  inflight_.write_to(record);
+}
+
+Entries& MessageQueue::list_of(Phase phase) {
+  switch (phase) {
+    case Phase::under_review:
+      return services_.under_review;
+    case Phase::arriving:
+      return arriving_;
+    case Phase::queued:
+      return queued_;
+    case Phase::awaiting_commit:
+      return awaiting_commit_;
+    default:
+      return in_flight_;
+  }
+}
+
+Position MessageQueue::new_entry(Phase phase) {
+  Entries& spare = services_.spare_entries;
+  if (spare.empty()) spare.emplace_back();
+  const auto entry = spare.begin();
+  entry->phase = phase;
+  list_of(phase).splice(list_of(phase).end(), spare, entry);
+  return entry;
+}
+
+void MessageQueue::count_in(const Entry& entry) {
+  (entry.owned() ? owned_bytes_ : relayed_bytes_) += footprint(entry);
+  services_.quota.add_memory(footprint(entry));
+}
+
+Position MessageQueue::add(const codec::Publish& publish) {
+  const auto entry = new_entry(Phase::arriving);
+  entry->number = services_.writes.draw_sequence();
+  entry->key = {session_.id(), traits_.direction, entry->number};
+  entry->topic.assign(publish.topic);
+  entry->payload.assign(publish.payload);
+  entry->properties.assign(publish.properties.bytes());
+  entry->qos = publish.qos;
+  entry->retain = publish.retain;
+  services_.clock.stamp_arrival(*entry);
+  if (publish.qos != codec::QoS::at_most_once) entry->ack = &acks_.owe(publish);
+  count_in(*entry);
+  ++services_.counters.received[index_of(traits_.direction)];
+  return entry;
+}
+
+Position MessageQueue::add(Message message) {
+  const auto entry = new_entry(Phase::arriving);
+  static_cast<Message&>(*entry) = std::move(message);
+  entry->number = services_.writes.draw_sequence();
+  entry->key = {session_.id(), traits_.direction, entry->number};
+  count_in(*entry);
+  return entry;
+}
+
+Position MessageQueue::load(Message& message, Phase phase) {
+  const auto entry = new_entry(phase);
+  static_cast<Message&>(*entry) = std::move(message);
+  if (entry->number == 0) entry->number = entry->key.sequence;
+  entry->custody = Custody::owned;
+  entry->written = entry->progress.stage != Stage::fresh;
+  count_in(*entry);
+  --only_on_disk_;
+  return entry;
+}
+
+void MessageQueue::move(Position entry, Phase phase) {
+  Entries& from = list_of(entry->phase);
+  Entries& to = list_of(phase);
+  if (entry->phase == Phase::release_due) --releases_due_;
+  if (phase == Phase::release_due) ++releases_due_;
+  entry->phase = phase;
+  if (&from != &to) to.splice(to.end(), from, entry);
+}
+
+void MessageQueue::rewind() {
+  for (Entries* list : {&awaiting_commit_, &in_flight_}) {
+    for (Entry& entry : *list) {
+      inflight_.free_slot(entry);
+      entry.phase = Phase::queued;
+    }
+    queued_.splice(queued_.begin(), *list);
+  }
+  releases_due_ = 0;
+}
+
+void MessageQueue::readmit(const std::vector<Position>& entries) {
+  if (entries.empty()) return;
+  const auto first_new = arriving_.begin();
+  for (const auto entry : entries) {
+    entry->phase = Phase::arriving;
+    arriving_.splice(first_new, queued_, entry);
+  }
+  renumber_arriving();
+}
+
+void MessageQueue::renumber_arriving() {
+  for (Entry& entry : arriving_) entry.key.sequence = services_.writes.draw_sequence();
+}
+
+bool MessageQueue::has_room(const Entry& entry) const {
+  const Quota::Claim claim = entry.origin == Origin::will ? Quota::Claim::will
+                             : entry.is_command()         ? Quota::Claim::command
+                                                          : Quota::Claim::ordinary;
+  return services_.quota.has_room(usage_, entry.size(), claim);
+}
+
+void MessageQueue::store(Entry& entry, bool stays_in_memory) {
+  if (entry.matched != nullptr) entry.rule = entry.matched->name;
+  entry.progress.replaceable = entry.queued_as(policy::QueueMode::latest);
+  entry.progress.due = due(entry);
+  if (!traits_.receiver_is_a_subscriber) {
+    entry.progress.due = std::min(entry.progress.due, entry.arrived + session_.upstream().spool_for);
+  }
+  entry.custody = Custody::stored_unacked;
+  last_put_ = services_.writes.put(static_cast<const Message&>(entry));
+  if (entry.ack != nullptr) acks_.note_stored(*entry.ack);
+  ids_.renew(entry);
+  if (entry.copy_fingerprint != 0) {
+    const Duration life = entry.deadline == never ? Duration{24h} : entry.deadline - now();
+    ids_.remember(entry.copy_fingerprint, life + repeat_window, true);
+  }
+  ++usage_.messages;
+  usage_.bytes += entry.size();
+  services_.quota.add_stored(entry.size());
+  ++services_.counters.stored[index_of(traits_.direction)];
+  if (stays_in_memory) {
+    cursor_ = std::max(cursor_, entry.key.sequence);
+  } else {
+    evictable_ = std::min(evictable_, entry.is_command() ? Evictable::only_commands : Evictable::events);
+  }
+  session_.note_stored(last_put_);
+}
+
+void MessageQueue::own(Entry& entry) {
+  if (OwedAck* ack = std::exchange(entry.ack, nullptr)) {
+    if (traits_.sender_repeats_faithfully) note_fingerprint(*ack, entry);
+    acks_.settle(*ack, last_put_);
+  }
+  if (std::exchange(entry.custody, Custody::owned) == Custody::owned) return;
+  relayed_bytes_ -= footprint(entry);
+  owned_bytes_ += footprint(entry);
+  look_again_by(due(entry));
+  save_due(entry);
+}
+
+void MessageQueue::save_progress(Entry& entry) {
+  entry.progress.due = due(entry);
+  services_.writes.update(entry);
+}
+
+void MessageQueue::save_due(Entry& entry) {
+  if (entry.stored() && entry.progress.due != due(entry)) save_progress(entry);
+}
+
+Instant MessageQueue::due(const Entry& entry) const {
+  // MQTT demands that an exchange once begun is finished. Only commands break that rule.
+  const Instant deadline = entry.written && !entry.guarded() ? never : entry.deadline;
+  if (traits_.receiver_is_a_subscriber || !entry.owned()) return deadline;
+  return std::min(deadline, entry.arrived + session_.upstream().spool_for);
+}
+
+void MessageQueue::unload(Position entry) {
+  ++only_on_disk_;
+  release_memory(entry);
+}
+
+void MessageQueue::observe(Entry& entry, DropReason reason, std::string detail) {
+  if (std::exchange(entry.progress.observed, true)) return;
+  if (detail.empty()) {
+    detail = "it would have had " + seconds_text(entry.observed_deadline - entry.arrived) +
+             " to live on arrival, and waited " + seconds_text(now() - entry.arrived);
+  }
+  sink_.on_observed(entry, {Kind::dropped, reason, std::move(detail)});
+  if (entry.stored()) services_.writes.update(entry);
+}
+
+Ticket MessageQueue::finish(Position entry, Outcome outcome) {
+  if (outcome.kind == Kind::dropped) {
+    const bool may_have_run = entry->written || entry->maybe_run;
+    if (may_have_run) admit_doubt(*entry, outcome);
+    // The sender may try again with an id that its receiver never got.
+    if (entry->id_fingerprint != 0 && !may_have_run) ids_.forget(entry->id_fingerprint, entry->stored());
+    if (entry->written && entry->progress.packet_id != 0 && inflight_.abandon(*entry)) session_.save();
+  } else if (outcome.kind == Kind::returned || outcome.kind == Kind::discarded) {
+    give_back(*entry);
+  }
+  const Ticket ticket = sink_.on_outcome(*entry, outcome);
+  if (entry->ack != nullptr && outcome.kind == Kind::dropped) {
+    answer_drop(*entry, outcome.reason, ticket);
+  } else if (entry->ack != nullptr) {
+    acks_.settle(*entry->ack, entry->ticket);
+  }
+  if (entry->stored()) {
+    services_.writes.erase(entry->key);
+    --usage_.messages;
+    usage_.bytes -= entry->size();
+    services_.quota.remove_stored(entry->size());
+  }
+  release_memory(entry);
+  return ticket;
+}
+
+void MessageQueue::give_back(Entry& entry) {
+  if (entry.ack != nullptr) acks_.cancel(*std::exchange(entry.ack, nullptr));
+  if (entry.id_fingerprint != 0) ids_.forget(entry.id_fingerprint, false);
+  if (entry.in_flight() && inflight_.abandon(entry)) session_.save();
+}
+
+void MessageQueue::answer_drop(const Entry& entry, DropReason reason, Ticket ticket) {
+  OwedAck& ack = *entry.ack;
+  ack.only_history = !entry.stored();
+  if (traits_.sender_repeats_faithfully) note_fingerprint(ack, entry);
+  // A refusal ends a QoS 2 exchange. Were it lost, the sender's repeat would be forwarded as a new message.
+  if (!traits_.sender_takes_refusals || (entry.written && entry.qos == codec::QoS::exactly_once)) {
+    acks_.settle(ack, ticket);
+    return;
+  }
+  std::string properties;
+  codec::PropertyWriter(properties)
+      .add(codec::PropertyId::reason_string, "dropped by freshgate: " + std::string(name_of(reason)));
+  const bool full = reason == DropReason::queue_full;
+  acks_.settle(ack, ticket,
+               full ? codec::ReasonCode::quota_exceeded : codec::ReasonCode::implementation_specific_error,
+               properties);
+}
+
+void MessageQueue::release_memory(Position entry) {
+  (entry->owned() ? owned_bytes_ : relayed_bytes_) -= footprint(*entry);
+  services_.quota.remove_memory(footprint(*entry));
+  inflight_.free_slot(*entry);
+  if (entry->phase == Phase::release_due) --releases_due_;
+  ++departures_;
+
+  Entries& list = list_of(entry->phase);
+  Entries& spare = services_.spare_entries;
+  if (spare.size() >= max_spare_entries ||
+      entry->topic.capacity() + entry->payload.capacity() + entry->properties.capacity() >
+          max_spare_capacity) {
+    list.erase(entry);
+    return;
+  }
+  static const Entry blank;
+  *entry = blank;  // unlike a move, a copy leaves the strings their capacity
+  spare.splice(spare.begin(), list, entry);
+}
+
+void MessageQueue::restore(const Usage& usage) {
+  usage_ = usage;
+  only_on_disk_ = usage.messages;
+  services_.quota.add_stored(usage.bytes);
+}
+
+void MessageQueue::write_off_missing() {
+  usage_.messages -= std::exchange(only_on_disk_, 0);
+  if (usage_.messages == 0) services_.quota.remove_stored(std::exchange(usage_.bytes, 0));
+}
+
+void MessageQueue::set_voided(Void voided) {
+  void_ = voided;
+  session_.save();
+}
+
+bool MessageQueue::has_unwritten_before(Sequence sequence) const {
+  const auto starts_before = [&](const Entries& list) {
+    return !list.empty() && list.front().key.sequence < sequence;
+  };
+  return starts_before(awaiting_commit_) || starts_before(queued_) || starts_before(arriving_);
+}
+
+std::size_t MessageQueue::unstored() const {
+  std::size_t count = 0;
+  for (const Entries* list : {&in_flight_, &awaiting_commit_, &queued_, &arriving_})
+    count += std::ranges::count(*list, Custody::relayed, &Entry::custody);
+  return count;
+}
+
+void MessageQueue::check_invariants() const {
+  std::array<std::size_t, 2> bytes{};
+  std::size_t stored = 0, slots = 0, releases = 0, unacknowledged = 0;
+  Sequence previous = 0;
+  for (const auto& [list, phase] :
+       {std::pair(&in_flight_, Phase::awaiting_puback), std::pair(&awaiting_commit_, Phase::awaiting_commit),
+        std::pair(&queued_, Phase::queued), std::pair(&arriving_, Phase::arriving)}) {
+    for (const Entry& entry : *list) {
+      require(std::min(entry.phase, Phase::awaiting_puback) == phase, "an entry is in the list of its phase");
+      require(std::exchange(previous, entry.key.sequence) < entry.key.sequence, "messages keep their order");
+      require(!entry.owned() || entry.ack == nullptr, "an owned message's acknowledgement is settled");
+      require(entry.stored() ? entry.key.sequence <= cursor_
+                             : entry.qos != codec::QoS::exactly_once || phase == Phase::arriving,
+              "stored entries are within the cursor, and admitted QoS 2 is stored");
+      require(phase <= Phase::queued ? !entry.holds_slot : has_receiver(),
+              "only a receiver has messages on their way");
+      require(!entry.in_flight() || (entry.written && entry.progress.packet_id != 0),
+              "what is in flight has been written");
+      bytes[entry.owned() ? 1 : 0] += footprint(entry);
+      stored += entry.stored() ? 1 : 0;
+      slots += entry.holds_slot ? 1 : 0;
+      releases += entry.phase == Phase::release_due ? 1 : 0;
+      unacknowledged += entry.ack != nullptr ? 1 : 0;
+    }
+  }
+  require(bytes == std::array{relayed_bytes_, owned_bytes_}, "a flow's memory is counted");
+  require(stored + only_on_disk_ == usage_.messages,
+          "every stored message is in memory or counted as only on disk");
+  require(slots == inflight_.slots_used() && releases == releases_due_, "slots and releases are counted");
+  require(unacknowledged <= acks_.owed(), "every unacknowledged message is owed its acknowledgement");
+  acks_.check_invariants();
+  inflight_.check_invariants();
+}
+
+}  // namespace freshgate::core

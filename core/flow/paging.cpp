@@ -1,0 +1,142 @@
+// Asks the store for messages, and judges each again as it comes back.
+#include "core/flow/paging.hpp"
+
+#include <algorithm>
+
+#include "core/flow/drop_rules.hpp"
+#include "core/flow/resend.hpp"
+
+namespace freshgate::core {
+
+void Paging::ask_for_page() {
+  if (loading_) return;
+  FlowServices& services = queue_.services();
+  const bool tight = services.quota.memory_is_tight();
+  const bool hungry = queue_.has_receiver() && queue_.queued().size() < (tight ? 1 : page_messages / 2) &&
+                      queue_.owned_bytes() < MessageQueue::max_loaded_bytes;
+  if (!hungry && queue_.voided().before <= queue_.cursor() + 1) return;
+  if (!services.writes.may_ask()) return queue_.session().await_commit();
+  loading_ = true;
+  services.writes.ask({.kind = Query::Kind::page,
+                       .key = {queue_.session().id(), queue_.traits().direction, queue_.cursor()},
+                       .max_messages = tight ? page_messages / 32 : page_messages,
+                       .max_bytes = tight ? page_bytes / 32 : page_bytes});
+}
+
+void Paging::on_page(std::vector<Message>& messages) {
+  loading_ = false;
+  queue_.inflight().forget_free_run();
+  bool voiding = !messages.empty();
+  for (Message& message : messages) {
+    if (message.key.sequence <= queue_.cursor() || queue_.only_on_disk() == 0) continue;
+    voiding = message.key.sequence < queue_.voided().before;
+    if (!voiding && !queue_.has_receiver()) break;
+    take_in(message);
+  }
+  if (messages.empty() && queue_.only_on_disk() > 0 && queue_.all_committed()) {
+    queue_.session().report(
+        Severity::error, "stored messages missing",
+        std::to_string(queue_.only_on_disk()) + " were counted but are not in the database");
+    queue_.write_off_missing();
+  }
+  const bool all_loaded = queue_.only_on_disk() == 0;
+  if (all_loaded && queue_.inflight().set_forgotten(false)) queue_.session().save();
+  const MessageQueue::Void& voided = queue_.voided();
+  if (voided.before != 0 && (!voiding || all_loaded || voided.before <= queue_.cursor() + 1))
+    queue_.set_voided({});
+}
+
+void Paging::take_in(Message& message) {
+  Inflight& inflight = queue_.inflight();
+  queue_.set_cursor(message.key.sequence);
+  const auto [entry, age_is_known] = load(message, Phase::queued);
+  if (drop_if_void(queue_, entry)) return;
+  // Exchanges are begun in order, so none lies beyond this one.
+  if (!entry->written && entry->qos != codec::QoS::at_most_once && inflight.set_forgotten(false))
+    queue_.session().save();
+  if (drop_if_due(queue_, entry) || drop_if_unrepeatable(queue_, entry)) return;
+  if (inflight.forgotten() && drop_if_exchange_is_lost(queue_, entry)) return;
+  if (entry->arrived < inflight.attached_at() && drop_if_not_queued(queue_, entry)) return;
+  if (!age_is_known && entry->is_command() &&
+      drop_unless_observing(queue_, entry, DropReason::clock_untrusted,
+                            "it was stored before a reboot, and no trusted clock says how long ago")) {
+    return;
+  }
+  queue_.save_due(*entry);
+  queue_.look_again_by(queue_.due(*entry));
+}
+
+Paging::Loaded Paging::load(Message& message, Phase phase) {
+  const auto entry = queue_.load(message, phase);
+  const bool age_is_known = correct_for_reboots(queue_.services().clock, *entry);
+  judge(queue_.services().settings, queue_.session().client_id(), *entry);
+  if (!entry->id.empty() && !entry->progress.observed)
+    entry->id_fingerprint = CommandIds::fingerprint_of(*entry);
+  return {entry, age_is_known};
+}
+
+void Paging::unload_queued() {
+  if (queue_.queued().empty()) return;
+  // An answer that is on its way would take these for messages that are still in memory.
+  if (loading_ || queue_.services().writes.in_flight()) return queue_.session().await_commit();
+  while (!queue_.queued().empty()) queue_.unload(queue_.queued().begin());
+  queue_.set_cursor(0);
+  queue_.set_evictable(MessageQueue::Evictable::events);
+}
+
+bool Paging::is_only_on_disk(const Message& message, const Gone& gone) const {
+  return queue_.only_on_disk() > 0 && message.key.sequence > queue_.cursor() &&
+         !gone.contains(message.key.sequence);
+}
+
+void Paging::review(Message& message, Gone& gone) {
+  if (!is_only_on_disk(message, gone)) return;
+  const Sequence sequence = message.key.sequence;
+  const Progress before = message.progress;
+  const auto entry = load(message, Phase::under_review).entry;
+  if (!drop_if_void(queue_, entry) && !drop_if_due(queue_, entry) &&
+      !(!queue_.has_receiver() && drop_if_not_queued(queue_, entry))) {
+    entry->progress.replaceable = entry->queued_as(policy::QueueMode::latest) && !entry->progress.observed;
+    if (before.due != queue_.due(*entry) || before.command != entry->progress.command ||
+        before.replaceable != entry->progress.replaceable) {
+      queue_.set_evictable(MessageQueue::Evictable::events);
+      queue_.save_progress(*entry);
+    }
+  }
+  end_review(sequence, gone);
+}
+
+void Paging::on_replaced(std::vector<Message>& messages, Gone& gone) {
+  for (Message& message : messages) {
+    const Sequence sequence = message.key.sequence;
+    if (sequence <= queue_.cursor()) {
+      // The device has come back meanwhile, and a page has brought it.
+      const auto loaded = std::ranges::find(queue_.queued(), message.key, &Entry::key);
+      if (loaded != queue_.queued().end() && !loaded->written) drop_as_superseded(queue_, loaded);
+    } else if (is_only_on_disk(message, gone)) {
+      const auto entry = load(message, Phase::under_review).entry;
+      entry->progress.replaceable = false;
+      if (!drop_if_void(queue_, entry) && !drop_if_due(queue_, entry) && !drop_as_superseded(queue_, entry)) {
+        queue_.save_progress(*entry);
+      }
+      end_review(sequence, gone);
+    }
+  }
+}
+
+void Paging::evict(Message& message, Gone& gone) {
+  gone.insert(message.key.sequence);
+  queue_.drop(load(message, Phase::under_review).entry, DropReason::queue_full,
+              "it was the oldest in a full queue");
+}
+
+void Paging::end_review(Sequence sequence, Gone& gone) {
+  Entries& under_review = queue_.services().under_review;
+  if (under_review.empty()) {
+    gone.insert(sequence);
+  } else {
+    queue_.unload(under_review.begin());
+  }
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,75 @@
+// Sorts a departed receiver's messages into those that wait for it and those that cannot.
+#include "core/flow/resend.hpp"
+
+#include <vector>
+
+#include "core/flow/drop_rules.hpp"
+
+namespace freshgate::core {
+
+void requeue(MessageQueue& queue) {
+  queue.inflight().detach();
+  queue.rewind();
+  std::vector<Position> without_room;
+  for (auto position = queue.queued().begin(); position != queue.queued().end();) {
+    const auto entry = position++;
+    if (!entry->written && entry->progress.stage != Stage::fresh) {
+      entry->progress.stage = Stage::fresh;
+      entry->progress.packet_id = 0;
+      if (entry->stored()) queue.save_progress(*entry);
+    }
+    if (drop_if_due(queue, entry) || drop_if_unrepeatable(queue, entry) || drop_if_not_queued(queue, entry))
+      continue;
+    if (!entry->stored() && !(without_room.empty() && queue.has_room(*entry))) {
+      // Later messages may have been stored without it, so QoS 0 cannot wait for room and keep its place.
+      if (entry->qos == codec::QoS::at_most_once) {
+        queue.drop(entry, DropReason::queue_full, "there is no room, and QoS 0 cannot wait");
+      } else {
+        without_room.push_back(entry);
+      }
+      continue;
+    }
+    if (!entry->stored()) queue.store(*entry);
+    queue.own(*entry);
+    drop_superseded_by(queue, *entry);
+  }
+  queue.readmit(without_room);
+  queue.look_again_by(queue.now());
+}
+
+void receiver_forgot(MessageQueue& queue) {
+  if (queue.inflight().has_withheld()) {
+    queue.inflight().clear_withheld();
+    queue.session().save();
+  }
+  queue.each([](Position entry) {
+    if (entry->written && entry->qos == codec::QoS::exactly_once) entry->progress.packet_id = 0;
+  });
+  receiver_may_have_forgotten(queue);
+}
+
+void receiver_may_have_forgotten(MessageQueue& queue) {
+  queue.each([&](Position entry) { drop_if_exchange_is_lost(queue, entry); });
+  if (queue.inflight().set_forgotten(queue.only_on_disk() > 0)) queue.session().save();
+}
+
+bool drop_if_unrepeatable(MessageQueue& queue, Position entry) {
+  if (!entry->written || entry->progress.stage == Stage::released) return false;
+  if (entry->qos == codec::QoS::at_most_once) {
+    queue.drop(entry, DropReason::unconfirmed,
+               "the gateway stopped while writing it, and QoS 0 is never resent");
+    return true;
+  }
+  return entry->once_only() &&
+         drop_unless_observing(queue, entry, DropReason::unconfirmed,
+                               "it was never acknowledged, and its rule says resend: false");
+}
+
+bool drop_if_exchange_is_lost(MessageQueue& queue, Position entry) {
+  if (!entry->written || entry->qos != codec::QoS::exactly_once) return false;
+  queue.drop(entry, DropReason::unconfirmed,
+             "its receiver's session ended during the QoS 2 exchange, and a resend could deliver it twice");
+  return true;
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,79 @@
+// Judges an arrival, and drops it if that is the verdict.
+#include "core/flow/screening.hpp"
+
+#include <utility>
+
+#include "core/flow/drop_rules.hpp"
+
+namespace freshgate::core {
+namespace {
+
+// Every login leaves a moment unseen. That alone does not make a message one for an absent device.
+constexpr Duration time_to_log_in = std::chrono::seconds(1);
+
+Screening screening_of(const Entry& entry, bool objected_to) {
+  return {Screening::Result::refused, objected_to, entry.retain, entry.matched, entry.deadline};
+}
+
+bool is_duplicate(CommandIds& ids, Entry& entry, const codec::Publish& received) {
+  if (entry.once_only() && entry.qos == codec::QoS::at_least_once) {
+    const std::uint64_t copy =
+        packet_fingerprint(received.packet_id, entry.topic, entry.payload) + index_of(entry.key.direction);
+    if (received.dup && ids.contains(copy)) return true;
+    entry.copy_fingerprint = copy;
+  }
+  if (entry.id.empty()) return false;
+  const std::uint64_t id = CommandIds::fingerprint_of(entry);
+  if (ids.contains(id)) return true;
+  entry.id_fingerprint = id;
+  ids.remember(id, entry.matched->id->window, false);
+  return false;
+}
+
+bool drop_if_it_cannot_wait(MessageQueue& queue, Position entry, bool blocked) {
+  const bool sent_while_away =
+      entry->backlog > Duration{0} &&
+      entry->arrived - entry->age_on_arrival + time_to_log_in < queue.inflight().attached_at();
+  if (sent_while_away && entry->queued_as(policy::QueueMode::none) && drop_if_not_queued(queue, entry))
+    return true;
+  // Nothing is owed for these, so they cannot be made to wait at their sender.
+  if (entry->qos != codec::QoS::at_most_once) return false;
+  if (!queue.has_receiver() && drop_if_not_queued(queue, entry)) return true;
+  if (!blocked || entry->is_command()) return false;
+  queue.drop(entry, DropReason::queue_full, "there is no room, and QoS 0 cannot wait");
+  return true;
+}
+
+}  // namespace
+
+Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked) {
+  policy::Verdict verdict = judge(queue.services().settings, queue.session().client_id(), *entry);
+  Screening screening = screening_of(*entry, verdict.drop.has_value());
+  if (verdict.drop) {
+    if (entry->observing() && entry->deadline <= queue.now()) {
+      queue.drop(entry, DropReason::expired, std::move(verdict.detail));
+      return screening;
+    }
+    if (drop_unless_observing(queue, entry, *verdict.drop, std::move(verdict.detail))) return screening;
+  }
+  screening.result = Screening::Result::duplicate;
+  if (entry->matched != nullptr && received != nullptr && is_duplicate(queue.ids(), *entry, *received) &&
+      drop_unless_observing(queue, entry, DropReason::duplicate,
+                            entry->id.empty() ? "its sender repeated a message that must not be resent"
+                                              : "a message with this id has already been accepted")) {
+    return screening;
+  }
+  screening.result = Screening::Result::passed;
+  if (!drop_if_it_cannot_wait(queue, entry, blocked)) queue.look_again_by(entry->deadline);
+  return screening;
+}
+
+Screening refuse_oversize(MessageQueue& queue, Position entry, std::size_t size) {
+  judge(queue.services().settings, queue.session().client_id(), *entry);
+  const Screening screening = screening_of(*entry, true);
+  queue.drop(entry, DropReason::too_large,
+             "its packet has " + std::to_string(size) + " bytes, more than limits.max_packet_size");
+  return screening;
+}
+
+}  // namespace freshgate::core

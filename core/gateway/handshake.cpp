@@ -1,0 +1,324 @@
+// Reads a CONNECT, asks the broker, and decides alone only when no broker answers.
+#include "core/gateway/handshake.hpp"
+
+#include <algorithm>
+
+namespace freshgate::core {
+namespace {
+
+using namespace std::chrono_literals;
+using codec::PropertyId;
+using codec::ReasonCode;
+
+constexpr Duration cut_off_after = 2s;
+// For a broker connection of the same session to finish opening or closing.
+constexpr Duration max_wait_for_turn = 1s;
+constexpr std::size_t max_connect_size = 256U << 10U;
+constexpr std::size_t max_early_bytes = 16U << 10U;
+
+Login login_from(const codec::Connect& connect, ClientInfo& client) {
+  Login login{.client_id = std::string(connect.client_id),
+              .identity = {std::optional<std::string>(connect.user_name), std::move(client.certificate)},
+              .password = std::optional<std::string>(connect.password),
+              .address = client.address,
+              .version = connect.version,
+              .keep_alive_s = connect.keep_alive_s,
+              .expiry_s = connect.properties.number(PropertyId::session_expiry_interval).value_or(0),
+              .clean_start = connect.clean_start,
+              .bridge = connect.bridge,
+              .enhanced_auth = connect.properties.text(PropertyId::authentication_method).has_value(),
+              .id_assigned = connect.client_id.empty()};
+  login.certificate_names_id =
+      !login.id_assigned && std::ranges::count(client.certificate_names, login.client_id) > 0;
+  if (connect.version != codec::Version::v5 && !connect.clean_start) login.expiry_s = session_never_expires;
+  if (const auto& will = connect.will) {
+    login.will = {std::string(will->topic), std::string(will->payload), std::string(will->properties.bytes()),
+                  will->qos, will->retain};
+  }
+  codec::PropertyWriter(login.properties)
+      .copy(connect.properties, {PropertyId::session_expiry_interval, PropertyId::receive_maximum,
+                                 PropertyId::maximum_packet_size, PropertyId::topic_alias_maximum});
+  return login;
+}
+
+}  // namespace
+
+Handshake::Handshake(HandshakeServices& services, Owner& owner, std::uint64_t serial, Transport& transport,
+                     ClientInfo client)
+    : services_(services),
+      owner_(owner),
+      serial_(serial),
+      client_(std::move(client)),
+      device_(std::make_unique<Connection>(links(), *this, transport)),
+      began_(now()) {
+  device_->limit_input(std::min(max_connect_size, links().limits.max_packet_size));
+}
+
+void Handshake::on_retired() {
+  if (verifying_) services_.shared.passwords.cancel(*verifying_);
+  if (Session* session = services_.sessions.find(expecting_)) session->stop_expecting(*this);
+  links().scheduler.retire(std::move(attempt_));
+  links().scheduler.retire(std::move(device_));
+}
+
+void Handshake::leave() {
+  owner_.remove(*this);
+}
+
+void Handshake::stop() {
+  if (step_ != Step::awaiting_connect) refuse(ReasonCode::server_unavailable, "the gateway is stopping");
+  leave();
+}
+
+void Handshake::refuse(ReasonCode reason, std::string_view why) {
+  std::string properties;
+  codec::PropertyWriter(properties).add(PropertyId::reason_string, why);
+  refuse({.reason = reason, .properties = codec::Properties(properties)}, why);
+}
+
+void Handshake::refuse(const codec::Connack& connack, std::string_view why) {
+  if (std::exchange(refused_, true)) return;
+  ++links().counters.logins_refused;
+  const std::string detail = std::string(why) + " (from " + client_.address + ")";
+  const std::string_view upstream = upstream_ != nullptr ? std::string_view(upstream_->name()) : "";
+  links().host.report({Severity::warning, "login refused", upstream, login_.client_id, detail});
+  device_->send(connack);
+  device_->close();
+  early_.clear();
+}
+
+void Handshake::on_packet(Connection& /*connection*/, const codec::Packet& packet, std::string_view frame) {
+  device_->note_kept(frame.size());
+  if (step_ == Step::awaiting_connect) {
+    if (const auto* connect = std::get_if<codec::Connect>(&packet)) return on_connect(*connect);
+    return on_fault(*device_, {ReasonCode::protocol_error, "the first packet is not CONNECT"});
+  }
+  const auto* auth = std::get_if<codec::Auth>(&packet);
+  if (auth != nullptr && login_.enhanced_auth && attempt_) return attempt_->answer(*auth);
+  early_.append(frame);
+  if (early_.size() > max_early_bytes) device_->pause(true);
+}
+
+void Handshake::on_fault(Connection& /*connection*/, const codec::Error& error) {
+  if (step_ != Step::awaiting_connect && error.code != ReasonCode::server_busy) {
+    early_fault_ = error;  // its turn comes after CONNACK
+    return device_->pause(true);
+  }
+  // Before MQTT 5, a malformed CONNECT gets no answer.
+  if (device_->speaks_5() || error.code == ReasonCode::unsupported_protocol_version) {
+    refuse(error.code, error.text);
+  } else {
+    const std::string detail = std::string(error.text) + " (from " + client_.address + ")";
+    links().host.report({Severity::warning, "protocol error", {}, {}, detail});
+  }
+  leave();
+}
+
+void Handshake::on_lost(Connection& /*connection*/, Closure /*closure*/, std::string_view /*why*/) {
+  // Once the broker may have acted on the CONNECT, its answer must be followed through.
+  const bool matters = !early_.empty() || (attempt_ && attempt_->has_sent_connect() && !login_.enhanced_auth);
+  if (!matters || !owner_.adopt_orphan(*this)) leave();
+}
+
+ConnectRequest Handshake::connect_request() const {
+  const Session* known = known_session();
+  return {.client_id = login_.client_id,
+          .user_name = login_.identity.user_name,
+          .password = login_.password,
+          .will = LastWill::vetted(services_.shared.flows.settings, links().clock, login_.client_id,
+                                   login_.will ? &*login_.will : nullptr),
+          .properties = login_.properties,
+          .keep_alive_s = login_.keep_alive_s,
+          .expiry_s = login_.expiry_s,
+          .clean_start = login_.clean_start || (known != nullptr && known->lifetime().owes_clean_start()),
+          .resumes = known != nullptr && known->lifetime().present(),
+          .bridge = login_.bridge,
+          .certificate_names_id = login_.certificate_names_id};
+}
+
+Session* Handshake::known_session() const {
+  return login_.id_assigned ? nullptr : services_.sessions.find(login_.client_id, upstream_->name());
+}
+
+void Handshake::on_connect(const codec::Connect& connect) {
+  login_ = login_from(connect, client_);
+  device_->set_version(connect.version);
+  device_->obey(connect.properties);
+  device_->limit_input(links().limits.max_packet_size);
+  step_ = Step::awaiting_turn;
+  began_ = now();
+  upstream_ = services_.upstreams.route(client_, login_.client_id);
+
+  const bool needs_id = connect.version == codec::Version::v3_1 ||
+                        (connect.version == codec::Version::v3_1_1 && !connect.clean_start);
+  if (services_.shared.stopping) {
+    refuse(ReasonCode::server_unavailable, "the gateway is stopping");
+  } else if (login_.id_assigned && needs_id) {
+    refuse(ReasonCode::client_identifier_not_valid, "this kind of session needs a client id");
+  } else if (upstream_ == nullptr) {
+    refuse(ReasonCode::client_identifier_not_valid, "no upstream takes this client id");
+  } else if (services_.failures.is_locked_out(client_.address, login_.client_id)) {
+    refuse(ReasonCode::connection_rate_exceeded, "too many failed logins; see limits.login_failures");
+  } else if (known_session() == nullptr && !services_.sessions.has_room()) {
+    refuse(ReasonCode::quota_exceeded, "limits.max_devices is reached");
+  }
+  if (refused_) return leave();
+
+  cut_off_at_ = now() + cut_off_after;
+  if (Session* session = known_session();
+      session != nullptr && session->credentials().matches(login_) == Credentials::Match::yes) {
+    expecting_ = session->id();
+    session->expect_device(*this);
+  }
+}
+
+void Handshake::step(Alarm& alarm) {
+  if (step_ == Step::awaiting_connect) {
+    if (!alarm.reached(began_ + links().limits.handshake_timeout)) return;
+    const std::string detail = "no CONNECT within limits.handshake_timeout (from " + client_.address + ")";
+    links().host.report({Severity::info, "connection closed", {}, {}, detail});
+    return leave();
+  }
+  if (step_ == Step::awaiting_turn) {
+    const Session* session = services_.sessions.find(expecting_);
+    if (session != nullptr && session->is_mid_handshake() && !alarm.reached(began_ + max_wait_for_turn))
+      return;
+    step_ = Step::connecting;
+    attempt_ = std::make_unique<ConnectAttempt>(links(), *upstream_, connect_request(),
+                                                static_cast<ConnectAttempt::Caller&>(*this));
+  }
+  if (!alarm.reached(cut_off_at_)) return;
+  // A broker that is answering others is busy, not gone. Nor is one that took this long the last time.
+  const Instant silent_at =
+      std::max(upstream_->last_answer() + cut_off_after, began_ + 2 * upstream_->last_answer_took());
+  Session* session = known_session();
+  const bool stranger = session == nullptr || !session->allows_offline_login() ||
+                        session->credentials().matches(login_) == Credentials::Match::no;
+  if (!stranger || alarm.reached(silent_at)) consider_cut_off();
+}
+
+void Handshake::consider_cut_off() {
+  cut_off_at_ = never;
+  if (refused_) return attempt_ ? void() : leave();
+  if (verifying_) return;
+  Session* session = known_session();
+  if (session == nullptr || !session->allows_offline_login()) return turn_away("it has no recent login here");
+  const Credentials::Match match = session->credentials().matches(login_);
+  if (match == Credentials::Match::yes) return let_in_cut_off(*session);
+  if (services_.failures.is_locked_out(client_.address, login_.client_id))
+    return turn_away("too many failed logins");
+  // Charged beforehand, or many guesses could be checked at once.
+  services_.failures.charge(client_.address, login_.client_id);
+  if (match == Credentials::Match::no)
+    return turn_away("these are not the credentials that the broker last accepted");
+  verified_hash_ = session->credentials().password_hash();
+  verifying_ = services_.shared.passwords.verify(*login_.password, verified_hash_,
+                                                 [this](bool good) { on_verified(good); });
+  if (verifying_) return;
+  services_.failures.refund(client_.address, login_.client_id);
+  turn_away("too many passwords are waiting to be checked");
+}
+
+void Handshake::on_verified(bool matches) {
+  verifying_.reset();
+  Session* session = known_session();
+  const bool unchanged = session != nullptr && session->credentials().password_hash() == verified_hash_ &&
+                         session->credentials().matches(login_) != Credentials::Match::no;
+  if (!matches || !unchanged) return turn_away("these are not the credentials that the broker last accepted");
+  services_.failures.refund(client_.address, login_.client_id);
+  let_in_cut_off(*session);
+}
+
+// The device hears only that the server is unavailable; the log says why it was not served locally.
+void Handshake::turn_away(std::string_view why) {
+  refuse({.reason = ReasonCode::server_unavailable}, "no broker answers, and " + std::string(why));
+  // The answer may yet come, over a slow link or from the next address. The device's next try then succeeds.
+  if (!attempt_ || !owner_.adopt_orphan(*this)) leave();
+}
+
+void Handshake::let_in_cut_off(Session& session) {
+  if (!device_->is_open() && early_.empty()) return attempt_ ? void() : leave();
+  Connection& device = *device_;
+  session.accept_cut_off(login_, std::move(device_), std::move(attempt_));
+  finish(session, device);
+}
+
+void Handshake::finish(Session& session, Connection& device) {
+  leave();
+  owner_.cancel_orphans(session.client_id());
+  const bool open = device.is_open();
+  if (refused_) return session.on_device_gone({}, "it had been turned away before the broker answered");
+  device.replay(early_);
+  if (session.device().connection() != &device) return;
+  if (early_fault_) return session.on_fault(device, *early_fault_);
+  if (!open) session.on_lost(device, Closure::closed, "it did not wait for CONNACK");
+}
+
+void Handshake::on_accepted(const codec::Connack& connack, AcceptedLink link) {
+  login_.client_id = attempt_->client_id();
+  if (refused_ && login_.id_assigned) login_.expiry_s = 0;  // nobody knows the id to come back for
+  links().scheduler.retire(std::move(attempt_));
+  Session* session = services_.sessions.find(login_.client_id, upstream_->name());
+  if (session == nullptr) {
+    if (!services_.sessions.make_room()) {
+      link.connection->send(codec::Disconnect{});
+      links().scheduler.retire(std::move(link.connection));
+      refuse(ReasonCode::quota_exceeded, "limits.max_devices is reached");
+      return leave();
+    }
+    const SessionId id = services_.shared.flows.writes.draw_sequence();
+    session = &services_.sessions.add(*upstream_, {.id = id,
+                                                   .upstream = upstream_->name(),
+                                                   .client_id = login_.client_id,
+                                                   .identity = login_.identity,
+                                                   .identity_tag = id});
+  }
+  Connection& device = *device_;
+  const bool goes_on = session->accept(login_, std::move(device_), connack, std::move(link));
+  // A device that never got its CONNACK has not heard that its session is new.
+  if (!device.is_open() && !goes_on && login_.expiry_s != 0 && early_.empty()) session->deny_session();
+  finish(*session, device);
+}
+
+void Handshake::on_refused(const codec::Connack& connack) {
+  if (refuses_credentials(connack.reason)) {
+    services_.failures.charge(client_.address, login_.client_id);
+    revoke_if_known();
+  }
+  refuse(connack, "the broker said: " + std::string(describe(connack.reason)));
+  leave();
+}
+
+// Only a refusal of the very credentials on record erases them, or anyone could lock a device out.
+void Handshake::revoke_if_known() {
+  Session* session = known_session();
+  const Credentials::Match match =
+      session != nullptr ? session->credentials().matches(login_) : Credentials::Match::no;
+  if (match == Credentials::Match::yes) session->revoke_login();
+  if (match != Credentials::Match::ask_hash) return;
+  const std::string& hash = session->credentials().password_hash();
+  services_.shared.passwords.verify(
+      *login_.password, hash, [&sessions = services_.sessions, id = session->id(), hash](bool matches) {
+        Session* later = sessions.find(id);
+        if (matches && later != nullptr && later->credentials().password_hash() == hash && later->is_idle())
+          later->revoke_login();
+      });
+}
+
+void Handshake::on_unreachable() {
+  links().scheduler.retire(std::move(attempt_));
+  consider_cut_off();
+}
+
+void Handshake::on_challenge(const codec::Auth& auth) {
+  if (refused_) return leave();
+  cut_off_at_ = never;
+  device_->send(auth);
+}
+
+void Handshake::on_unanswered(std::string_view client_id) {
+  if (Session* session = services_.sessions.find(client_id, upstream_->name()))
+    session->on_unanswered(client_id);
+}
+
+}  // namespace freshgate::core

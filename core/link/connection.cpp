@@ -1,0 +1,258 @@
+// Reads packets from one connection, within the bounds on unfinished input.
+#include "core/link/connection.hpp"
+
+#include <utility>
+#include <variant>
+
+#include "codec/decode.hpp"
+#include "core/link/oversize.hpp"
+#include "core/runtime/invariant.hpp"
+
+namespace freshgate::core {
+namespace {
+
+using codec::ReasonCode;
+
+// Before MQTT 5 nobody says how much may be in flight. Mosquitto refuses more than 20 at QoS 2.
+constexpr std::size_t old_window_qos_2 = 20;
+constexpr std::size_t old_window_qos_1 = 256;
+// For all connections together. A small amount is always welcome. A login makes several copies of its input.
+constexpr std::size_t max_device_input = 24U << 20U;
+constexpr std::size_t max_login_input = 8U << 20U;
+constexpr std::size_t small_input = 4096;
+// One read can hold thousands of packets. The owner's bounds apply only when it takes a step.
+constexpr std::size_t packets_per_step = 128;
+
+}  // namespace
+
+// The rest of a read. Its step follows the owner's, which may have paused the connection.
+class Connection::Unread final : public Actor {
+ public:
+  Unread(Connection& connection, std::string_view bytes)
+      : connection_(connection), bytes_(bytes), rest_(bytes_) {}
+
+  std::string_view& rest() { return rest_; }
+  void append(std::string_view more) { rest_ = bytes_ = std::string(rest_).append(more); }
+  void step(Alarm& /*alarm*/) override {
+    if (!connection_.paused_) connection_.read_on(packets_per_step);
+  }
+
+ private:
+  Connection& connection_;
+  std::string bytes_;
+  std::string_view rest_;
+};
+
+Connection::Connection(LinkServices& services, ConnectionOwner& owner, Transport& device)
+    : services_(services),
+      owner_(&owner),
+      transport_(&device),
+      last_heard_(now()),
+      input_limit_(static_cast<std::uint32_t>(services.limits.max_packet_size)),
+      sender_(codec::Sender::client) {}
+
+Connection::Connection(LinkServices& services, ConnectionOwner& owner, const Destination& broker)
+    : services_(services),
+      owner_(&owner),
+      last_heard_(now()),
+      input_limit_(static_cast<std::uint32_t>(services.limits.max_packet_size)),
+      sender_(codec::Sender::server) {
+  transport_ = &services.host.connect(broker, *this);
+}
+
+Connection::~Connection() {
+  leave_budget();
+  release(Transport::Ending::reset);
+}
+
+void Connection::opened() {
+  services_.scheduler.touch(*owner_);
+  owner_->on_open(*this);
+}
+
+void Connection::drained() {
+  services_.scheduler.touch(*owner_);
+}
+
+void Connection::closed(Closure closure, std::string_view why) {
+  if (unread_) read_on(SIZE_MAX);
+  if (transport_ == nullptr) return;  // the owner has already ended it
+  release(Transport::Ending::reset);
+  services_.scheduler.touch(*owner_);
+  owner_->on_lost(*this, closure, why);
+}
+
+void Connection::feed(std::string_view bytes) {
+  last_heard_ = now();
+  if (unread_) return unread_->append(bytes);
+  read(bytes, packets_per_step);
+  if (deaf_ || bytes.empty()) return notice_empty_socket();
+  unread_ = std::make_unique<Unread>(*this, bytes);
+  services_.scheduler.touch(*unread_);
+}
+
+void Connection::read_on(std::size_t max_packets) {
+  Unread& unread = *unread_;
+  read(unread.rest(), max_packets);
+  if (!deaf_ && !unread.rest().empty()) return services_.scheduler.touch(unread);
+  services_.scheduler.retire(std::move(unread_));
+  notice_empty_socket();
+}
+
+void Connection::notice_empty_socket() {
+  if (unread_since_ == never || paused_ || unread_ || transport_ == nullptr) return;
+  if (!transport_->has_input()) unread_since_ = never;
+}
+
+void Connection::read(std::string_view& bytes, std::size_t max_packets) {
+  for (std::size_t count = 0; !deaf_ && (!oversize_ || skip_oversize(bytes)); ++count) {
+    if (count >= max_packets && !bytes.empty()) break;
+    const codec::Framer::Step step = framer_.next(bytes, input_limit_);
+    if (!step.error) {
+      if (step.frame.empty()) break;
+      dispatch(step.frame);
+    } else if (step.error->code == ReasonCode::packet_too_large && sender_ == codec::Sender::server) {
+      // Closing would only make the broker send it again.
+      oversize_ = std::make_unique<Oversize>(framer_.take_buffered());
+    } else {
+      fail(*step.error);
+    }
+  }
+  if (deaf_) framer_.take_buffered();
+  if (owner_ != nullptr && sender_ == codec::Sender::client) account_input();
+  if (owner_ != nullptr) services_.scheduler.touch(*owner_);
+}
+
+void Connection::hand_to(ConnectionOwner& owner) {
+  owner_ = &owner;
+  leave_budget();
+  kept_bytes_ = 0;
+  budget_ = Budget::devices;
+  if (sender_ == codec::Sender::client) account_input();
+}
+
+void Connection::replay(std::string_view frames) {
+  codec::Framer framer;
+  const bool was_deaf = std::exchange(deaf_, false);
+  while (!deaf_ && !frames.empty()) dispatch(framer.next(frames, frames.size()).frame);
+  deaf_ = deaf_ || was_deaf;
+}
+
+void Connection::dispatch(std::string_view frame) {
+  codec::Packet packet;
+  const std::optional<codec::Error> error = codec::decode(frame, version_, sender_, packet);
+  if (!error) return owner_->on_packet(*this, packet, frame);
+  // A first CONNECT is refused in its own version.
+  const auto* connect = std::get_if<codec::Connect>(&packet);
+  if (connect != nullptr && transport_ != nullptr && transport_->written() == 0) version_ = connect->version;
+  fail(*error);
+}
+
+bool Connection::skip_oversize(std::string_view& bytes) {
+  const Oversize::Result result = oversize_->consume(bytes);
+  if (result == Oversize::Result::more) return false;
+  const std::unique_ptr<Oversize> packet = std::move(oversize_);
+  if (result == Oversize::Result::not_a_publish) {
+    fail({ReasonCode::packet_too_large, "the packet is larger than limits.max_packet_size"});
+  } else {
+    owner_->on_oversize(*this, packet->publish(), packet->size());
+  }
+  return !deaf_;
+}
+
+void Connection::account_input() {
+  leave_budget();
+  const std::size_t bytes = framer_.buffered() + kept_bytes_;
+  if (bytes <= small_input) return;
+  const bool let_in = budget_ == Budget::devices;
+  InputBudget& budget = let_in ? services_.device_input : services_.login_input;
+  in_budget_ = true;
+  budget.add(*this, bytes);
+  const std::size_t limit =
+      let_in ? std::max(max_device_input, 4 * services_.limits.max_packet_size) : max_login_input;
+  while (Connection* stalled = budget.in_excess_of(limit)) {
+    stalled->leave_budget();
+    stalled->fail({ReasonCode::server_busy, "too many large packets are unfinished at once"});
+  }
+}
+
+void Connection::leave_budget() {
+  if (!std::exchange(in_budget_, false)) return;
+  (budget_ == Budget::devices ? services_.device_input : services_.login_input).remove(*this);
+}
+
+void Connection::fail(const codec::Error& error) {
+  deaf_ = true;
+  ++services_.counters.protocol_errors;
+  owner_->on_fault(*this, error);
+}
+
+std::size_t Connection::window(codec::QoS qos) const {
+  if (speaks_5()) return std::min(limits_.receive_maximum, receive_maximum);
+  return qos == codec::QoS::exactly_once ? old_window_qos_2 : old_window_qos_1;
+}
+
+void Connection::pause(bool paused) {
+  if (paused == paused_) return;
+  paused_ = paused;
+  if (paused && sender_ == codec::Sender::client) unread_since_ = std::min(unread_since_, now());
+  notice_empty_socket();
+  if (transport_ != nullptr) transport_->pause(paused);
+  if (unread_) services_.scheduler.touch(*unread_);
+}
+
+bool Connection::leaves_unanswered(Alarm& alarm, Instant sent, std::uint64_t position, Duration patience) {
+  // Asking TCP is a system call, so the usual quick answer is spared it.
+  if (transport_ != nullptr && alarm.reached(std::max(sent + patience / 4, looked_at_ + patience / 8))) {
+    const auto progress = static_cast<std::uint32_t>(transport_->progress());
+    const bool moved = std::exchange(progress_, progress) != progress && looked_at_ >= sent;
+    if (moved && !transport_->acknowledged(position)) restart_silence();
+    looked_at_ = now();
+    alarm.set(looked_at_ + patience / 8);
+  }
+  return alarm.reached(std::max(sent, last_heard_) + patience);
+}
+
+std::uint64_t Connection::guard(Instant deadline) {
+  if (transport_ == nullptr) return 0;
+  if (!std::exchange(discards_on_crash_, true)) transport_->discard_on_crash();
+  return watch_.guard(*transport_, deadline);
+}
+
+void Connection::shut_down() {
+  pause(false);
+  if (transport_ != nullptr) transport_->shut_down();
+}
+
+void Connection::close() {
+  const bool clear = transport_ != nullptr && watch_.all_left(*transport_);
+  release(clear ? Transport::Ending::flush : Transport::Ending::reset);
+}
+
+void Connection::reset() {
+  release(Transport::Ending::reset);
+}
+
+void Connection::on_retired() {
+  close();
+  leave_budget();
+  services_.scheduler.retire(std::move(unread_));
+  deaf_ = true;
+  owner_ = nullptr;
+}
+
+void Connection::release(Transport::Ending ending) {
+  if (transport_ == nullptr) return;
+  std::exchange(transport_, nullptr)->release(ending);
+  watch_.clear();
+  deaf_ = true;
+}
+
+void Connection::check_invariants() const {
+  require(owner_ != nullptr, "a connection in use has an owner");
+  require(is_open() || (deaf_ && watch_.empty()), "a released connection reads and guards nothing");
+  require(watch_.empty() || discards_on_crash_, "a crash discards the commands in a socket");
+  watch_.check_invariants();
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,155 @@
+// The gateway's end of one connection: bytes to packets, and packets to bytes.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "codec/encode.hpp"
+#include "codec/framer.hpp"
+#include "core/link/link_services.hpp"
+#include "core/link/peer_limits.hpp"
+#include "core/link/socket_watch.hpp"
+
+namespace freshgate::core {
+
+class Oversize;
+
+// It takes a step after each of these.
+class ConnectionOwner : public Actor {
+ public:
+  virtual void on_open(Connection& /*connection*/) {}
+  virtual void on_packet(Connection& connection, const codec::Packet& packet, std::string_view frame) = 0;
+  // A PUBLISH from a broker that was too large to keep; it has no payload here.
+  virtual void on_oversize(Connection& /*connection*/, const codec::Publish& /*publish*/,
+                           std::size_t /*size*/) {}
+  // Nothing more is read from it.
+  virtual void on_fault(Connection& connection, const codec::Error& error) = 0;
+  virtual void on_lost(Connection& connection, Closure closure, std::string_view why) = 0;
+};
+
+class Connection final : public Part {
+ public:
+  Connection(LinkServices& services, ConnectionOwner& owner, Transport& device);
+  Connection(LinkServices& services, ConnectionOwner& owner, const Destination& broker);
+  ~Connection() override;
+
+  // From the host.
+  void opened();
+  void feed(std::string_view bytes);
+  void drained();
+  void closed(Closure closure, std::string_view why);
+
+  // Once it has been accepted.
+  void hand_to(ConnectionOwner& owner);
+  // A handshake keeps a copy of this much more of its input. That counts like an unfinished packet.
+  void note_kept(std::size_t bytes) { kept_bytes_ += static_cast<std::uint32_t>(bytes); }
+  // Handles whole frames that were set aside earlier.
+  void replay(std::string_view frames);
+
+  codec::Version version() const { return version_; }
+  bool speaks_5() const { return version_ == codec::Version::v5; }
+  void set_version(codec::Version version) { version_ = version; }
+  void limit_input(std::size_t max_packet_size) {
+    input_limit_ = static_cast<std::uint32_t>(max_packet_size);
+  }
+  // Takes the limits from the other end's CONNECT or CONNACK.
+  void obey(codec::Properties properties) { limits_.read(properties); }
+  const PeerLimits& limits() const { return limits_; }
+  // How many messages may be in flight when one of this QoS is sent.
+  std::size_t window(codec::QoS qos) const;
+
+  // Properties that the other end declined, or has no room for, are left out.
+  template <class Packet>
+  void send(const Packet& packet) {
+    if (transport_ == nullptr) return;
+    std::string& out = transport_->output();
+    const std::size_t start = out.size();
+    codec::encode(packet, version_, out);
+    constexpr bool is_answer = std::is_same_v<Packet, codec::Ack> || std::is_same_v<Packet, codec::Suback> ||
+                               std::is_same_v<Packet, codec::Unsuback>;
+    if constexpr (is_answer || std::is_same_v<Packet, codec::Disconnect> ||
+                  std::is_same_v<Packet, codec::Connack>) {
+      if (packet.properties.empty()) return;
+      if (out.size() - start <= limits_.max_packet_size && (limits_.problem_information || !is_answer))
+        return;
+      Packet bare = packet;
+      bare.properties = {};
+      out.resize(start);
+      codec::encode(bare, version_, out);
+    }
+  }
+
+  bool is_open() const { return transport_ != nullptr; }
+  bool congested() const { return transport_ == nullptr || watch_.is_crowded() || transport_->congested(); }
+  bool paused() const { return paused_; }
+  void pause(bool paused);
+
+  Instant last_heard() const { return last_heard_; }
+  // Silence counts from now: so far the other end was not expected to speak, or not listened to.
+  void restart_silence() { last_heard_ = now(); }
+  // Whether a packet, sent at `sent` and ending at `position`, has had no answer within `patience`. That does
+  // not run while TCP is still carrying what was written before it.
+  bool leaves_unanswered(Alarm& alarm, Instant sent, std::uint64_t position, Duration patience);
+  // How long what is being read now may have waited because reading was paused.
+  Duration unread_for() const { return std::max(now() - unread_since_, Duration{0}); }
+
+  std::uint64_t written() const { return transport_ == nullptr ? 0 : transport_->written(); }
+  bool all_acknowledged() { return transport_ != nullptr && transport_->acknowledged(transport_->written()); }
+  // See SocketWatch. A connection that holds stale bytes must be reset.
+  std::uint64_t guard(Instant deadline);
+  void confirm(std::uint64_t position) { watch_.confirm(position); }
+  bool holds_stale_bytes(Alarm& alarm) {
+    return !watch_.empty() && watch_.holds_stale_bytes(*transport_, alarm, now());
+  }
+
+  void shut_down();
+  // Sends what is left, unless a command is among it.
+  void close();
+  void reset();
+  void on_retired() override;
+
+  void check_invariants() const;
+
+ private:
+  class Unread;
+
+  Instant now() const { return services_.clock.now(); }
+  void read(std::string_view& bytes, std::size_t max_packets);
+  void read_on(std::size_t max_packets);
+  void notice_empty_socket();
+  void dispatch(std::string_view frame);
+  bool skip_oversize(std::string_view& bytes);
+  void account_input();
+  void leave_budget();
+  void fail(const codec::Error& error);
+  void release(Transport::Ending ending);
+
+  LinkServices& services_;
+  ConnectionOwner* owner_;
+  Transport* transport_ = nullptr;
+  codec::Framer framer_;
+  std::unique_ptr<Oversize> oversize_;
+  std::unique_ptr<Unread> unread_;
+  SocketWatch watch_;
+  Instant last_heard_;
+  Instant looked_at_ = long_ago;
+  Instant unread_since_ = never;  // from a pause until the socket is next empty
+  std::uint32_t progress_ = 0;    // as of looked_at_
+  std::uint32_t input_limit_;
+  std::uint32_t kept_bytes_ = 0;
+  PeerLimits limits_;
+  codec::Sender sender_;
+  codec::Version version_ = codec::Version::v3_1_1;
+  enum class Budget : std::uint8_t { logins, devices } budget_ = Budget::logins;
+  bool in_budget_ = false;
+  bool paused_ = false;
+  bool deaf_ = false;
+  bool discards_on_crash_ = false;
+};
+
+}  // namespace freshgate::core

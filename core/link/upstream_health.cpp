@@ -1,0 +1,155 @@
+// Chooses among an upstream's addresses, paces connects, and finds out whether a broker is down.
+#include "core/link/upstream_health.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace freshgate::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration shun_failed_url = 60s;
+constexpr Duration remember_refusal_of_5 = 10min;
+constexpr Duration min_turn_spacing = 250ms;
+constexpr Duration max_turn_spacing = 10s;
+// A broker that is going down may still accept a connection, but it does not keep it.
+constexpr Duration probe_watch = 500ms;
+
+}  // namespace
+
+UpstreamHealth::UpstreamHealth(LinkServices& services, Sessions& sessions, std::size_t index,
+                               UpstreamSettings settings)
+    : services_(services),
+      sessions_(sessions),
+      index_(index),
+      name_(settings.name),
+      settings_(std::move(settings)),
+      urls_(settings_.url_count()) {}
+
+UpstreamView UpstreamHealth::view() const {
+  return {name(), reachable_, reachable_ == false ? last_error_url_ : current_url_, connections_,
+          last_error_};
+}
+
+void UpstreamHealth::report(Severity severity, std::string_view message, std::string_view detail) const {
+  services_.host.report({severity, message, name(), {}, detail});
+}
+
+std::size_t UpstreamHealth::first_url() const {
+  const auto healthy = [&](const Url& url) { return now() - url.failed_at >= shun_failed_url; };
+  // Sessions live at one broker, so stay with the one in use.
+  if (connections_ > 0 && healthy(urls_[current_url_])) return current_url_;
+  const auto found = std::ranges::find_if(urls_, healthy);
+  return found == urls_.end() ? 0 : found - urls_.begin();
+}
+
+codec::Version UpstreamHealth::version_for(std::size_t url) const {
+  if (settings_.protocol) return *settings_.protocol;
+  const bool refused = now() - urls_[url].refused_5_at < remember_refusal_of_5;
+  return refused ? codec::Version::v3_1_1 : codec::Version::v5;
+}
+
+void UpstreamHealth::note_refused_5(std::size_t url) {
+  if (urls_[url].refused_5_at == long_ago) {
+    report(Severity::warning, "falling back to MQTT 3.1.1",
+           "the broker refuses MQTT 5, so messages carry no expiry; use ttl and timestamps");
+  }
+  urls_[url].refused_5_at = now();
+  urls_[url].spoke_5 = false;
+}
+
+void UpstreamHealth::note_failure(std::size_t url) {
+  urls_[url].failed_at = now();
+  // Whatever comes back at this address may be another broker.
+  if (urls_[url].refused_5_at != long_ago) urls_[url].refused_5_at = now() - remember_refusal_of_5;
+}
+
+void UpstreamHealth::note_unreachable(std::size_t url, std::string_view why) {
+  if (reachable_ != false || why != last_error_) report(Severity::warning, "broker unreachable", why);
+  reachable_ = false;
+  last_error_ = why;
+  last_error_url_ = url;
+}
+
+void UpstreamHealth::note_answer(std::size_t url, codec::Version version, Duration took) {
+  if (reachable_ != true) {
+    report(Severity::info, "broker reachable", {});
+    next_turn_ = std::min(next_turn_, now());
+    services_.scheduler.touch(*this);
+  }
+  reachable_ = true;
+  last_error_.clear();
+  last_answer_ = now();
+  last_answer_took_ = took;
+  backoff_ = 0ms;
+  current_url_ = url;
+  urls_[url].failed_at = long_ago;
+  if (version == codec::Version::v5) urls_[url].spoke_5 = true;
+}
+
+void UpstreamHealth::request_turn(SessionId session) {
+  turns_.push_back(session);
+  services_.scheduler.touch(*this);
+}
+
+void UpstreamHealth::request_probe(SessionId session, std::size_t url) {
+  awaiting_probe_.push_back(session);
+  if (!probe_) {
+    const Destination destination{.upstream = index_, .url = url, .probe = true};
+    probe_ = std::make_unique<Connection>(services_, *this, destination);
+    probe_open_ = false;
+    probe_ends_ = now() + settings_.connect_timeout;
+  } else if (probe_open_) {
+    probe_ends_ = now() + probe_watch;
+  }
+  services_.scheduler.touch(*this);
+}
+
+void UpstreamHealth::step(Alarm& alarm) {
+  if (probe_ && alarm.reached(probe_ends_)) end_probe(!probe_open_);
+  give_turns(alarm);
+}
+
+void UpstreamHealth::give_turns(Alarm& alarm) {
+  const std::size_t rate = std::max<std::size_t>(settings_.connects_per_second, 1);
+  const std::size_t burst = std::max<std::size_t>(rate / 20, 1);
+  while (!turns_.empty() && alarm.reached(next_turn_)) {
+    const SessionId session = turns_.front();
+    turns_.pop_front();
+    if (!sessions_.take_turn(session)) continue;
+    if (reachable_ == false) {
+      // One session at a time finds out for all of them.
+      backoff_ = std::clamp(backoff_ * 3 / 2, min_turn_spacing, max_turn_spacing);
+      next_turn_ = now() + jittered(services_.host, backoff_);
+    } else if (++turns_given_ % burst == 0) {
+      next_turn_ = now() + Duration{1000 * burst / rate};
+    }
+  }
+}
+
+void UpstreamHealth::on_open(Connection& /*connection*/) {
+  probe_open_ = true;
+  probe_ends_ = now() + probe_watch;
+}
+
+void UpstreamHealth::on_packet(Connection& /*connection*/, const codec::Packet& /*packet*/,
+                               std::string_view /*frame*/) {
+  end_probe(false);
+}
+
+void UpstreamHealth::on_fault(Connection& /*connection*/, const codec::Error& /*error*/) {
+  end_probe(false);
+}
+
+void UpstreamHealth::on_lost(Connection& /*connection*/, Closure /*closure*/, std::string_view why) {
+  if (urls_.size() == 1) note_unreachable(0, why);
+  end_probe(true);
+}
+
+void UpstreamHealth::end_probe(bool down) {
+  services_.scheduler.retire(std::move(probe_));
+  for (const SessionId id : std::exchange(awaiting_probe_, {})) sessions_.on_probed(id, down);
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,112 @@
+// What is known of one upstream's health, and the pacing of the connections that the proxy makes by itself.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/link/connection.hpp"
+
+namespace freshgate::core {
+
+struct UpstreamView {
+  std::string name;
+  std::optional<bool> reachable;  // unknown before the first attempt
+  std::size_t url = 0;            // the one that answered last, or that gave last_error
+  std::size_t connections = 0;
+  std::string last_error;
+};
+
+class UpstreamHealth final : public ConnectionOwner {
+ public:
+  // By id, since a session may be gone by the time that its answer comes.
+  class Sessions {
+   public:
+    // Returns whether it has used its turn to connect.
+    virtual bool take_turn(SessionId session) = 0;
+    virtual void on_probed(SessionId session, bool broker_was_down) = 0;
+
+   protected:
+    ~Sessions() = default;
+  };
+
+  UpstreamHealth(LinkServices& services, Sessions& sessions, std::size_t index, UpstreamSettings settings);
+
+  const UpstreamSettings& settings() const { return settings_; }
+  // It stays at one address, so that keys may view it.
+  const std::string& name() const { return name_; }
+  std::size_t index() const { return index_; }
+  // Its addresses must stay the same.
+  void reconfigure(UpstreamSettings settings) { settings_ = std::move(settings); }
+  UpstreamView view() const;
+
+  // Where a new connection starts, and in which version.
+  std::size_t first_url() const;
+  codec::Version version_for(std::size_t url) const;
+  bool known_to_speak_5(std::size_t url) const { return urls_[url].spoke_5; }
+  bool is_serving(std::size_t url) const {
+    return connections_ > 0 && url == current_url_ && reachable_ == true;
+  }
+
+  void note_refused_5(std::size_t url);
+  void note_failure(std::size_t url);
+  void note_unreachable(std::size_t url, std::string_view why);
+  void note_answer(std::size_t url, codec::Version version, Duration took);
+  void note_opened() { ++connections_; }
+  void note_closed() { --connections_; }
+  Instant last_answer() const { return last_answer_; }
+  Duration last_answer_took() const { return last_answer_took_; }
+
+  // Sessions::take_turn follows.
+  void request_turn(SessionId session);
+  // Sessions::on_probed follows, saying whether the broker was evidently down.
+  void request_probe(SessionId session, std::size_t url);
+
+  void step(Alarm& alarm) override;
+  void on_open(Connection& connection) override;
+  void on_packet(Connection& connection, const codec::Packet& packet, std::string_view frame) override;
+  void on_fault(Connection& connection, const codec::Error& error) override;
+  void on_lost(Connection& connection, Closure closure, std::string_view why) override;
+
+ private:
+  struct Url {
+    Instant failed_at = long_ago;
+    Instant refused_5_at = long_ago;
+    bool spoke_5 = false;
+  };
+
+  Instant now() const { return services_.clock.now(); }
+  void give_turns(Alarm& alarm);
+  void end_probe(bool down);
+  void report(Severity severity, std::string_view message, std::string_view detail) const;
+
+  LinkServices& services_;
+  Sessions& sessions_;
+  std::size_t index_;
+  std::string name_;
+  UpstreamSettings settings_;
+  std::vector<Url> urls_;
+  std::size_t current_url_ = 0;
+  std::size_t connections_ = 0;
+  std::optional<bool> reachable_;
+  std::string last_error_;
+  std::size_t last_error_url_ = 0;
+  Instant last_answer_ = long_ago;
+  Duration last_answer_took_{0};
+
+  std::deque<SessionId> turns_;  // each session at most once
+  Instant next_turn_ = long_ago;
+  std::size_t turns_given_ = 0;
+  Duration backoff_{0};
+
+  std::unique_ptr<Connection> probe_;
+  std::vector<SessionId> awaiting_probe_;
+  Instant probe_ends_ = never;
+  bool probe_open_ = false;
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,31 @@
+// The reserves within each quota.
+#include "core/runtime/quota.hpp"
+
+#include <algorithm>
+
+namespace freshgate::core {
+namespace {
+
+// A flow this short may use the part of the store that is kept back, so that full ones cannot block it.
+constexpr std::uint64_t short_flow = 16;
+
+// A tenth is kept for commands.
+std::uint64_t share(std::uint64_t quota, bool all) {
+  return all || quota < 2 ? quota : quota - std::max<std::uint64_t>(quota / 10, 1);
+}
+
+}  // namespace
+
+bool Quota::has_room(const Usage& flow, std::uint64_t size, Claim claim) const {
+  if (disk_full_) return false;
+  const Limits& limits = settings_.limits;
+  const bool whole_store = claim != Claim::ordinary || flow.messages < short_flow;
+  if (stored_bytes_ + size > share(limits.store_size, whole_store)) return false;
+  // A will may be the one that passes the quota, or a full spool would leave its device "online".
+  if (claim == Claim::will) return flow.messages <= limits.queue_messages && flow.bytes <= limits.queue_size;
+  const bool all = claim == Claim::command || !settings_.policy->shortest_command_ttl();
+  return flow.messages == 0 || (flow.messages < share(limits.queue_messages, all) &&
+                                flow.bytes + size <= share(limits.queue_size, all));
+}
+
+}  // namespace freshgate::core

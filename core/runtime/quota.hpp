@@ -1,0 +1,41 @@
+// The disk and memory that all flows share, and whether one more message fits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/model/batch.hpp"
+#include "core/runtime/settings.hpp"
+
+namespace freshgate::core {
+
+class Quota {
+ public:
+  // Decides which reserves a message may use.
+  enum class Claim : std::uint8_t { ordinary, command, will };
+
+  explicit Quota(const Settings& settings) : settings_(settings) {}
+
+  // For a flow that already stores `flow`.
+  bool has_room(const Usage& flow, std::uint64_t size, Claim claim) const;
+
+  std::uint64_t stored_bytes() const { return stored_bytes_; }
+  void add_stored(std::uint64_t bytes) { stored_bytes_ += bytes; }
+  void remove_stored(std::uint64_t bytes) { stored_bytes_ -= bytes; }
+  bool disk_full() const { return disk_full_; }
+  void set_disk_full(bool full) { disk_full_ = full; }
+
+  std::size_t memory_bytes() const { return memory_bytes_; }
+  void add_memory(std::size_t bytes) { memory_bytes_ += bytes; }
+  void remove_memory(std::size_t bytes) { memory_bytes_ -= bytes; }
+  // With this much held in memory, every flow makes do with less.
+  bool memory_is_tight() const { return memory_bytes_ > (16U << 20U); }
+
+ private:
+  const Settings& settings_;
+  std::uint64_t stored_bytes_ = 0;
+  std::size_t memory_bytes_ = 0;
+  bool disk_full_ = false;
+};
+
+}  // namespace freshgate::core

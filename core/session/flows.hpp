@@ -1,0 +1,36 @@
+// A device's two flows, and what they share.
+#pragma once
+
+#include "core/session/outcome_recorder.hpp"
+
+namespace freshgate::core {
+
+struct Flows {
+  Flows(Host& host, FlowServices& services, SessionHandle& session, const SessionRecord& record)
+      : ids(services, session),
+        recorder(host, spool),
+        queue(services, queue_traits, session, ids, recorder, record.flows[index_of(Direction::to_device)]),
+        spool(services, spool_traits, session, ids, recorder,
+              record.flows[index_of(Direction::from_device)]) {}
+
+  Flow& operator[](Direction direction) { return direction == Direction::to_device ? queue : spool; }
+  bool empty() const { return queue.empty() && spool.empty(); }
+  bool any_full() const { return queue.full() || spool.full(); }
+
+  void write_to(SessionRecord& record) const {
+    queue.messages().write_to(record.flows[index_of(Direction::to_device)]);
+    spool.messages().write_to(record.flows[index_of(Direction::from_device)]);
+  }
+  void check_invariants() const {
+    ids.check_invariants();
+    queue.messages().check_invariants();
+    spool.messages().check_invariants();
+  }
+
+  CommandIds ids;
+  OutcomeRecorder recorder;
+  Flow queue;
+  Flow spool;
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,26 @@
+// What a session makes of its messages' outcomes: counters, drop records, and notices to their senders.
+#pragma once
+
+#include "core/flow/flow.hpp"
+
+namespace freshgate::core {
+
+class OutcomeRecorder final : public OutcomeSink {
+ public:
+  // Notices leave through `spool`.
+  OutcomeRecorder(Host& host, Flow& spool) : host_(host), spool_(spool) {}
+
+  Ticket on_outcome(const Entry& entry, const Outcome& outcome) override;
+  void on_observed(const Entry& entry, const Outcome& outcome) override;
+
+ private:
+  FlowServices& services() const { return spool_.messages().services(); }
+  SessionHandle& session() const { return spool_.messages().session(); }
+  Ticket record(const Entry& entry, const Outcome& outcome, bool observed);
+  void notify(const Entry& entry, DropReason reason);
+
+  Host& host_;
+  Flow& spool_;
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,52 @@
+// What the gateway shows of itself to an operator.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/link/upstream_health.hpp"
+#include "core/model/batch.hpp"
+#include "core/runtime/counters.hpp"
+#include "core/runtime/host.hpp"
+
+namespace freshgate::core {
+
+struct StatusView {
+  std::vector<UpstreamView> upstreams;
+  bool clock_trusted = false;
+  bool disk_full = false;
+  std::array<std::size_t, 5> devices{};  // by DeviceState; `gone` ones are only remembered logins
+  std::size_t devices_full = 0;
+  std::size_t devices_catching_up = 0;
+  std::size_t devices_stalled = 0;
+  std::array<Usage, 2> stored;  // by Direction
+  std::size_t state_values = 0;
+  Counters counters;
+};
+
+struct DeviceView {
+  SessionId id = 0;
+  std::string upstream;
+  std::string client_id;
+  Identity identity;
+  DeviceState state = DeviceState::gone;
+  std::string note;     // why it is not held, if it is not
+  std::string address;  // while connected
+  codec::Version version = codec::Version::v5;
+  std::optional<codec::Version> upstream_version;
+  std::uint32_t session_expiry_s = 0;
+  std::optional<Duration> away_for;
+  std::optional<Duration> catching_up_for;  // how much unseen time a command is being charged
+  bool stalled = false;
+  bool full = false;
+  std::array<Usage, 2> stored;            // by Direction
+  std::array<std::size_t, 2> unstored{};  // only in memory, and not yet acknowledged to their sender
+  std::array<Sequence, 2> void_before{};  // stored messages before these are as good as dropped
+  std::vector<SubscriptionRecord> subscriptions;
+};
+
+}  // namespace freshgate::core

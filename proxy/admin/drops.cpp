@@ -88,17 +88,15 @@ Json drop_json(const store::StoredDrop& stored) {
 
 Response answer(const Progress& search) {
   Page page;
-  std::optional<store::DropId> next = search.round.more ? std::optional(search.round.cursor) : std::nullopt;
+  Json next = search.round.more ? Json(std::to_string(search.round.cursor)) : Json();
   for (std::size_t i = 0; i < search.found.size(); ++i) {
     page.add(drop_json(search.found[i]));
     if (page.is_full() && i + 1 < search.found.size()) {
-      next = search.found[i].id;
+      next = std::to_string(search.found[i].id);
       break;
     }
   }
-  return Response::json({{"drops", page.take()},
-                         {"next", next ? Json(std::to_string(*next)) : Json()},
-                         {"newest", search.newest}});
+  return Response::json({{"drops", page.take()}, {"next", next}, {"newest", search.newest}});
 }
 
 void continue_search(Context& context, const std::shared_ptr<Progress>& search, const Reply& reply) {

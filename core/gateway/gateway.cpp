@@ -246,6 +246,11 @@ void Gateway::visit_state_values(const std::function<bool(const StateValue&)>& v
   parts_->state_cache.visit_all(visit);
 }
 
+bool Gateway::clear_state_value(std::string_view upstream, std::string_view topic, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  return parts_->state_cache.clear(upstream, topic);
+}
+
 void Gateway::check_invariants() const {
   parts_->sessions.check_invariants();
   parts_->state_cache.check_invariants();

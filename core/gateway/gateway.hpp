@@ -60,6 +60,8 @@ class Gateway {
   std::uint64_t purge(SessionId session, Direction direction, const Clocks& clocks);
   // In the order of topic, then upstream name, until `visit` returns false.
   void visit_state_values(const std::function<bool(const StateValue&)>& visit) const;
+  // Says whether there was such a value.
+  bool clear_state_value(std::string_view upstream, std::string_view topic, const Clocks& clocks);
 
   // Throws BrokenInvariant. It holds between any two events.
   void check_invariants() const;

@@ -195,6 +195,13 @@ void StateCache::outdate(const Reader& reader, std::string_view topic) {
   if (found != by_topic_.end()) remove_reader(found->second, reader.identity_tag);
 }
 
+bool StateCache::clear(std::string_view upstream, std::string_view topic) {
+  const auto found = by_topic_.find({topic, upstream});
+  if (found == by_topic_.end()) return false;
+  erase(found->second);
+  return true;
+}
+
 void StateCache::forget_reader(std::uint64_t identity_tag) {
   for (auto position = slots_.begin(); position != slots_.end();) remove_reader(position++, identity_tag);
 }

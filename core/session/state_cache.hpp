@@ -34,6 +34,8 @@ class StateCache final : public Actor {
   std::vector<Message> read(const Reader& reader, std::string_view client_id,
                             const SubscriptionRecord& subscription) const;
   void visit_all(const std::function<bool(const StateValue&)>& visit) const;
+  // For all its readers. Says whether there was such a value.
+  bool clear(std::string_view upstream, std::string_view topic);
   void forget_reader(std::uint64_t identity_tag);
 
   std::size_t size() const { return slots_.size(); }

@@ -4,6 +4,8 @@
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
+#include "proxy/log/log.hpp"
+#include "util/document/reader.hpp"
 
 namespace freshgate::admin {
 
@@ -35,6 +37,23 @@ void list_retained(Context& context, const Request& request, const Reply& reply)
     return true;
   });
   reply(Response::json({{"values", page.take()}, {"next", more ? Json(place) : Json()}}));
+}
+
+// The topic is in the body, because it can be too long for a request's head.
+void clear_retained(Context& context, const Request& request, const Reply& reply) {
+  std::string topic;
+  std::string upstream;
+  try {
+    const document::Document body = document::parse(request.body, {});
+    const document::Object object = document::Node(body).object({"topic", "upstream"});
+    topic = object.require("topic").string();
+    upstream = object.require("upstream").string();
+  } catch (const document::Error& error) {
+    throw Refusal(400, error.what());
+  }
+  const bool cleared = context.gateway().clear_state_value(upstream, topic, context.backend.clocks());
+  if (cleared) log::info("state value cleared by request", {{"topic", topic}, {"upstream", upstream}});
+  reply(Response::json({{"cleared", cleared}}));
 }
 
 }  // namespace freshgate::admin

@@ -96,6 +96,7 @@ std::span<const Route> routes() {
       {"GET", "/api/v1/devices/{id}/queue", list_queue, {"by", "upstream", "direction", "limit", "cursor"}},
       {"DELETE", "/api/v1/devices/{id}/queue", purge_queue, {"by", "upstream", "direction"}},
       {"GET", "/api/v1/retained", list_retained, {"search", "topic", "limit", "cursor"}},
+      {"POST", "/api/v1/retained/clear", clear_retained},
       {"GET",
        "/api/v1/drops",
        list_drops,

@@ -37,7 +37,7 @@ struct ConnectionCounts {
 // The running proxy, as the server needs it. Everything is called on the loop, never from within the gateway.
 class Backend {
  public:
-  // The server calls on_time() and purge() on it, so look for a batch and a deadline at the end of the turn.
+  // The server calls on_time() and its commands, so look for a batch and a deadline at the end of the turn.
   virtual core::Gateway& gateway() = 0;
   virtual core::Clocks clocks() = 0;
   virtual store::Store& store() = 0;

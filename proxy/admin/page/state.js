@@ -1,9 +1,20 @@
 // The last values of state topics.
-import { code, small } from "./dom.js";
+import { ask, outcomeOf } from "./api.js";
+import { button, code, refreshNow, small } from "./dom.js";
 import { countdown, payload, shortened, time, wholeSeconds } from "./format.js";
 import { Filter, List } from "./list.js";
 
 let severalUpstreams = false;
+
+/** @param {StateValue} value */
+async function clear({ topic, upstream }) {
+  const question = `Forget the value of “${shortened(topic)}”? It is no longer served while the uplink is down. `
+    + "A copy that the broker retains stays, and comes back when a device subscribes.";
+  if (!confirm(question)) return;
+  await ask("retained/clear", { method: "POST", body: JSON.stringify({ topic, upstream }) })
+    .catch((error) => alert(outcomeOf(error)));
+  refreshNow();
+}
 
 const filter = new Filter("state");
 /** @type {List<StateValue>} */
@@ -12,6 +23,7 @@ const list = new List("state-list", [
   { title: "Value", kind: "topic", cell: (item) => payload(item.payload) },
   { title: "Age", kind: "short", cell: (item) => [wholeSeconds(item.age_ms), small(`arrived ${time(item.arrived_ms)}`)] },
   { title: "Time left", kind: "short", cell: countdown },
+  { title: "", kind: "number", cell: (item) => button("Clear…", () => clear(item)) },
 ], (item) => [item.topic, item.upstream]);
 
 /** @type {View} */

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import wait_until
-from harness.operating import STAMPED, STATE, connect_device, leave_device, wait_history
+from harness.operating import STAMPED, STATE, call, connect_device, leave_device, wait_history
 
 
 @pytest.fixture
@@ -43,6 +43,23 @@ def test_a_drop_is_told_in_plain_words_and_local_time(site, broker, gateway, bro
     assert re.fullmatch(r"It was issued at 2020-01-01 05:30:00, \d+ d( \d+ h)? ago, and max_age is 30 s\.",
                         browser.text("#drops-list td.prose").strip())
     assert "timestamp_stale" not in browser.text()
+
+
+def test_a_state_value_shows_its_age_and_is_cleared_for_good(site, broker, gateway, browser):
+    device, sender = connect_device(site, gateway, "pump", "site/#"), site.connect(broker, "sender")
+    for topic in (f"site/{'1' * 20_000}/config", "site/2/config"):
+        sender.publish(topic, "slow")
+        device.receive()
+    gateway.restart()  # so that both are on disk
+    browser.open(gateway, "State")
+    wait_until(lambda: re.search(r"\d s\s+arrived \d", browser.text("#state-list")), "an age")
+    browser.press("Clear…")
+    browser.driver.switch_to.alert.accept()
+    browser.wait_gone("site/111", "#state-list")
+    assert [value["topic"] for value in call(gateway.restart(), "retained")["values"]] == ["site/2/config"]
+    unknown = {"topic": "site/2/config", "upstream": "other"}
+    assert call(gateway, "retained/clear", "POST", unknown) == {"cleared": False}
+    assert "topic" in call(gateway, "retained/clear", "POST", {}, status=400)["error"]
 
 
 def test_the_page_and_the_position_are_kept(site, gateway, browser):

@@ -262,7 +262,7 @@ TEST_CASE("drop counts keep their total under a bounded number of names") {
   CHECK(counts.rows().at("(other)").dropped.front() == 50);
   CHECK(counts.rows().at("").dropped.front() == 1);
   CHECK(counts.rows().at("0").observed[static_cast<std::size_t>(policy::DropReason::purged)] == 1);
-  CHECK(counts.rows().at("0").dropped.back() == 0);
+  CHECK(counts.rows().at("0").dropped[static_cast<std::size_t>(policy::DropReason::purged)] == 0);
   CHECK(counts.dropped() == DropCounts::max_rules + 51);
   CHECK(counts.observed() == 1);
 }

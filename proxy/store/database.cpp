@@ -99,6 +99,7 @@ Database::Database(Database&&) noexcept = default;
 Database& Database::operator=(Database&&) noexcept = default;
 
 core::Snapshot Database::load() {
+  tables_->messages.on_rollback();  // whoever loads starts from the tables alone
   core::Snapshot snapshot = read_sessions(connection());
   for (Rows rows = connection().query("SELECT record FROM state_values ORDER BY upstream, topic");
        rows.next();) {

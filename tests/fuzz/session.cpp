@@ -274,7 +274,8 @@ class Run final : private Witness {
   bool refuses_ = false;
   std::deque<End> device_ends_;
   std::deque<End> broker_ends_;
-  Machine machine_{engine_, network_, uplink_, [this](Socket& socket) { accept(socket); }, *this};
+  store::Database database_;
+  Machine machine_{engine_, network_, uplink_, [this](Socket& socket) { accept(socket); }, *this, database_};
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 #include <tuple>
+#include <utility>
 
 namespace freshgate::sim {
 namespace {
@@ -26,7 +27,13 @@ std::uint64_t Random::next() {
 }
 
 void Engine::at(Time time, std::function<void()> action) {
-  heap_.push_back({std::max(time, now_), ++appointments_made_, std::move(action)});
+  if (free_slots_.empty()) {
+    free_slots_.push_back(actions_.size());
+    actions_.emplace_back();
+  }
+  actions_[free_slots_.back()] = std::move(action);
+  heap_.push_back({std::max(time, now_), ++appointments_made_, free_slots_.back()});
+  free_slots_.pop_back();
   std::push_heap(heap_.begin(), heap_.end(), is_later);
   if (appointments_made_ > most_appointments) fail("no spinning", "the run has too many events");
 }
@@ -35,10 +42,11 @@ void Engine::run_for(Duration span) {
   const Time end = now_ + span;
   while (failure_.empty() && !heap_.empty() && heap_.front().time <= end) {
     std::pop_heap(heap_.begin(), heap_.end(), is_later);
-    const Appointment next = std::move(heap_.back());
+    const Appointment next = heap_.back();
     heap_.pop_back();
     now_ = next.time;
-    next.action();
+    free_slots_.push_back(next.slot);
+    std::exchange(actions_[next.slot], nullptr)();
   }
   if (failure_.empty()) now_ = end;
 }

@@ -67,12 +67,14 @@ class Engine {
   struct Appointment {
     Time time;
     std::uint64_t number;
-    std::function<void()> action;
+    std::size_t slot;  // in actions_, so that the heap moves only numbers
   };
 
   Time now_{0};
   std::uint64_t appointments_made_ = 0;
   std::vector<Appointment> heap_;
+  std::vector<std::function<void()>> actions_;
+  std::vector<std::size_t> free_slots_;
   bool tracing_;
   std::string failure_;
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codec/encode.hpp"
 #include "core/runtime/invariant.hpp"
 
 namespace freshgate::sim {
@@ -44,11 +45,13 @@ class Machine::Port final : public core::Transport, public Socket::Handler {
   void show_output() {
     if (output_.empty()) return;
     if (hop.shut_down) machine_.engine_.fail("host contract", "a link was written to after shut_down()");
-    const auto error = outgoing_.read(output_, hop.version, [this](const auto& packet, std::size_t size) {
-      overhear("->", packet);
-      machine_.witness_.on_written(hop, packet, size);
-      return true;
-    });
+    const auto error =
+        outgoing_.read(output_, hop.version, [this](const auto& packet, std::string_view frame) {
+          overhear("->", packet);
+          require_canonical(packet, frame);
+          machine_.witness_.on_written(hop, packet, frame.size());
+          return true;
+        });
     if (error)
       machine_.engine_.fail("protocol", "the gateway wrote a bad packet: " + std::string(error->text));
   }
@@ -112,7 +115,7 @@ class Machine::Port final : public core::Transport, public Socket::Handler {
   }
   void on_data(std::string_view bytes) override {
     // A test may send malformed packets on purpose; the gateway gets them all the same.
-    incoming_.read(bytes, hop.version, [this](const auto& packet, std::size_t /*size*/) {
+    incoming_.read(bytes, hop.version, [this](const auto& packet, std::string_view /*frame*/) {
       overhear("<-", packet);
       machine_.witness_.on_read(hop, packet);
       return true;
@@ -142,6 +145,12 @@ class Machine::Port final : public core::Transport, public Socket::Handler {
     if (released_) machine_.engine_.fail("host contract", "a link was used after release()");
   }
 
+  void require_canonical(const codec::Packet& packet, std::string_view frame) {
+    again_.clear();
+    codec::encode(packet, hop.version, again_);
+    if (again_ != frame) machine_.engine_.fail("canonical bytes", describe(packet) + " has another encoding");
+  }
+
   void overhear(std::string_view arrow, const codec::Packet& packet) {
     if (const auto* connect = std::get_if<codec::Connect>(&packet)) hop.client_id = connect->client_id;
     if (machine_.engine_.tracing()) note(arrow, describe(packet));
@@ -158,13 +167,20 @@ class Machine::Port final : public core::Transport, public Socket::Handler {
   PacketReader incoming_;
   PacketReader outgoing_;
   std::string output_;
+  std::string again_;
   mutable bool owes_drained_ = false;
   bool discards_ = false;
   bool released_ = false;
 };
 
-Machine::Machine(Engine& engine, Network& network, Route& uplink, Socket::Listener broker, Witness& witness)
-    : engine_(engine), network_(network), uplink_(uplink), broker_(std::move(broker)), witness_(witness) {
+Machine::Machine(Engine& engine, Network& network, Route& uplink, Socket::Listener broker, Witness& witness,
+                 store::Database& its_database)
+    : database(its_database),
+      engine_(engine),
+      network_(network),
+      uplink_(uplink),
+      broker_(std::move(broker)),
+      witness_(witness) {
   settings.upstreams.push_back({.name = "main"});
   settings.policy = std::make_shared<const policy::Policy>();
 }
@@ -264,8 +280,9 @@ core::Transport& Machine::connect(const core::Destination& destination, core::Co
   return port;
 }
 
-void Machine::later(Duration delay, std::function<void()> action) {
-  engine_.after(delay, [this, life = life_, run = std::move(action)] {
+template <class Action>
+void Machine::later(Duration delay, Action action) {
+  engine_.after(delay, [this, life = life_, run = std::move(action)]() mutable {
     if (life != life_) return;
     run();
     if (life == life_) settle();
@@ -357,11 +374,11 @@ void Machine::commit() {
     if (!std::exchange(told_disk_full_, true)) gateway_->on_disk_full(true, clocks());
     return;
   }
-  const core::BatchResult outcome = apply();
+  core::BatchResult outcome = apply();
   if (std::exchange(told_disk_full_, false)) gateway_->on_disk_full(false, clocks());
-  later(0ms, [this, outcome] {
+  later(0ms, [this, result = std::move(outcome)]() mutable {
     batch_.reset();
-    gateway_->on_committed(outcome, clocks());
+    gateway_->on_committed(std::move(result), clocks());
   });
 }
 

@@ -49,7 +49,8 @@ struct MachineOptions {
 
 class Machine final : private core::Host {
  public:
-  Machine(Engine& engine, Network& network, Route& uplink, Socket::Listener broker, Witness& witness);
+  Machine(Engine& engine, Network& network, Route& uplink, Socket::Listener broker, Witness& witness,
+          store::Database& its_database);
   ~Machine();
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
@@ -80,7 +81,7 @@ class Machine final : private core::Host {
 
   core::Settings settings;  // read by start() and reload()
   MachineOptions options;
-  store::Database database;
+  store::Database& database;
   Duration wall_error{0};
   bool synchronised = true;
   Time disk_full_until{0};
@@ -100,7 +101,8 @@ class Machine final : private core::Host {
 
   Port& add_port(bool upstream);
   // Forgotten if the process ends first.
-  void later(Duration delay, std::function<void()> action);
+  template <class Action>
+  void later(Duration delay, Action action);
   void settle();
   void arm_timer();
   void on_timer();

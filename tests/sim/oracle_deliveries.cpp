@@ -128,8 +128,9 @@ void Oracle::check_queue_mode(const Entry& entry) {
 void Oracle::check_socket(const Entry& entry) {
   const Route& route =
       entry.direction == Direction::to_device ? plan_.device_routes[entry.device] : plan_.uplink;
-  require(engine_.now() <= entry.must_be_out_by + route.delay + wire_slack, "no command stays in a socket",
-          entry, "arrived, but was due by " + seconds_text(entry.must_be_out_by));
+  if (engine_.now() <= entry.must_be_out_by + route.delay + wire_slack) return;
+  require(false, "no command stays in a socket", entry,
+          "arrived, but was due by " + seconds_text(entry.must_be_out_by));
 }
 
 void Oracle::on_received(const Letter& letter, bool dup) {

@@ -133,18 +133,13 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason) const {
 }
 
 void Oracle::check_notice(std::string_view payload) {
-  const auto names_it = [&](const Entry& entry) {
-    return !entry.drops.empty() && payload.find('"' + entry.letter.topic + '"') != std::string_view::npos;
-  };
-  const auto found = std::find_if(entries_.begin(), entries_.end(), names_it);
-  if (found == entries_.end()) {
-    // The process may have died between the commit and its report.
-    if (incidents.death < 0ms) engine_.fail("notices", "no drop is behind " + std::string(payload));
-    for (Entry& entry : entries_) {
-      entry.noticed = entry.noticed || payload.find('"' + entry.letter.topic + '"') != std::string_view::npos;
-    }
-    return;
-  }
+  constexpr std::string_view key = R"("topic":")";
+  std::string_view topic = payload.substr(payload.find(key) + key.size());
+  topic = topic.substr(0, topic.find('"'));
+  const auto found = std::ranges::find(
+      entries_, topic, [](const Entry& entry) -> std::string_view { return entry.letter.topic; });
+  if (found == entries_.end() || found->drops.empty())
+    return engine_.fail("notices", "no drop is behind " + std::string(payload));
   Entry& entry = *found;
   situations_.reach("notice: reached the broker");
   const DeviceOptions& device = plan_.devices[entry.device];

@@ -2,6 +2,7 @@
 #include "tests/sim/situations.hpp"
 
 #include <stdexcept>
+#include <string>
 
 namespace freshgate::sim {
 
@@ -67,6 +68,10 @@ void Situations::reach(std::string_view name) {
   const auto found = counts_.find(name);
   if (found == counts_.end()) throw std::logic_error("unlisted situation: " + std::string(name));
   ++found->second;
+}
+
+void Situations::add(const Situations& others) {
+  for (const auto& [name, count] : others.counts_) counts_[name] += count;
 }
 
 }  // namespace freshgate::sim

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <map>
-#include <string>
 #include <string_view>
+#include <unordered_map>
 
 namespace freshgate::sim {
 
@@ -14,10 +14,11 @@ class Situations {
 
   // Throws for a name that is not on the list.
   void reach(std::string_view name);
-  const std::map<std::string, std::uint64_t, std::less<>>& counts() const { return counts_; }
+  void add(const Situations& others);
+  std::map<std::string_view, std::uint64_t> counts() const { return {counts_.begin(), counts_.end()}; }
 
  private:
-  std::map<std::string, std::uint64_t, std::less<>> counts_;
+  std::unordered_map<std::string_view, std::uint64_t> counts_;
 };
 
 }  // namespace freshgate::sim

@@ -90,14 +90,14 @@ std::string describe(const codec::Packet& packet) {
 
 std::optional<codec::Error> PacketReader::read(
     std::string_view bytes, Version& version,
-    const std::function<bool(const codec::Packet&, std::size_t size)>& visit) {
+    const std::function<bool(const codec::Packet&, std::string_view frame)>& visit) {
   while (true) {
     const auto step = framer_.next(bytes, codec::max_remaining_length);
     if (step.frame.empty()) return step.error;
     codec::Packet packet;
     const auto error = codec::decode(step.frame, version, sender_, packet);
     if (const auto* connect = std::get_if<codec::Connect>(&packet)) version = connect->version;
-    if (error || !visit(packet, step.frame.size())) return error;
+    if (error || !visit(packet, step.frame)) return error;
   }
 }
 
@@ -114,10 +114,11 @@ void Wire::send(const Letter& letter, PacketId id, bool dup) {
 }
 
 void Wire::on_data(std::string_view bytes) {
-  const auto error = reader_.read(bytes, version, [this](const codec::Packet& packet, std::size_t /*size*/) {
-    on_packet(packet);
-    return is_open();
-  });
+  const auto error =
+      reader_.read(bytes, version, [this](const codec::Packet& packet, std::string_view /*frame*/) {
+        on_packet(packet);
+        return is_open();
+      });
   if (error) engine_.fail("protocol", std::string(error->text));
 }
 

@@ -43,8 +43,9 @@ class PacketReader {
   explicit PacketReader(codec::Sender sender) : sender_(sender) {}
 
   // Reads until `visit` returns false, or up to the first fault.
-  std::optional<codec::Error> read(std::string_view bytes, Version& version,
-                                   const std::function<bool(const codec::Packet&, std::size_t size)>& visit);
+  std::optional<codec::Error> read(
+      std::string_view bytes, Version& version,
+      const std::function<bool(const codec::Packet&, std::string_view frame)>& visit);
 
  private:
   codec::Sender sender_;

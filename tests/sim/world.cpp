@@ -17,7 +17,7 @@ World::Resident::Resident(World& world, std::size_t number)
   device.route = world.plan_.device_routes[number];
 }
 
-World::World(std::uint64_t seed, bool tracing, Situations& situations)
+World::World(std::uint64_t seed, bool tracing, Situations& situations, store::Database& database)
     : situations_(situations),
       engine_(seed, tracing),
       random_(engine_.random),
@@ -26,7 +26,7 @@ World::World(std::uint64_t seed, bool tracing, Situations& situations)
       uplink_(plan_.uplink),
       broker_(engine_),
       oracle_(engine_, plan_, machine_, situations),
-      machine_(engine_, network_, uplink_, broker_.listener(), oracle_) {
+      machine_(engine_, network_, uplink_, broker_.listener(), oracle_, database) {
   if (tracing) engine_.note("plan", plan_.describe());
   for (std::size_t index = 0; index < plan_.devices.size(); ++index) residents_.emplace_back(*this, index);
   oracle_.on_session_denied = [this](std::size_t index) { residents_[index].device.hear_of_lost_session(); };

@@ -17,7 +17,7 @@ namespace freshgate::sim {
 
 class World final : private Device::Listener {
  public:
-  World(std::uint64_t seed, bool tracing, Situations& situations);
+  World(std::uint64_t seed, bool tracing, Situations& situations, store::Database& database);
   ~World();
   World(const World&) = delete;
   World& operator=(const World&) = delete;

@@ -88,9 +88,10 @@ class Rig final : private Witness {
   void on_written(const Hop& hop, const codec::Packet& packet, std::size_t size) override;
 
   std::vector<std::unique_ptr<Puppet>> puppets_;
+  store::Database database_;
 
  public:
-  Machine machine{engine, network, uplink, broker.listener(), *this};
+  Machine machine{engine, network, uplink, broker.listener(), *this, database_};
 };
 
 }  // namespace freshgate::sim

@@ -114,6 +114,7 @@ void Delivery::write_publish(Position entry) {
     queue_.observe(*entry, entry->written ? DropReason::unconfirmed : entry->observed_reason, {});
   }
   connection.send(publish);
+  queue_.report(*entry, Milestone::writing);
   // The window of an id runs from when the device got it.
   if (now - entry->arrived > 1s) queue_.ids().renew(*entry);
   note_written(*entry);

@@ -168,6 +168,7 @@ void MessageQueue::store(Entry& entry, bool stays_in_memory) {
     entry.progress.due = std::min(entry.progress.due, entry.arrived + session_.upstream().spool_for);
   }
   entry.custody = Custody::stored_unacked;
+  report(entry, Milestone::storing);
   last_put_ = services_.writes.put(static_cast<const Message&>(entry));
   if (entry.ack != nullptr) acks_.note_stored(*entry.ack);
   ids_.renew(entry);
@@ -197,6 +198,7 @@ void MessageQueue::own(Entry& entry) {
   owned_bytes_ += footprint(entry);
   look_again_by(due(entry));
   save_due(entry);
+  if (!entry.written) report(entry, Milestone::waiting);
 }
 
 void MessageQueue::save_progress(Entry& entry) {

@@ -83,6 +83,8 @@ class MessageQueue {
     return nullptr;
   }
 
+  void report(Entry& entry, Milestone milestone) { sink_.on_milestone(entry, milestone); }
+
   // Custody.
   bool has_room(const Entry& entry) const;
   // Unless it `stays_in_memory`, the caller goes on to unload() it.

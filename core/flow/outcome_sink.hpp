@@ -6,11 +6,20 @@
 
 namespace freshgate::core {
 
+// What happens to a message before its outcome.
+enum class Milestone : std::uint8_t {
+  judged,   // on arrival; it may yet be dropped at once
+  storing,  // its row is about to be written
+  waiting,  // the gateway has taken it over from its sender, and has not written it yet
+  writing,  // to its receiver; `written` still says whether that has happened before
+};
+
 // It may add messages to any flow, and must change none in another way.
 class OutcomeSink {
  public:
+  virtual void on_milestone(Entry& entry, Milestone milestone) = 0;
   // Returns the commit that holds the record, if the sender's acknowledgement is to wait for one.
-  virtual Ticket on_outcome(const Entry& entry, const Outcome& outcome) = 0;
+  virtual Ticket on_outcome(Entry& entry, const Outcome& outcome) = 0;
   // Observe mode: it would have been dropped, but goes on.
   virtual void on_observed(const Entry& entry, const Outcome& outcome) = 0;
 

@@ -14,7 +14,7 @@ constexpr std::size_t max_recorded_topic = 1024;
 
 }  // namespace
 
-Ticket OutcomeRecorder::on_outcome(const Entry& entry, const Outcome& outcome) {
+Ticket OutcomeRecorder::on_outcome(Entry& entry, const Outcome& outcome) {
   const Direction direction = entry.key.direction;
   switch (outcome.kind) {
     case Outcome::Kind::refused:

@@ -10,7 +10,8 @@ class OutcomeRecorder final : public OutcomeSink {
   // Notices leave through `spool`.
   OutcomeRecorder(Host& host, Flow& spool) : host_(host), spool_(spool) {}
 
-  Ticket on_outcome(const Entry& entry, const Outcome& outcome) override;
+  void on_milestone(Entry& /*entry*/, Milestone /*milestone*/) override {}
+  Ticket on_outcome(Entry& entry, const Outcome& outcome) override;
   void on_observed(const Entry& entry, const Outcome& outcome) override;
 
  private:

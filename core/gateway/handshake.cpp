@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "core/session/device_events.hpp"
+
 namespace freshgate::core {
 namespace {
 
@@ -56,7 +58,7 @@ Handshake::Handshake(HandshakeServices& services, Owner& owner, std::uint64_t se
 
 void Handshake::on_retired() {
   if (verifying_) services_.shared.passwords.cancel(*verifying_);
-  if (Session* session = services_.sessions.find(expecting_)) session->stop_expecting(*this);
+  if (Session* session = services_.sessions.find(expecting_)) session->arrival().stop_expecting(*this);
   links().scheduler.retire(std::move(attempt_));
   links().scheduler.retire(std::move(device_));
 }
@@ -168,7 +170,7 @@ void Handshake::on_connect(const codec::Connect& connect) {
   if (Session* session = known_session();
       session != nullptr && session->credentials().matches(login_) == Credentials::Match::yes) {
     expecting_ = session->id();
-    session->expect_device(*this);
+    session->arrival().expect_device(*this);
   }
 }
 
@@ -180,8 +182,9 @@ void Handshake::step(Alarm& alarm) {
     return leave();
   }
   if (step_ == Step::awaiting_turn) {
-    const Session* session = services_.sessions.find(expecting_);
-    if (session != nullptr && session->is_mid_handshake() && !alarm.reached(began_ + max_wait_for_turn))
+    Session* session = services_.sessions.find(expecting_);
+    if (session != nullptr && session->arrival().is_mid_handshake() &&
+        !alarm.reached(began_ + max_wait_for_turn))
       return;
     step_ = Step::connecting;
     attempt_ = std::make_unique<ConnectAttempt>(links(), *upstream_, connect_request(),
@@ -192,7 +195,7 @@ void Handshake::step(Alarm& alarm) {
   const Instant silent_at =
       std::max(upstream_->last_answer() + cut_off_after, began_ + 2 * upstream_->last_answer_took());
   Session* session = known_session();
-  const bool stranger = session == nullptr || !session->allows_offline_login() ||
+  const bool stranger = session == nullptr || !session->arrival().allows_offline_login() ||
                         session->credentials().matches(login_) == Credentials::Match::no;
   if (!stranger || alarm.reached(silent_at)) consider_cut_off();
 }
@@ -202,7 +205,8 @@ void Handshake::consider_cut_off() {
   if (refused_) return attempt_ ? void() : leave();
   if (verifying_) return;
   Session* session = known_session();
-  if (session == nullptr || !session->allows_offline_login()) return turn_away("it has no recent login here");
+  if (session == nullptr || !session->arrival().allows_offline_login())
+    return turn_away("it has no recent login here");
   const Credentials::Match match = session->credentials().matches(login_);
   if (match == Credentials::Match::yes) return let_in_cut_off(*session);
   if (services_.failures.is_locked_out(client_.address, login_.client_id))
@@ -239,7 +243,7 @@ void Handshake::turn_away(std::string_view why) {
 void Handshake::let_in_cut_off(Session& session) {
   if (!device_->is_open() && early_.empty()) return attempt_ ? void() : leave();
   Connection& device = *device_;
-  session.accept_cut_off(login_, std::move(device_), std::move(attempt_));
+  session.arrival().accept_cut_off(login_, std::move(device_), std::move(attempt_));
   finish(session, device);
 }
 
@@ -247,7 +251,8 @@ void Handshake::finish(Session& session, Connection& device) {
   leave();
   owner_.cancel_orphans(session.client_id());
   const bool open = device.is_open();
-  if (refused_) return session.on_device_gone({}, "it had been turned away before the broker answered");
+  if (refused_)
+    return DeviceEvents(session.parts()).on_gone({}, "it had been turned away before the broker answered");
   device.replay(early_);
   if (session.device().connection() != &device) return;
   if (early_fault_) return session.on_fault(device, *early_fault_);
@@ -274,9 +279,10 @@ void Handshake::on_accepted(const codec::Connack& connack, AcceptedLink link) {
                                                    .identity_tag = id});
   }
   Connection& device = *device_;
-  const bool goes_on = session->accept(login_, std::move(device_), connack, std::move(link));
+  const bool goes_on = session->arrival().accept(login_, std::move(device_), connack, std::move(link));
   // A device that never got its CONNACK has not heard that its session is new.
-  if (!device.is_open() && !goes_on && login_.expiry_s != 0 && early_.empty()) session->deny_session();
+  if (!device.is_open() && !goes_on && login_.expiry_s != 0 && early_.empty())
+    session->parts().deny_session();
   finish(*session, device);
 }
 
@@ -294,14 +300,14 @@ void Handshake::revoke_if_known() {
   Session* session = known_session();
   const Credentials::Match match =
       session != nullptr ? session->credentials().matches(login_) : Credentials::Match::no;
-  if (match == Credentials::Match::yes) session->revoke_login();
+  if (match == Credentials::Match::yes) session->reconnector().revoke_login();
   if (match != Credentials::Match::ask_hash) return;
   const std::string& hash = session->credentials().password_hash();
   services_.shared.passwords.verify(
       *login_.password, hash, [&sessions = services_.sessions, id = session->id(), hash](bool matches) {
         Session* later = sessions.find(id);
         if (matches && later != nullptr && later->credentials().password_hash() == hash && later->is_idle())
-          later->revoke_login();
+          later->reconnector().revoke_login();
       });
 }
 
@@ -318,7 +324,7 @@ void Handshake::on_challenge(const codec::Auth& auth) {
 
 void Handshake::on_unanswered(std::string_view client_id) {
   if (Session* session = services_.sessions.find(client_id, upstream_->name()))
-    session->on_unanswered(client_id);
+    session->reconnector().on_unanswered(client_id);
 }
 
 }  // namespace freshgate::core

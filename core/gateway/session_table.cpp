@@ -60,11 +60,11 @@ void SessionTable::touch_all() {
 
 bool SessionTable::take_turn(SessionId id) {
   Session* session = find(id);
-  return session != nullptr && session->take_turn();
+  return session != nullptr && session->reconnector().take_turn();
 }
 
 void SessionTable::on_probed(SessionId id, bool broker_was_down) {
-  if (Session* session = find(id)) session->on_probed(broker_was_down);
+  if (Session* session = find(id)) session->reconnector().on_probed(broker_was_down);
 }
 
 std::optional<std::string> SessionTable::password_to_hash(SessionId id) {

@@ -49,4 +49,10 @@ struct DeviceView {
   std::vector<SubscriptionRecord> subscriptions;
 };
 
+struct SessionParts;
+
+DeviceState state_of(const SessionParts& session);
+DeviceView view_of(const SessionParts& session);
+void count_into(StatusView& status, const SessionParts& session);
+
 }  // namespace freshgate::core

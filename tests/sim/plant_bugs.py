@@ -52,9 +52,9 @@ BUGS = [
         "abandoned_.size() < receiver_->window(qos)", "abandoned_.size() < receiver_->window(qos) + BUG"),
     Bug("forget ids at a restart", "core/gateway/gateway.cpp",
         "session->flows().ids.restore(id);", "if (!BUG) session->flows().ids.restore(id);"),
-    Bug("take a moved session back", "core/session/session.hpp",
-        "return ownership_.is_ours() && could_connect()",
-        "return (BUG || ownership_.is_ours()) && could_connect()"),
+    Bug("take a moved session back", "core/session/session_parts.hpp",
+        "return ownership.is_ours() && could_connect()",
+        "return (BUG || ownership.is_ours()) && could_connect()"),
 ]
 
 SWITCH = """#include <cstdlib>

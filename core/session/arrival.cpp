@@ -1,0 +1,147 @@
+// Ends what a login replaces, and attaches its device.
+#include "core/session/arrival.hpp"
+
+#include <utility>
+
+#include "core/session/broker_events.hpp"
+#include "core/session/device_events.hpp"
+
+namespace freshgate::core {
+namespace {
+
+using namespace std::chrono_literals;
+using codec::ReasonCode;
+
+}  // namespace
+
+bool Arrival::allows_offline_login() const {
+  const Duration window = session_.handle.upstream().offline_login;
+  return window > 0ms &&
+         (session_.broker.is_open() ||
+          session_.clock().now() <
+              session_.clock().timeline().corrected(session_.credentials.last_used()) + window);
+}
+
+void Arrival::expect_device(Actor& handshake) {
+  session_.device.expect(handshake);
+  const bool held = !session_.device.is_connected();
+  if (held && session_.broker.attempt() != nullptr && !session_.broker.attempt()->has_sent_connect())
+    session_.broker.cancel_attempt();
+  // The broker will end this connection without notice; the later its last ping, the shorter the gap.
+  if ((held && session_.broker.acks_may_be_overtaken()) ||
+      (session_.broker.is_connected() && session_.subscriptions.may_bring_commands() &&
+       !session_.broker.awaits_pingresp())) {
+    session_.broker.ping();
+  }
+  session_.handle.touch();
+}
+
+void Arrival::stop_expecting(const Actor& handshake) {
+  session_.device.stop_expecting(handshake);
+  session_.handle.touch();
+}
+
+bool Arrival::is_mid_handshake() const {
+  return session_.broker.is_closing() ||
+         (session_.broker.attempt() != nullptr && session_.broker.attempt()->has_sent_connect()) ||
+         (!session_.device.is_connected() && session_.broker.acks_may_be_overtaken() &&
+          session_.broker.awaits_pingresp());
+}
+
+// For a device that has been let in. Returns whether its session goes on.
+bool Arrival::make_way_for(const Login& login, bool session_exists) {
+  const codec::Disconnect taken_over{ReasonCode::session_taken_over};
+  if (session_.device.is_connected())
+    DeviceEvents(session_).displace(&taken_over, "another connection has taken its session over");
+  session_.broker.cancel_attempt();
+  if (session_.broker.is_open()) {
+    if (!session_.broker.has_sent_disconnect()) session_.broker.connection()->send(codec::Disconnect{});
+    session_.broker.detach();
+    BrokerEvents(session_).after_close();
+  }
+  if (session_.lifetime.present() && session_.clock().now() >= session_.session_end()) session_.end_session();
+
+  const bool same_owner = login.identity == session_.credentials.identity();
+  if (!same_owner) {
+    session_.flows.queue.drop_all(DropReason::identity_changed);
+    session_.flows.spool.drop_all(DropReason::identity_changed);
+    session_.services.state_cache.forget_reader(session_.credentials.identity_tag());
+    session_.credentials.change_identity(login.identity, session_.services.flows.writes.draw_sequence());
+    session_.will.cancel();
+  } else if (login.clean_start) {
+    session_.flows.queue.drop_all(DropReason::session_ended);
+  }
+  const bool goes_on = !session_.flows.queue.poll_too_many_withheld() && !login.clean_start &&
+                       !session_.lifetime.lost() && session_exists;
+  // A delayed will is cancelled by a session that goes on, and due when it ends.
+  if (session_.will.is_due() && (!goes_on || session_.will_delay() == 0ms)) session_.spool_will();
+  session_.will.cancel();
+  // Before MQTT 5 a device may keep its half of an exchange whatever the CONNACK says.
+  if (login.clean_start || !same_owner || (!goes_on && login.version == codec::Version::v5)) {
+    session_.flows.queue.receiver_forgot();
+    session_.flows.spool.acks().forget_all();
+  } else if (!goes_on && login.version == codec::Version::v3_1_1) {
+    session_.flows.queue.receiver_may_have_forgotten();
+  }
+  return goes_on;
+}
+
+bool Arrival::accept(Login login, std::unique_ptr<Connection> device, const codec::Connack& connack,
+                     AcceptedLink link) {
+  // A session begun while cut off is real to the device, though the broker hears of it only now.
+  const bool begun_here = session_.lifetime.state() == Lifetime::State::local_only &&
+                          login.identity == session_.credentials.identity();
+  const bool goes_on = make_way_for(login, connack.session_present || begun_here);
+  if (!connack.session_present && !goes_on) session_.requests.clear();
+  if (connack.session_present && !session_.lifetime.present() && !session_.lifetime.lost())
+    session_.note_use_elsewhere();
+  if (session_.credentials.accept(login, session_.handle.upstream().offline_login > 0ms))
+    session_.services.passwords.hash_for(session_.handle.id());
+  if (login.id_assigned && login.expiry_s == 0) session_.disposable = true;
+  session_.profile.remember_limits(connack.properties);
+  ++session_.services.links.counters.logins_accepted;
+  attach_device(std::move(login), std::move(device), goes_on, connack.properties);
+  session_.handle.report(Severity::info,
+                         session_.device.connection()->is_open() ? "device connected"
+                                                                 : "login accepted after the device had gone",
+                         session_.device.address());
+  BrokerEvents(session_).attach(std::move(link), connack.session_present);
+  return goes_on;
+}
+
+void Arrival::accept_cut_off(Login login, std::unique_ptr<Connection> device,
+                             std::unique_ptr<ConnectAttempt> attempt) {
+  const bool goes_on =
+      make_way_for(login, session_.lifetime.present() && session_.clock().now() < session_.session_end());
+  if (login.clean_start || !session_.lifetime.present()) {
+    session_.lifetime.begin_locally();
+    session_.requests.clear();
+  }
+  session_.credentials.accept_offline(login);
+  if (attempt) {
+    attempt->hand_to(reconnector_);
+    session_.broker.connect(std::move(attempt));
+  }
+  session_.broker.retry_after(jittered(session_.services.links.host, 2s));
+  session_.will.on_device_back_while_cut_off();
+  ++session_.services.links.counters.logins_cut_off;
+  attach_device(std::move(login), std::move(device), goes_on, session_.profile.limits());
+  session_.handle.report(Severity::info,
+                         session_.device.connection()->is_open() ? "device connected while cut off"
+                                                                 : "login accepted after the device had gone",
+                         session_.device.address());
+}
+
+void Arrival::attach_device(Login login, std::unique_ptr<Connection> device, bool session_present,
+                            codec::Properties connack) {
+  session_.profile.accept(login, connack);
+  session_.will.replace(std::move(login.will));
+  session_.lifetime.on_device_accepted();
+  session_.ownership.reclaim();
+  session_.device.attach(std::move(device), session_.owner, login, session_present, connack);
+  session_.requests.refresh_table();
+  session_.handle.save();
+  session_.handle.touch();
+}
+
+}  // namespace freshgate::core

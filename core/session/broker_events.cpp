@@ -1,0 +1,171 @@
+// Routes a broker's packets, and finds out what its closing means.
+#include "core/session/broker_events.hpp"
+
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "core/session/device_events.hpp"
+
+namespace freshgate::core {
+namespace {
+
+using codec::PropertyId;
+using codec::ReasonCode;
+
+}  // namespace
+
+void BrokerEvents::attach(AcceptedLink link, bool session_present) {
+  session_.credentials.note_used(session_.clock().now());
+  session_.lifetime.on_broker_connected();
+  session_.will.on_broker_connected(link.has_will);
+  session_.subscriptions.forget_last_message();
+  link.brings_commands = session_.subscriptions.may_bring_commands();
+  session_.broker.attach(std::move(link), session_.owner, session_present);
+}
+
+void BrokerEvents::tend(Alarm& alarm) {
+  if (const auto failure = session_.broker.watch(alarm, session_.subscriptions.may_bring_commands())) {
+    on_gone(Closure::failed, nullptr, *failure);
+  } else if (session_.broker.has_sent_disconnect() && session_.broker.close_is_overdue(alarm)) {
+    session_.broker.connection()->reset();
+    on_closed(false);
+  } else if (session_.broker.is_draining() &&
+             session_.broker.is_drained(alarm, session_.lifetime.present())) {
+    ReasonCode reason = session_.broker.disconnect_reason();
+    if (reason != ReasonCode::success) {
+      const bool may_reconnect = session_.ownership.is_ours() && session_.could_connect();
+      if (!session_.will.before_disconnect(session_.vetted_will().has_value(), session_.flows.spool.empty(),
+                                           may_reconnect))
+        reason = ReasonCode::success;
+      if (session_.will.is_due()) session_.handle.save();
+    }
+    session_.broker.send_disconnect(reason, session_.lifetime.present(), session_.remaining_expiry_s());
+  }
+}
+
+void BrokerEvents::on_packet(const codec::Packet& packet) {
+  if (std::holds_alternative<codec::Pingresp>(packet)) return session_.broker.on_pingresp();
+  session_.broker.heard();
+  if (const auto* publish = std::get_if<codec::Publish>(&packet)) return on_publish(*publish);
+  if (const auto* disconnect = std::get_if<codec::Disconnect>(&packet)) {
+    return on_gone(Closure::closed, disconnect,
+                   "the broker said: " + std::string(describe(disconnect->reason)));
+  }
+  if (session_.broker.has_sent_disconnect()) return;
+  if (const auto* ack = std::get_if<codec::Ack>(&packet)) {
+    ack->kind == codec::AckKind::pubrel ? session_.flows.queue.acks().on_pubrel(ack->packet_id)
+                                        : session_.flows.spool.delivery().on_ack(*ack);
+  } else if (const auto* suback = std::get_if<codec::Suback>(&packet)) {
+    if (session_.requests.on_suback(*suback, session_.device.connection())) return;
+    session_.handle.report(Severity::warning, "subscription refused",
+                           "the broker refuses one that was made while cut off");
+    session_.deny_session();
+    if (session_.device.is_connected())
+      DeviceEvents(session_).dismiss(ReasonCode::not_authorized,
+                                     "the broker refused a subscription made while cut off");
+  } else if (const auto* unsuback = std::get_if<codec::Unsuback>(&packet)) {
+    session_.requests.on_unsuback(*unsuback, session_.device.connection());
+  } else if (std::holds_alternative<codec::Auth>(packet) &&
+             session_.credentials.state() == Credentials::State::device_only) {
+    if (session_.device.is_connected()) session_.device.connection()->send(std::get<codec::Auth>(packet));
+  } else {
+    on_fault({ReasonCode::protocol_error, "it sent CONNACK or AUTH out of turn"});
+  }
+}
+
+void BrokerEvents::on_publish(codec::Publish publish) {
+  if (!publish.properties.empty() && publish.properties.number(PropertyId::topic_alias)) {
+    return on_fault({ReasonCode::topic_alias_invalid, "it used a Topic Alias, though none was offered"});
+  }
+  if (session_.broker.ignores(publish)) return;
+  if (!session_.broker.connection()->speaks_5() && session_.profile.speaks_5()) {
+    std::string& properties = session_.services.flows.scratch;
+    properties.clear();
+    if (!session_.subscriptions.emulate_options(publish, properties))
+      return session_.flows.queue.skip(publish);
+    publish.properties = codec::Properties(properties);
+  }
+  if (session_.subscriptions.is_copy(publish)) return session_.flows.queue.skip(publish);
+  if (!session_.device.is_connected() && publish.qos == codec::QoS::at_most_once)
+    session_.subscriptions.forget_last_message();
+  const Screening screening = session_.broker.receive(publish);
+  const bool is_command = screening.rule != nullptr && screening.rule->kind == policy::Kind::command;
+  if (is_command && !session_.subscriptions.may_bring_commands()) session_.expect_any_command();
+  session_.services.state_cache.on_delivered(session_.reader(), publish, screening);
+}
+
+void BrokerEvents::on_oversize(const codec::Publish& publish, std::size_t size) {
+  session_.broker.heard();
+  if (!session_.broker.ignores(publish))
+    session_.services.state_cache.on_delivered(session_.reader(), publish,
+                                               session_.flows.queue.receive_oversize(publish, size));
+}
+
+void BrokerEvents::on_fault(const codec::Error& error) {
+  Connection& connection = *session_.broker.connection();
+  if (connection.speaks_5() && !session_.broker.has_sent_disconnect())
+    connection.send(codec::Disconnect{error.code});
+  connection.close();
+  on_gone(Closure::failed, nullptr, "the broker broke the protocol: " + std::string(error.text));
+}
+
+// Hosted brokers refuse a SUBSCRIBE or a PUBLISH by closing.
+bool BrokerEvents::blames_own_packets() {
+  const SubscribeRequests::Blame blame = session_.requests.blame_unanswered();
+  if (blame == SubscribeRequests::Blame::given_up) session_.deny_session();
+  if (blame != SubscribeRequests::Blame::none) return true;
+  const std::uint64_t spooled = session_.flows.spool.messages().usage().messages;
+  if (!session_.flows.spool.delivery().suspect_in_flight()) return false;
+  if (session_.flows.spool.messages().usage().messages < spooled) {
+    // The message that the broker objects to is gone, and the rest need not pay for it.
+    session_.ownership.on_cause_removed();
+    session_.broker.reset_backoff();
+  }
+  return true;
+}
+
+void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect, std::string_view why) {
+  const ReasonCode reason = disconnect != nullptr ? disconnect->reason : ReasonCode::unspecified_error;
+  const bool taken_over =
+      reason == ReasonCode::session_taken_over || reason == ReasonCode::administrative_action;
+  const bool by_broker = by_other_end(closure);
+  if (taken_over) session_.ownership.on_taken_over();
+  if (session_.broker.has_sent_disconnect()) return on_closed(by_broker);
+
+  const bool expected = session_.device.is_logging_in();
+  session_.handle.report(expected ? Severity::debug : Severity::info, "broker connection ended", why);
+  const bool blamed = by_broker && !taken_over && reason != ReasonCode::server_shutting_down && !expected &&
+                      blames_own_packets();
+  const bool triggers_will =
+      session_.broker.has_will() &&
+      (session_.device.is_connected() || session_.broker.disconnect_reason() != ReasonCode::success);
+  // So that it says "online" again, after the will that the broker now sends.
+  if (session_.device.is_connected())
+    DeviceEvents(session_).displace(disconnect, "its connection to the broker has ended");
+  if (triggers_will) {
+    using Loss = LastWill::Loss;
+    session_.will.on_broker_lost(taken_over  ? Loss::taken_over
+                                 : by_broker ? Loss::seen_by_broker
+                                             : Loss::unseen_by_broker,
+                                 session_.flows.spool.empty());
+  }
+  session_.broker.detach_and_back_off();
+  after_close();
+  if (taken_over && !expected) session_.note_use_elsewhere();
+  if (by_broker && disconnect == nullptr) session_.ownership.on_bare_close(blamed);
+}
+
+// After the gateway's own DISCONNECT.
+void BrokerEvents::on_closed(bool in_order) {
+  if (session_.broker.disconnect_reason() != ReasonCode::success) session_.will.after_disconnect(in_order);
+  session_.broker.detach();
+  after_close();
+}
+
+void BrokerEvents::after_close() {
+  if (!session_.lifetime.present()) session_.requests.clear();
+  session_.credentials.note_used(session_.clock().now());
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,91 @@
+// Routes a device's packets, and ends its connection.
+#include "core/session/device_events.hpp"
+
+#include <variant>
+
+namespace freshgate::core {
+namespace {
+
+using codec::PropertyId;
+using codec::ReasonCode;
+
+}  // namespace
+
+void DeviceEvents::on_packet(const codec::Packet& packet) {
+  Connection& device = *session_.device.connection();
+  if (const auto* received = std::get_if<codec::Publish>(&packet)) {
+    codec::Publish publish = *received;
+    if (const auto error = session_.device.accept(publish, session_.services.flows.scratch))
+      return reject(*error);
+    const Screening screening =
+        session_.flows.spool.receive(publish, {.stall = device.unread_for()}, publish.dup);
+    session_.services.state_cache.on_published(session_.reader(), publish.topic, screening);
+  } else if (const auto* ack = std::get_if<codec::Ack>(&packet)) {
+    ack->kind == codec::AckKind::pubrel ? session_.flows.spool.acks().on_pubrel(ack->packet_id)
+                                        : session_.flows.queue.delivery().on_ack(*ack);
+  } else if (std::holds_alternative<codec::Pingreq>(packet)) {
+    device.send(codec::Pingresp{});
+  } else if (const auto* subscribe = std::get_if<codec::Subscribe>(&packet)) {
+    session_.requests.subscribe(*subscribe, !session_.broker.is_open());
+  } else if (const auto* unsubscribe = std::get_if<codec::Unsubscribe>(&packet)) {
+    session_.requests.unsubscribe(*unsubscribe, !session_.broker.is_open());
+  } else if (const auto* disconnect = std::get_if<codec::Disconnect>(&packet)) {
+    on_disconnect(*disconnect);
+  } else if (const auto* auth = std::get_if<codec::Auth>(&packet)) {
+    if (session_.credentials.state() == Credentials::State::device_only && session_.broker.is_open())
+      return session_.broker.connection()->send(*auth);
+    reject({ReasonCode::protocol_error, "AUTH on a connection without an Authentication Method"});
+  } else {
+    reject({ReasonCode::protocol_error, "a second CONNECT"});
+  }
+}
+
+void DeviceEvents::on_disconnect(const codec::Disconnect& disconnect) {
+  const std::uint32_t known_to_broker_s = session_.profile.expiry_s;
+  const std::uint32_t expiry_s =
+      disconnect.properties.number(PropertyId::session_expiry_interval).value_or(known_to_broker_s);
+  if (known_to_broker_s == 0 && expiry_s != 0) {
+    return reject({ReasonCode::protocol_error, "DISCONNECT extends a session that was not to outlive it"});
+  }
+  session_.profile.expiry_s = expiry_s;
+  on_gone(disconnect, "it said goodbye");
+  // Held on this connection, the session would not outlast a failure for as long as it now should.
+  if (expiry_s > known_to_broker_s && session_.broker.is_connected())
+    session_.broker.begin_draining({.properties = disconnect.properties});
+}
+
+void DeviceEvents::reject(const codec::Error& error) {
+  session_.handle.report(Severity::warning, "protocol error", error.text);
+  dismiss(error.code, error.text);
+}
+
+void DeviceEvents::dismiss(ReasonCode reason, std::string_view why) {
+  session_.device.send_disconnect(reason, why);
+  on_gone({ReasonCode::disconnect_with_will}, why);
+}
+
+// It will come back by itself, and then repeat whatever it has not had acknowledged.
+void DeviceEvents::displace(const codec::Disconnect* disconnect, std::string_view why) {
+  if (disconnect != nullptr) session_.device.send_disconnect(*disconnect);
+  session_.handle.report(Severity::info, "device disconnected", why);
+  session_.flows.spool.return_unacknowledged();
+  session_.device.detach();
+  session_.requests.device_left();
+}
+
+void DeviceEvents::on_gone(const codec::Disconnect& disconnect, std::string_view why) {
+  session_.handle.report(Severity::info, "device disconnected", why);
+  session_.device.detach();
+  session_.requests.device_left();
+  session_.broker.cancel_attempt();  // it carries the will
+  const bool broker_publishes_will =
+      session_.will.on_device_left(disconnect.reason, session_.broker.has_will());
+  if (!session_.broker.is_connected()) return;
+  // A connection that has the will cannot go on to hold the session.
+  if (session_.broker.has_will() || session_.holding() != Holding::held || session_.profile.expiry_s == 0) {
+    session_.broker.begin_draining(
+        broker_publishes_will ? disconnect : codec::Disconnect{.properties = disconnect.properties});
+  }
+}
+
+}  // namespace freshgate::core

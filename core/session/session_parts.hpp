@@ -1,0 +1,71 @@
+// The parts of a session, what follows from several of them together, and the few changes that any event may
+// bring. It handles no event itself.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "core/session/broker_link.hpp"
+#include "core/session/device_link.hpp"
+#include "core/session/holding.hpp"
+#include "core/session/passwords.hpp"
+#include "core/session/state_cache.hpp"
+#include "core/session/will.hpp"
+
+namespace freshgate::core {
+
+class Session;
+
+// What every session shares.
+struct SessionServices {
+  LinkServices& links;
+  FlowServices& flows;
+  Passwords& passwords;
+  StateCache& state_cache;
+  std::function<void(Session&)> forget;  // it is of no more use
+  bool stopping = false;
+};
+
+struct SessionParts {
+  SessionParts(SessionServices& shared, ConnectionOwner& session, UpstreamHealth& upstream,
+               const SessionRecord& record);
+
+  const Clock& clock() const { return services.links.clock; }
+  StateCache::Reader reader() const { return {handle.upstream().name, credentials.identity_tag()}; }
+  bool is_idle() const { return !device.is_connected() && broker.is_idle(); }
+  Instant left_at() const { return clock().timeline().corrected(device.absent_since()); }
+  Duration will_delay() const { return will.delay(profile.expiry_s); }
+  Instant session_end() const;
+  std::uint32_t remaining_expiry_s() const;
+  Holding holding() const;
+  bool could_connect() const;
+  bool needs_broker() const;
+  bool wants_broker() const { return ownership.is_ours() && could_connect() && needs_broker(); }
+  std::optional<Will> vetted_will() const;
+
+  void end_session();
+  // The next CONNACK says that there is no session.
+  void deny_session();
+  void spool_will();
+  void expect_any_command();
+  void note_use_elsewhere();
+
+  SessionServices& services;
+  ConnectionOwner& owner;  // of both connections
+  SessionHandle handle;
+  ClientProfile profile;
+  Credentials credentials;
+  LastWill will;
+  Subscriptions subscriptions;
+  SubscribeRequests requests;
+  Flows flows;
+  DeviceLink device;
+  BrokerLink broker;
+  Lifetime lifetime;
+  Ownership ownership;
+  DeviceState reported = DeviceState::gone;
+  bool disposable = false;  // nobody comes back for an assigned id without a session
+};
+
+}  // namespace freshgate::core

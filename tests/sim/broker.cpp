@@ -19,8 +19,8 @@ bool matches(const std::string& filter, std::string_view topic) {
 
 class Broker::Client final : public Wire {
  public:
-  Client(Broker& broker, bool is_direct)
-      : Wire(broker.engine_, codec::Sender::client), direct(is_direct), broker_(broker) {}
+  Client(Broker& broker, bool is_direct, std::size_t its_node)
+      : Wire(broker.engine_, codec::Sender::client), direct(is_direct), node(its_node), broker_(broker) {}
 
   void watch(Duration patience) {
     broker_.engine_.at(heard_ + patience, [this, patience] {
@@ -31,7 +31,18 @@ class Broker::Client final : public Wire {
     });
   }
 
+  bool is_over_rate() {
+    const unsigned limit = broker_.options.publishes_per_second;
+    if (heard_ >= second_began_ + 1s) {
+      second_began_ = heard_;
+      publishes_ = 0;
+    }
+    return limit != 0 && ++publishes_ > limit;
+  }
+
   bool direct;
+  std::size_t node;
+  Time next_pump = far_future;
   std::string id;
   Session* session = nullptr;
   std::size_t window = 0;
@@ -45,15 +56,17 @@ class Broker::Client final : public Wire {
 
   Broker& broker_;
   Time heard_{0};
+  Time second_began_ = -1s;
+  unsigned publishes_ = 0;
 };
 
 Broker::Broker(Engine& engine) : engine_(engine) {}
 Broker::~Broker() = default;
 
-Socket::Listener Broker::listener(bool direct) {
-  return [this, direct](Socket& socket) {
-    if (engine_.now() < down_until_) return;
-    Client& client = *clients_.emplace_back(std::make_unique<Client>(*this, direct));
+Socket::Listener Broker::listener(bool direct, std::size_t node) {
+  return [this, direct, node](Socket& socket) {
+    if (engine_.now() < down_until_.at(node)) return;
+    Client& client = *clients_.emplace_back(std::make_unique<Client>(*this, direct, node));
     client.socket = &socket;
     socket.attach(client);
   };
@@ -61,11 +74,29 @@ Socket::Listener Broker::listener(bool direct) {
 
 void Broker::go_down(Duration downtime, bool keeps_sessions) {
   engine_.note("broker", keeps_sessions ? "goes down" : "goes down, and loses its sessions");
-  down_until_ = engine_.now() + downtime;
+  down_until_.fill(engine_.now() + downtime);
+  for (const auto& [client_id, session] : sessions_) {
+    if (session.will && session.client != nullptr) on_will_lost.tell(client_id);
+  }
   for (const auto& client : clients_) {
     if (client->is_open()) leave(*client, false);
   }
   while (!keeps_sessions && !sessions_.empty()) end_session(std::string(sessions_.begin()->first));
+}
+
+void Broker::lose_node(std::size_t node, Duration downtime) {
+  engine_.note("broker", "node " + std::to_string(node) + " goes down");
+  down_until_.at(node) = std::max(down_until_.at(node), engine_.now() + downtime);
+  for (const auto& client : clients_) {
+    if (client->is_open() && client->node == node) leave(*client, true);
+  }
+}
+
+const Broker::Grant* Broker::Session::grant_for(std::string_view topic) const {
+  for (const auto& [filter, grant] : subscriptions) {
+    if (matches(filter, topic)) return &grant;
+  }
+  return nullptr;
 }
 
 bool Broker::is_subscribed(const std::string& client_id) const {
@@ -92,10 +123,21 @@ ReasonCode Broker::admit(const codec::Connect& connect) const {
   return wrong ? ReasonCode::bad_user_name_or_password : ReasonCode::success;
 }
 
+std::string Broker::connack_properties() const {
+  std::string properties;
+  codec::PropertyWriter writer(properties);
+  if (options.receive_maximum != 0) writer.add(PropertyId::receive_maximum, options.receive_maximum);
+  if (options.make == BrokerOptions::Make::mosquitto) writer.add(PropertyId::topic_alias_maximum, 10);
+  if (options.make == BrokerOptions::Make::aws) writer.add(PropertyId::maximum_qos, 1);
+  if (options.identifiers == BrokerOptions::Identifiers::never)
+    writer.add(PropertyId::subscription_identifier_available, 0);
+  return properties;
+}
+
 void Broker::log_in(Client& client, const codec::Connect& connect) {
   if (const ReasonCode reason = admit(connect); reason != ReasonCode::success) {
     if (!options.speaks_v5) client.version = Version::v3_1_1;
-    client.send(codec::Connack{.reason = reason});
+    if (!options.refuses_by_closing) client.send(codec::Connack{.reason = reason});
     return client.socket->close();
   }
   client.id = connect.client_id;
@@ -122,13 +164,10 @@ void Broker::log_in(Client& client, const codec::Connect& connect) {
       options.window, connect.properties.number(PropertyId::receive_maximum).value_or(65'535));
   if (connect.keep_alive_s != 0) client.watch(connect.keep_alive_s * 1500ms);
 
-  std::string properties;
-  if (options.receive_maximum != 0) {
-    codec::PropertyWriter(properties).add(PropertyId::receive_maximum, options.receive_maximum);
-  }
+  const std::string properties = connack_properties();
   client.send(codec::Connack{.session_present = present, .properties = codec::Properties(properties)});
-  for (Delivery& delivery : session.outgoing) delivery.in_flight = false;
-  pump(session);
+  session.outgoing.resume(engine_.now());
+  hand_over(session);
 }
 
 void Broker::take_over(Session& session, const Client& newcomer) {
@@ -207,7 +246,10 @@ void Broker::take(Client& client, const codec::Publish& publish) {
   const Letter letter = Letter::of(publish);
   if (!client.direct) on_received.tell(letter);
   if (matches(fatal_filter, letter.topic)) return leave(client, true);
-  const bool denied = client.version == Version::v5 && matches(denied_filter, letter.topic);
+  const bool is_excess = publish.qos != QoS::at_most_once && client.is_over_rate() &&
+                         !client.session->incoming.contains(publish.packet_id);
+  if (is_excess && client.version != Version::v5) return;
+  const bool denied = is_excess || (client.version == Version::v5 && matches(denied_filter, letter.topic));
   const bool twice = publish.qos == QoS::exactly_once;
   if (!denied && !twice) route(client, letter);
   if (!denied && twice && client.session->incoming.emplace(publish.packet_id, letter).second &&
@@ -215,9 +257,10 @@ void Broker::take(Client& client, const codec::Publish& publish) {
     route(client, letter);
   }
   if (publish.qos == QoS::at_most_once) return;
+  const ReasonCode refusal = is_excess ? ReasonCode::quota_exceeded : ReasonCode::not_authorized;
   client.send(codec::Ack{twice ? AckKind::pubrec : AckKind::puback,
                          publish.packet_id,
-                         denied ? ReasonCode::not_authorized : ReasonCode::success,
+                         denied ? refusal : ReasonCode::success,
                          {}});
 }
 
@@ -236,18 +279,18 @@ void Broker::settle(Client& client, const codec::Ack& ack) {
                                   held ? ReasonCode::success : ReasonCode::packet_identifier_not_found,
                                   {}});
   }
-  const auto found = std::find_if(session.outgoing.begin(), session.outgoing.end(),
-                                  [&](const Delivery& delivery) { return delivery.id == ack.packet_id; });
-  if (found == session.outgoing.end()) return;
-  if (ack.kind == AckKind::pubrec && !codec::is_failure(ack.reason)) {
-    found->released = true;
-    return client.send(codec::Ack{.kind = AckKind::pubrel, .packet_id = ack.packet_id});
+  if (ack.kind != AckKind::pubrec || codec::is_failure(ack.reason)) {
+    if (session.outgoing.finish(ack.packet_id)) hand_over(session);
+  } else if (session.outgoing.release(ack.packet_id)) {
+    client.send(codec::Ack{.kind = AckKind::pubrel, .packet_id = ack.packet_id});
   }
-  session.outgoing.erase(found);
-  pump(session);
 }
 
 void Broker::subscribe(Client& client, const codec::Subscribe& subscribe) {
+  const std::uint32_t identifier =
+      subscribe.properties.number(PropertyId::subscription_identifier).value_or(0);
+  if (identifier != 0 && options.identifiers == BrokerOptions::Identifiers::never)
+    engine_.fail("protocol", "SUBSCRIBE has an identifier, which the broker does not offer");
   codec::Suback answer{.packet_id = subscribe.packet_id};
   for (const auto& [filter, wanted] : subscribe.subscriptions) {
     if (filter == fatal_filter) return leave(client, true);
@@ -255,12 +298,12 @@ void Broker::subscribe(Client& client, const codec::Subscribe& subscribe) {
   }
   client.send(answer);
   for (const auto& [filter, wanted] : subscribe.subscriptions) {
-    const bool is_new =
-        client.session->subscriptions.insert_or_assign(std::string(filter), wanted.qos).second;
+    const Grant grant{wanted.qos, identifier};
+    const bool is_new = client.session->subscriptions.insert_or_assign(std::string(filter), grant).second;
     if (wanted.retain_handling == codec::RetainHandling::do_not_send) continue;
     if (wanted.retain_handling == codec::RetainHandling::send_if_new && !is_new) continue;
     for (const auto& [topic, value] : retained_) {
-      if (codec::topic_matches(filter, topic)) offer(*client.session, value, wanted.qos);
+      if (codec::topic_matches(filter, topic)) offer(*client.session, value, grant);
     }
   }
 }
@@ -269,69 +312,67 @@ void Broker::publish(Letter letter) {
   if (engine_.tracing())
     engine_.note("broker", "routes " + letter.topic + " " + letter.payload.substr(0, 60));
   if (!options.speaks_v5) letter.expiry_s.reset();
-  Delivery delivery{.letter = std::move(letter)};
-  const Letter& sent = delivery.letter;
-  if (sent.expiry_s.value_or(0) != 0) delivery.expires = engine_.now() + std::chrono::seconds(*sent.expiry_s);
-  if (sent.retain) retained_[sent.topic] = delivery;
+  Parcel parcel{.letter = std::move(letter)};
+  const Letter& sent = parcel.letter;
+  if (sent.expiry_s.value_or(0) != 0) parcel.expires = engine_.now() + std::chrono::seconds(*sent.expiry_s);
+  if (sent.retain) retained_[sent.topic] = parcel;
   if (sent.retain && sent.payload.empty()) retained_.erase(sent.topic);
-  delivery.letter.retain = false;
+  parcel.letter.retain = false;
   for (auto& [client_id, session] : sessions_) {
-    const auto& all = session.subscriptions;
-    const auto match =
-        std::find_if(all.begin(), all.end(), [&](const auto& one) { return matches(one.first, sent.topic); });
-    if (match != all.end()) offer(session, delivery, match->second);
+    if (const Grant* grant = session.grant_for(sent.topic)) offer(session, parcel, *grant);
   }
 }
 
-void Broker::offer(Session& session, Delivery delivery, QoS granted) {
-  if (delivery.expires <= engine_.now()) return;
-  delivery.letter.qos = std::min(delivery.letter.qos, granted);
-  if (delivery.letter.qos != QoS::at_most_once) {
-    session.outgoing.push_back(std::move(delivery));
-    pump(session);
+void Broker::offer(Session& session, Parcel parcel, const Grant& grant) {
+  if (parcel.expires <= engine_.now()) return;
+  parcel.letter.qos = std::min(parcel.letter.qos, grant.qos);
+  parcel.letter.identifier = grant.identifier;
+  if (parcel.letter.qos != QoS::at_most_once) {
+    session.outgoing.add(std::move(parcel));
+    hand_over(session);
   } else if (session.client != nullptr) {
-    transmit(*session.client, delivery, false);
+    transmit(*session.client, parcel, false);
   }
 }
 
-void Broker::pump(Session& session) {
+void Broker::hand_over(Session& session) {
   if (session.client == nullptr) return;
-  auto& outgoing = session.outgoing;
-  std::erase_if(outgoing, [&](const Delivery& delivery) {
-    return !delivery.in_flight && delivery.expires <= engine_.now() &&
-           (delivery.id == 0 || options.forgets_expired);
-  });
-  for (std::size_t index = 0; index < outgoing.size(); ++index) {
-    Delivery& delivery = outgoing[index];
-    const bool fits = index < session.client->window;
-    delivery.waited = delivery.waited || !fits;
-    if (!fits || std::exchange(delivery.in_flight, true)) continue;
-    if (delivery.released) {
-      session.client->send(codec::Ack{.kind = AckKind::pubrel, .packet_id = delivery.id});
-      continue;
-    }
-    const bool dup = delivery.id != 0;
-    if (!dup) {
-      if (options.reuses_ids) session.last_id = 0;
-      const auto is_taken = [&](const Delivery& other) { return other.id == session.last_id; };
-      do {
-        ++session.last_id;
-      } while (session.last_id == 0 || std::any_of(outgoing.begin(), outgoing.end(), is_taken));
-      delivery.id = session.last_id;
-    }
-    transmit(*session.client, delivery, dup);
-  }
+  if (options.handover == 0ms) return pump(*session.client);
+  pump_at(*session.client, engine_.now() + engine_.random.between(0ms, options.handover));
 }
 
-void Broker::transmit(Client& client, const Delivery& delivery, bool dup) {
-  Letter letter = delivery.letter;
+void Broker::pump_at(Client& client, Time time) {
+  if (time >= client.next_pump) return;
+  client.next_pump = time;
+  engine_.at(time, [this, &client] {
+    if (client.next_pump != engine_.now() || client.session == nullptr) return;
+    client.next_pump = far_future;
+    pump(client);
+  });
+}
+
+void Broker::pump(Client& client) {
+  Outbox& outbox = client.session->outgoing;
+  const bool kept_back = outbox.kept_back();
+  const auto send = [this, &client](const Parcel& parcel, bool dup) { transmit(client, parcel, dup); };
+  pump_at(client, outbox.pump(engine_.now(), options, client.window, send));
+  if (kept_back || outbox.kept_back()) on_keeping_back.tell(client.id, outbox.kept_back());
+}
+
+void Broker::transmit(Client& client, const Parcel& parcel, bool dup) {
+  if (parcel.released) return client.send(codec::Ack{.kind = AckKind::pubrel, .packet_id = parcel.id});
+  Letter letter = parcel.letter;
   letter.expiry_s.reset();
-  if (delivery.expires != far_future) {
-    const Duration left = std::max(delivery.expires - engine_.now(), 0ms);
+  if (parcel.expires != far_future) {
+    const Duration left = std::max(parcel.expires - engine_.now(), 0ms);
     letter.expiry_s = static_cast<std::uint32_t>((left + (options.rounds_expiry_down ? 0ms : 999ms)) / 1s);
+    if (left == 0ms && options.expired == BrokerOptions::Expired::revived) letter.expiry_s = 1;
   }
-  if (!client.direct) on_sent.tell(letter, delivery.waited);
-  client.send(letter, delivery.id, dup);
+  if (options.identifiers == BrokerOptions::Identifiers::when_sent) {
+    if (const Grant* grant = client.session->grant_for(letter.topic)) letter.identifier = grant->identifier;
+  }
+  if (!client.direct) on_sent.tell(letter, parcel.waited);
+  client.send(letter, parcel.id, dup);
 }
 
 }  // namespace freshgate::sim

@@ -1,8 +1,8 @@
-// A model of the user's broker, with the habits in which real ones differ.
+// A model of the user's broker: two nodes that share their sessions.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -11,21 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "tests/sim/wire.hpp"
+#include "tests/sim/outbox.hpp"
 
 namespace freshgate::sim {
-
-struct BrokerOptions {
-  bool speaks_v5 = true;
-  std::size_t window = 20;            // most messages in flight to one client
-  std::uint16_t receive_maximum = 0;  // 0 leaves it out of CONNACK
-  bool announces_takeover = true;     // with DISCONNECT 0x8E
-  bool will_on_takeover = false;
-  bool forgets_expired = true;  // resends neither PUBLISH nor PUBREL for an expired message
-  bool rounds_expiry_down = false;
-  bool reuses_ids = false;  // takes the lowest free packet id
-  bool routes_on_pubrel = false;
-};
 
 class Broker {
  public:
@@ -35,11 +23,13 @@ class Broker {
   Broker& operator=(const Broker&) = delete;
 
   // `direct` marks the connections that do not come from the gateway.
-  Socket::Listener listener(bool direct = false);
+  Socket::Listener listener(bool direct = false, std::size_t node = 0);
   // From the back end, which is always connected.
   void publish(Letter letter);
   // Without wills, as after a crash.
   void go_down(Duration downtime, bool keeps_sessions);
+  // The other node goes on, and publishes the wills.
+  void lose_node(std::size_t node, Duration downtime);
 
   bool has_session(const std::string& client_id) const { return sessions_.contains(client_id); }
   bool is_subscribed(const std::string& client_id) const;
@@ -64,17 +54,15 @@ class Broker {
   Hook<const Letter&> on_routed;      // from the gateway, to the back end
   Hook<const Letter&> on_forgotten;   // from the gateway, lost with its session before PUBREL
   Hook<const std::string&> on_session_created;
-  Hook<const std::string&, bool> on_takeover;  // true if the gateway takes it from a direct connection
+  Hook<const std::string&> on_will_lost;           // in a crash
+  Hook<const std::string&, bool> on_keeping_back;  // whether a connected client's messages are waiting
+  Hook<const std::string&, bool> on_takeover;      // true if the gateway takes it from a direct connection
 
  private:
   class Client;
-  struct Delivery {
-    Letter letter;
-    Time expires = far_future;
-    PacketId id = 0;
-    bool released = false;
-    bool waited = false;
-    bool in_flight = false;  // on the present connection
+  struct Grant {
+    QoS qos = QoS::at_most_once;
+    std::uint32_t identifier = 0;
   };
   struct Session {
     Client* client = nullptr;
@@ -82,13 +70,15 @@ class Broker {
     std::uint32_t expiry_s = 0;
     std::optional<Letter> will;
     std::uint32_t will_delay_s = 0;
-    std::map<std::string, QoS, std::less<>> subscriptions;
-    std::deque<Delivery> outgoing;
+    std::map<std::string, Grant, std::less<>> subscriptions;
+    Outbox outgoing;
     std::map<PacketId, Letter> incoming;
-    PacketId last_id = 0;
+
+    const Grant* grant_for(std::string_view topic) const;
   };
 
   ReasonCode admit(const codec::Connect& connect) const;
+  std::string connack_properties() const;
   void log_in(Client& client, const codec::Connect& connect);
   void take_over(Session& session, const Client& newcomer);
   void leave(Client& client, bool with_will);
@@ -101,16 +91,18 @@ class Broker {
   void settle(Client& client, const codec::Ack& ack);
   void subscribe(Client& client, const codec::Subscribe& subscribe);
   void route(const Client& client, const Letter& letter);
-  void offer(Session& session, Delivery delivery, QoS granted);
-  void pump(Session& session);
-  void transmit(Client& client, const Delivery& delivery, bool dup);
+  void offer(Session& session, Parcel parcel, const Grant& grant);
+  void hand_over(Session& session);
+  void pump_at(Client& client, Time time);
+  void pump(Client& client);
+  void transmit(Client& client, const Parcel& parcel, bool dup);
 
   Engine& engine_;
   std::vector<std::unique_ptr<Client>> clients_;
   std::map<std::string, Session> sessions_;
-  std::map<std::string, Delivery> retained_;
+  std::map<std::string, Parcel> retained_;
   std::uint64_t visits_ = 0;
-  Time down_until_{0};
+  std::array<Time, 2> down_until_{};  // by node
 };
 
 }  // namespace freshgate::sim

@@ -1,7 +1,10 @@
 // Keeps a copy of each new table, and puts it back.
 #include "tests/sim/disk.hpp"
 
-#include <vector>
+#include <stdexcept>
+#include <string>
+
+#include <sqlite3.h>
 
 #include "proxy/store/sqlite.hpp"
 
@@ -17,12 +20,20 @@ Disk::Disk() {
   }
   for (const std::string& table : tables) {
     connection.script("CREATE TABLE new_" + table + " AS SELECT * FROM " + table);
-    wipe_script_ += "DELETE FROM " + table + "; INSERT INTO " + table + " SELECT * FROM new_" + table + ";";
+  }
+  for (const std::string& table : tables) {
+    for (const std::string& sql :
+         {"DELETE FROM " + table, "INSERT INTO " + table + " SELECT * FROM new_" + table}) {
+      sqlite3_stmt* statement = nullptr;
+      if (sqlite3_prepare_v2(connection.handle(), sql.c_str(), -1, &statement, nullptr) != SQLITE_OK)
+        throw std::logic_error("cannot prepare " + sql);
+      wipe_statements_.emplace_back(statement, sqlite3_finalize);
+    }
   }
 }
 
 store::Database& Disk::wipe() {
-  database_.connection().script(wipe_script_);
+  for (const auto& statement : wipe_statements_) store::Rows(statement.get()).next();
   return database_;
 }
 

@@ -1,9 +1,12 @@
 // The real database in memory, for one run after another. Its statements are compiled only once.
 #pragma once
 
-#include <string>
+#include <memory>
+#include <vector>
 
 #include "proxy/store/database.hpp"
+
+struct sqlite3_stmt;
 
 namespace freshgate::sim {
 
@@ -16,7 +19,7 @@ class Disk {
 
  private:
   store::Database database_;
-  std::string wipe_script_;
+  std::vector<std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> wipe_statements_;
 };
 
 }  // namespace freshgate::sim

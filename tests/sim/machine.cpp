@@ -179,7 +179,7 @@ Machine::Machine(Engine& engine, Network& network, Route& uplink, Socket::Listen
       engine_(engine),
       network_(network),
       uplink_(uplink),
-      broker_(std::move(broker)),
+      addresses_{std::move(broker)},
       witness_(witness) {
   settings.upstreams.push_back({.name = "main"});
   settings.policy = std::make_shared<const policy::Policy>();
@@ -226,6 +226,10 @@ bool Machine::end(Death death, bool commit_survives) {
   if (batch_ && !batch_applied_ && commit_survives && disk_full_until <= engine_.now()) apply();
   death_ = death;
   gateway_.reset();
+  for (Port* port : std::exchange(unaccepted_, {}))
+    static_cast<core::Transport&>(*port).release(core::Transport::Ending::reset);
+  postponed_.clear();
+  held_up_ = false;
   death_ = Death::none;
   if (!std::all_of(live_ports_.begin(), live_ports_.end(), std::mem_fn(&Port::is_released))) {
     engine_.fail("host contract", "a link outlived the gateway");
@@ -237,6 +241,28 @@ bool Machine::end(Death death, bool commit_survives) {
   timer_at_ = far_future;
   when_stopped_ = nullptr;
   return was_writing;
+}
+
+void Machine::hold_up(Duration span) {
+  engine_.note("machine", "held up until " + seconds_text(engine_.now() + span));
+  held_up_ = true;
+  for (Port* port : live_ports_) port->hop.socket->suspend(true);
+  engine_.after(span, [this, life = life_] {
+    if (life == life_) go_on();
+  });
+}
+
+void Machine::go_on() {
+  engine_.note("machine", "goes on");
+  held_up_ = false;
+  const auto run_postponed = [this] {
+    for (auto& action : std::exchange(postponed_, {})) in_this_life(engine_.now(), std::move(action));
+  };
+  // The loop may have been stopped before its timers, or before its sockets.
+  if (engine_.random.chance(50)) run_postponed();
+  for (Port* port : std::exchange(unaccepted_, {})) welcome(*port);
+  for (Port* port : live_ports_) port->hop.socket->suspend(false);
+  run_postponed();
 }
 
 void Machine::after_events(std::size_t count, std::function<void()> action) {
@@ -264,6 +290,12 @@ void Machine::accept(Socket& socket) {
   if (!is_running() || when_stopped_) return;
   Port& port = add_port(false);
   port.plug(socket);
+  if (!held_up_) return welcome(port);
+  socket.suspend(true);
+  unaccepted_.push_back(&port);
+}
+
+void Machine::welcome(Port& port) {
   // An address each, so that the limit on failed logins from one address stays out of the way.
   port.peer = &gateway_->accept(port, {.address = "host " + std::to_string(port.hop.number)}, clocks());
   settle();
@@ -276,16 +308,24 @@ core::Transport& Machine::connect(const core::Destination& destination, core::Co
     engine_.note("machine", "opens broker/" + std::to_string(port.hop.number) + " for " +
                                 (destination.probe ? "a probe" : std::string(destination.client_id)));
   }
-  port.plug(network_.connect(uplink_, port, broker_));
+  port.plug(network_.connect(uplink_, port, addresses_.at(std::min(destination.url, addresses_.size() - 1))));
   return port;
 }
 
 template <class Action>
-void Machine::later(Duration delay, Action action) {
-  engine_.after(delay, [this, life = life_, run = std::move(action)]() mutable {
+void Machine::in_this_life(Time time, Action action) {
+  engine_.at(time, [this, life = life_, run = std::move(action)]() mutable {
     if (life != life_) return;
+    if (!held_up_) return run();
+    postponed_.emplace_back(std::move(run));
+  });
+}
+
+template <class Action>
+void Machine::later(Duration delay, Action action) {
+  in_this_life(engine_.now() + delay, [this, run = std::move(action)]() mutable {
     run();
-    if (life == life_) settle();
+    settle();
   });
 }
 
@@ -351,8 +391,8 @@ void Machine::arm_timer() {
   const Time time = std::max(engine_.now(), booted_at_ + *deadline);
   if (time >= timer_at_) return;
   timer_at_ = time;
-  engine_.at(time, [this, life = life_] {
-    if (life == life_ && timer_at_ == engine_.now()) on_timer();
+  in_this_life(time, [this] {
+    if (timer_at_ <= engine_.now()) on_timer();
   });
 }
 

@@ -62,6 +62,11 @@ class Machine final : private core::Host {
   bool crash(bool commit_survives);
   // The same, but no socket says goodbye, and the next start() is in a new boot.
   bool cut_power(bool commit_survives);
+  // The next start() has another boot id but the same boot-time clock, as a restarted container has.
+  void change_boot_id() { ++boot_; }
+  // As SIGSTOP and SIGCONT. Sockets go on filling meanwhile.
+  void hold_up(Duration span);
+  bool is_held_up() const { return held_up_; }
   bool is_running() const { return gateway_ != nullptr; }
 
   // Runs `action` between two of the gateway's events, and so most likely at a busy moment.
@@ -70,6 +75,8 @@ class Machine final : private core::Host {
   void call(const std::function<void(core::Gateway&, const core::Clocks&)>& action);
   void reload();
 
+  // For the upstream's next `url`.
+  void add_address(Socket::Listener broker) { addresses_.push_back(std::move(broker)); }
   void accept(Socket& socket);
   Socket::Listener listener() {
     return [this](Socket& socket) { accept(socket); };
@@ -100,9 +107,13 @@ class Machine final : private core::Host {
   void report_stored(std::string_view device, std::uint64_t queued, std::uint64_t spooled) override;
 
   Port& add_port(bool upstream);
-  // Forgotten if the process ends first.
+  // Both are forgotten if the process ends first, and wait while it is held up.
+  template <class Action>
+  void in_this_life(Time time, Action action);
   template <class Action>
   void later(Duration delay, Action action);
+  void welcome(Port& port);
+  void go_on();
   void settle();
   void arm_timer();
   void on_timer();
@@ -113,12 +124,15 @@ class Machine final : private core::Host {
   Engine& engine_;
   Network& network_;
   Route& uplink_;
-  Socket::Listener broker_;
+  std::vector<Socket::Listener> addresses_;
   Witness& witness_;
 
   std::vector<std::unique_ptr<Port>> ports_;
   std::vector<Port*> live_ports_;
   std::unique_ptr<core::Gateway> gateway_;
+  bool held_up_ = false;
+  std::vector<Port*> unaccepted_;
+  std::vector<std::function<void()>> postponed_;
   Death death_ = Death::none;
   std::uint64_t life_ = 0;
   std::uint64_t boot_ = 0;

@@ -57,11 +57,11 @@ std::optional<Request> read_request(std::span<char*> arguments) {
   return arguments.empty() ? std::nullopt : std::optional(request);
 }
 
-std::string run_seed(std::uint64_t seed, bool trace, Situations& situations, Disk& disk) {
+std::string run_seed(std::uint64_t seed, bool trace, Situations& situations, std::optional<Disk>& disk) {
   try {
-    return World(seed, trace, situations, disk.wipe()).run();
+    return World(seed, trace, situations, disk->wipe()).run();
   } catch (const std::exception& error) {
-    disk = Disk();  // it may be in the middle of a commit
+    disk.emplace();  // it may be in the middle of a commit
     return std::string("[exception] ") + error.what();
   }
 }
@@ -72,7 +72,7 @@ struct Tally {
 };
 
 void work(const Request& request, Tally& tally, Situations& situations) {
-  Disk disk;
+  std::optional<Disk> disk(std::in_place);
   while (tally.failures < request.failures) {
     const std::uint64_t index = tally.taken++;
     if (index >= request.seeds) return;

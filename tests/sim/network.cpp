@@ -47,6 +47,15 @@ void Socket::pause(bool paused) {
   if (!paused && !inbound_.empty()) engine_.after(0ms, [this] { read(); });
 }
 
+void Socket::suspend(bool suspended) {
+  suspended_ = suspended;
+  if (suspended) return;
+  engine_.after(0ms, [this] {
+    read();
+    if (is_open() && !suspended_) handler_->on_acknowledged();
+  });
+}
+
 void Socket::shut_down() {
   if (!dead_ && !std::exchange(shut_, true)) push(Kind::fin);
 }
@@ -126,6 +135,7 @@ void Socket::receive(Segment segment) {
   if (segment.kind == Kind::data && other_->wants_acknowledgements_) {
     engine_.after(route_.delay, [sender = other_, position = received_] { sender->acknowledge(position); });
   }
+  segment.departs = engine_.now();
   inbound_.push_back(std::move(segment));
   read();
 }
@@ -136,13 +146,14 @@ void Socket::acknowledge(std::uint64_t position) {
     return engine_.at(route_.down_until + route_.delay, [this, position] { acknowledge(position); });
   }
   acknowledged_ = std::max(acknowledged_, position);
-  handler_->on_acknowledged();
+  if (!suspended_) handler_->on_acknowledged();
 }
 
 void Socket::read() {
-  while (is_open() && !paused_ && !inbound_.empty()) {
+  while (is_open() && !paused_ && !suspended_ && !inbound_.empty()) {
     const Segment segment = std::move(inbound_.front());
     inbound_.pop_front();
+    input_arrived_ = segment.departs;
     if (segment.kind == Kind::data) {
       handler_->on_data(segment.bytes);
     } else if (segment.kind == Kind::accept) {

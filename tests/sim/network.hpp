@@ -43,6 +43,8 @@ class Socket {
   void track_acknowledgements() { wants_acknowledgements_ = true; }
   void send(std::string_view bytes);
   void pause(bool paused);
+  // Its program is not running, but its kernel is.
+  void suspend(bool suspended);
   void shut_down();
 
   // After these three the handler hears nothing more.
@@ -56,6 +58,8 @@ class Socket {
   Socket& other_end() const { return *other_; }
   bool is_open() const { return handler_ != nullptr; }
   bool has_input() const { return !inbound_.empty(); }
+  // When the kernel got what is being read.
+  Time input_arrived() const { return input_arrived_; }
   std::uint64_t sent() const { return sent_; }
   std::uint64_t acknowledged() const { return acknowledged_; }
 
@@ -65,7 +69,7 @@ class Socket {
   enum class Kind : std::uint8_t { syn, accept, data, fin, reset, failure };
   struct Segment {
     Kind kind;
-    Time departs;
+    Time departs;  // or, at the other end, when it arrived
     std::string bytes;
   };
 
@@ -87,11 +91,13 @@ class Socket {
   std::uint64_t sent_ = 0;
   std::uint64_t acknowledged_ = 0;
   std::uint64_t received_ = 0;
+  Time input_arrived_{0};
   bool wants_acknowledgements_ = false;
   bool connecting_ = false;
   bool is_near_ = false;
   bool armed_ = false;
   bool paused_ = false;
+  bool suspended_ = false;
   bool shut_ = false;
   bool dead_ = false;
 };

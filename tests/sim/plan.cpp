@@ -55,7 +55,7 @@ BrokerOptions draw_broker(Random& random) {
           .receive_maximum = random.one_of<std::uint16_t>({0, 2, 20, 20}),
           .announces_takeover = random.chance(50),
           .will_on_takeover = random.chance(50),
-          .forgets_expired = random.chance(70),
+          .expired = random.chance(70) ? BrokerOptions::Expired::forgotten : BrokerOptions::Expired::resent,
           .rounds_expiry_down = random.chance(30),
           .reuses_ids = random.chance(25),
           .routes_on_pubrel = random.chance(50)};
@@ -140,7 +140,7 @@ std::string Plan::describe() const {
   add("window", broker.window);
   add("receive_maximum", broker.receive_maximum);
   add("will_on_takeover", broker.will_on_takeover);
-  add("forgets_expired", broker.forgets_expired);
+  add("expired", static_cast<int>(broker.expired));
   add("routes_on_pubrel", broker.routes_on_pubrel);
   for (std::size_t index = 0; index < devices.size(); ++index) {
     const DeviceOptions& device = devices[index];

@@ -81,6 +81,7 @@ Letter Letter::of(const codec::Will& will) {
 
 codec::Publish Letter::packet(PacketId id, bool dup, std::string& properties) const {
   if (expiry_s) codec::PropertyWriter(properties).add(PropertyId::message_expiry_interval, *expiry_s);
+  if (identifier != 0) codec::PropertyWriter(properties).add(PropertyId::subscription_identifier, identifier);
   return {topic, payload, codec::Properties(properties), id, qos, retain, dup};
 }
 

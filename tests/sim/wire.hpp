@@ -27,6 +27,7 @@ struct Letter {
   QoS qos = QoS::at_least_once;
   std::optional<std::uint32_t> expiry_s;
   bool retain = false;
+  std::uint32_t identifier = 0;  // of the subscription that it came by
 
   static Letter of(const codec::Publish& publish);
   static Letter of(const codec::Will& will);

@@ -143,9 +143,10 @@ class Judge {
         verdict_.detail = "there is no time in " + describe(timestamp.source);
       }
     } else if (drop(DropReason::timestamp_invalid)) {
-      verdict_.detail = describe(timestamp.source) + (state == Value::State::repeated
-                                                          ? " occurs more than once"
-                                                          : " cannot be read: the payload is malformed");
+      verdict_.detail =
+          describe(timestamp.source) + (state == Value::State::repeated
+                                            ? " occurs more than once"
+                                            : " cannot be read: " + describe_damage(timestamp.source));
     }
   }
 
@@ -217,7 +218,7 @@ Verdict judge(const Policy& policy, const Message& message, const Arrival& arriv
 
 Verdict judge(const Policy& policy, ScannedMessage& scanned, const Arrival& arrival) {
   Verdict verdict;
-  verdict.rule = policy.match(scanned);
+  verdict.rule = policy.match(scanned, arrival.direction);
   Judge(scanned, arrival, verdict).run();
   return verdict;
 }

@@ -1,12 +1,12 @@
-// The top level of a policy document, and its tests.
+// Makes one policy of the gathered rules, and reads and runs its tests.
 #include "policy/load.hpp"
 
 #include <algorithm>
 #include <set>
 #include <stdexcept>
 
+#include "policy/gather.hpp"
 #include "policy/read_choice.hpp"
-#include "policy/read_rule.hpp"
 #include "policy/review.hpp"
 #include "util/document/reader.hpp"
 
@@ -16,7 +16,6 @@ namespace {
 using document::Node;
 using document::quote;
 
-constexpr std::size_t max_rules = 5000;
 // A gateway that boots in 1970 must not fail tests that passed the day before.
 constexpr std::chrono::sys_days earliest_test_time{std::chrono::year{2026} / 1 / 1};
 
@@ -34,19 +33,15 @@ void name_rules(std::vector<Rule>& rules, const std::vector<Node>& nodes) {
   }
 }
 
-std::vector<Rule> read_rules(const Node& list, LoadedPolicy& loaded) {
-  const std::vector<Node> nodes = list.list();
-  if (nodes.size() > max_rules)
-    list.fail("a policy can have at most " + std::to_string(max_rules) + " rules");
-  std::vector<Rule> rules;
-  rules.reserve(nodes.size());
-  for (const Node& node : nodes) rules.push_back(read_rule(node, loaded.mode, loaded.warnings));
-  name_rules(rules, nodes);
-  for (const Finding& finding : review(rules)) {
-    if (finding.is_error) nodes[finding.rule].fail(finding.problem);
-    loaded.warnings.push_back(nodes[finding.rule].describe(finding.problem));
+void review_rules(Gathered& gathered) {
+  for (const Finding& finding : review(gathered.rules)) {
+    const Node& node = gathered.rule_nodes[finding.rule];
+    if (finding.is_error) node.fail(finding.problem);
+    gathered.warnings.push_back(node.describe(finding.problem));
   }
-  return rules;
+  // A doubtful default is met again in each rule that takes it.
+  std::set<std::string> said;
+  std::erase_if(gathered.warnings, [&](const std::string& warning) { return !said.insert(warning).second; });
 }
 
 std::string read_expected_rule(const Node& node, const Policy& policy) {
@@ -96,26 +91,25 @@ std::optional<std::string> failure_of(const PolicyTest& test, const Explanation&
 
 }  // namespace
 
-LoadedPolicy load_policy(const Node& node) {
-  const document::Object object = node.object({"$schema", "description", "mode", "rules", "tests"});
-  for (const std::string_view key : {"$schema", "description"}) {
-    if (const auto text = object.find(key)) text->string();
-  }
-  LoadedPolicy loaded;
-  read_choice(object, "mode", mode_names, loaded.mode);
-  if (const auto rules = object.find("rules"))
-    loaded.policy = std::make_shared<const Policy>(read_rules(*rules, loaded));
-  if (const auto tests = object.find("tests")) {
-    for (const Node& test : tests->list()) loaded.tests.push_back(read_test(test, *loaded.policy));
-  }
-  // A file that was emptied by mistake must not switch every check off.
-  if (!object.find("rules")) node.fail(R"(the key "rules" is missing; to have none, write "rules": [])");
+LoadedPolicy load_policy(const Node& node, const ReadIncluded& read_included) {
+  Includes includes(read_included, node.value().end - node.value().begin);
+  Gathered gathered = gather(node, includes);
+  name_rules(gathered.rules, gathered.rule_nodes);
+  review_rules(gathered);
+  LoadedPolicy loaded{.policy = std::make_shared<const Policy>(std::move(gathered.rules)),
+                      .mode = gathered.mode,
+                      .warnings = std::move(gathered.warnings),
+                      .includes_fingerprint = includes.fingerprint()};
+  for (const Node& test : gathered.tests) loaded.tests.push_back(read_test(test, *loaded.policy));
+  // A file that was emptied by mistake must not switch its checks off.
+  if (!gathered.without_rules.empty())
+    gathered.without_rules.front().fail(R"(the key "rules" is missing; to have none, write "rules": [])");
   return loaded;
 }
 
-LoadedPolicy load_policy(std::string_view text, std::string file) {
+LoadedPolicy load_policy(std::string_view text, std::string file, const ReadIncluded& read_included) {
   const document::Document document = document::parse(text, std::move(file));
-  return load_policy(Node(document));
+  return load_policy(Node(document), read_included);
 }
 
 std::vector<std::string> run_tests(const LoadedPolicy& loaded, UnixTime now) {

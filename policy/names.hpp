@@ -20,6 +20,7 @@ inline constexpr auto means_names = words("issued", "deadline");
 inline constexpr auto unit_names = words("auto", "s", "ms", "us", "ns");
 inline constexpr auto date_order_names = words("dmy", "mdy");
 inline constexpr auto direction_names = words("to_device", "from_device");
+inline constexpr auto format_names = words("json", "cbor", "msgpack");
 inline constexpr auto source_names =
     words("field", "user_property", "topic_level", "topic_param", "protobuf_field", "correlation_data");
 inline constexpr auto drop_reason_names =

@@ -12,7 +12,8 @@
 namespace freshgate::policy {
 namespace {
 
-bool applies_to_client(const Rule& rule, std::string_view client_id) {
+bool applies_to(const Rule& rule, std::string_view client_id, Direction direction) {
+  if (rule.direction && rule.direction != direction) return false;
   return rule.clients.empty() ||
          std::any_of(rule.clients.begin(), rule.clients.end(),
                      [&](const std::string& glob) { return glob_matches(glob, client_id); });
@@ -20,12 +21,13 @@ bool applies_to_client(const Rule& rule, std::string_view client_id) {
 
 class FirstMatch final : public TopicIndex::Visitor {
  public:
-  FirstMatch(const std::vector<Rule>& rules, ScannedMessage& message) : rules_(rules), message_(message) {}
+  FirstMatch(const std::vector<Rule>& rules, ScannedMessage& message, Direction direction)
+      : rules_(rules), message_(message), direction_(direction) {}
 
   bool visit(std::uint32_t index) override {
     if (index >= first_) return true;
     const Rule& rule = rules_[index];
-    if (!applies_to_client(rule, message_.message().client_id)) return false;
+    if (!applies_to(rule, message_.message().client_id, direction_)) return false;
     const Holds holds = all_hold(rule.when, message_);
     if (holds == Holds::no) return false;
     if (holds == Holds::yes) {
@@ -48,6 +50,7 @@ class FirstMatch final : public TopicIndex::Visitor {
 
   const std::vector<Rule>& rules_;
   ScannedMessage& message_;
+  Direction direction_;
   std::uint32_t first_ = none;
   std::uint32_t first_unclear_command_ = none;
 };
@@ -73,13 +76,13 @@ Policy::Policy(std::vector<Rule> rules) : rules_(std::move(rules)), plan_(rules_
             [&](std::uint32_t a, std::uint32_t b) { return rules_[a].name < rules_[b].name; });
 }
 
-const Rule* Policy::match(const Message& message) const {
+const Rule* Policy::match(const Message& message, Direction direction) const {
   ScannedMessage scanned = scan(message);
-  return match(scanned);
+  return match(scanned, direction);
 }
 
-const Rule* Policy::match(ScannedMessage& message) const {
-  FirstMatch first(rules_, message);
+const Rule* Policy::match(ScannedMessage& message, Direction direction) const {
+  FirstMatch first(rules_, message, direction);
   index_.find(message.message().topic, first);
   return first.result();
 }
@@ -93,7 +96,7 @@ const Rule* Policy::rule_named(std::string_view name) const {
 bool Policy::names_commands(std::string_view client_id, std::string_view filter) const {
   const std::string_view subscription = codec::shared_filter(filter).value_or(filter);
   for (const Rule& rule : rules_) {
-    if (rule.kind != Kind::command || !applies_to_client(rule, client_id)) continue;
+    if (rule.kind != Kind::command || !applies_to(rule, client_id, Direction::to_device)) continue;
     for (const std::string& topic : rule.topics) {
       if (overlaps_subscription(topic, subscription)) return true;
     }

@@ -22,8 +22,8 @@ class Policy {
   // For several questions about one message. The policy and the message must outlive the result.
   ScannedMessage scan(const Message& message) const { return {plan_, message}; }
   // The first rule that applies, or null.
-  const Rule* match(ScannedMessage& message) const;
-  const Rule* match(const Message& message) const;
+  const Rule* match(ScannedMessage& message, Direction direction = Direction::to_device) const;
+  const Rule* match(const Message& message, Direction direction = Direction::to_device) const;
   const Rule* rule_named(std::string_view name) const;
   const std::vector<Rule>& rules() const { return rules_; }
   // Of rules whose `reply` is the same, this has only the first.

@@ -14,8 +14,8 @@ Enum choice_of(const document::Node& node, const Names& names) {
 }
 
 // Leaves `setting` at its default if the key is absent.
-template <typename Enum, typename Names>
-void read_choice(const document::Object& object, std::string_view key, const Names& names, Enum& setting) {
+template <typename Keys, typename Enum, typename Names>
+void read_choice(const Keys& object, std::string_view key, const Names& names, Enum& setting) {
   if (const auto node = object.find(key)) setting = choice_of<Enum>(*node, names);
 }
 

@@ -65,7 +65,7 @@ IdRule read_id(const Node& node, Duration ttl, Warnings& warnings) {
   return id;
 }
 
-void read_scope(const Object& object, Rule& rule, Warnings& warnings) {
+void read_scope(const RuleKeys& object, Rule& rule, Warnings& warnings) {
   if (const auto name = object.find("name")) {
     rule.name = name->nonempty_string();
     if (rule.name.size() > longest_name || !is_printable(rule.name)) {
@@ -73,11 +73,13 @@ void read_scope(const Object& object, Rule& rule, Warnings& warnings) {
     }
   }
   if (const auto description = object.find("description")) description->string();
-  rule.topics = read_filters(object.require("topics"), warnings);
+  rule.topics = read_filters(object.own().require("topics"), warnings);
   if (const auto clients = object.find("clients")) {
     for (const Node& glob : clients->one_or_more()) rule.clients.push_back(read_glob(glob, warnings));
   }
   if (const auto when = object.find("when")) rule.when = read_conditions(*when);
+  if (const auto direction = object.find("direction"))
+    rule.direction = choice_of<Direction>(*direction, direction_names);
 }
 
 Duration read_sent_expiry(const Node& node, const Rule& rule, Warnings& warnings) {
@@ -92,23 +94,25 @@ Duration read_sent_expiry(const Node& node, const Rule& rule, Warnings& warnings
   return expiry;
 }
 
-void read_handling(const Object& object, Rule& rule, Warnings& warnings) {
-  if (!object.has("kind")) {
-    object.node().fail(R"(the key "kind" is missing: "command" for what must not run late, "state" for a )"
-                       R"(value that holds until the next, or "event" for anything else)");
+void read_handling(const RuleKeys& object, Rule& rule, Warnings& warnings) {
+  const Object& own = object.own();
+  if (!own.has("kind")) {
+    own.node().fail(R"(the key "kind" is missing: "command" for what must not run late, "state" for a )"
+                    R"(value that holds until the next, or "event" for anything else)");
   }
-  rule.kind = choice_of<Kind>(object.require("kind"), kind_names);
+  rule.kind = choice_of<Kind>(own.require("kind"), kind_names);
   if (rule.kind == Kind::state) rule.queue = QueueMode::latest;
   if (rule.kind == Kind::command) {
     rule.retain = RetainMode::block;
     rule.unknown_age = Action::drop;
-    if (!object.has("ttl")) object.node().fail(R"(a command needs a "ttl", such as "30s")");
   }
   if (const auto ttl = object.find("ttl")) {
     rule.ttl = read_life(*ttl, warnings);
     if (rule.kind == Kind::command && *rule.ttl < shortest_safe_ttl) {
       warnings.push_back(ttl->describe(std::string(too_short_to_be_safe)));
     }
+  } else if (rule.kind == Kind::command) {
+    own.node().fail(R"(a command needs a "ttl", such as "30s")");
   }
   if (const auto expiry = object.find("sent_expiry"))
     rule.sent_expiry = read_sent_expiry(*expiry, rule, warnings);
@@ -120,13 +124,13 @@ void read_handling(const Object& object, Rule& rule, Warnings& warnings) {
   if (const auto resend = object.find("resend")) rule.resend = resend->boolean();
   if (const auto overtake = object.find("overtake")) rule.overtake = overtake->boolean();
   if (const auto mailbox = object.find("mailbox")) {
-    rule.mailbox = mailbox->boolean();
-    if (rule.mailbox && rule.queue == QueueMode::none)
+    rule.mailbox = mailbox->boolean() && rule.queue != QueueMode::none;
+    if (mailbox->boolean() && !rule.mailbox && own.has("mailbox") && own.has("queue"))
       mailbox->fail(R"(keeps messages for an absent device, which "queue": "none" forbids)");
   }
 }
 
-void read_feedback(const Object& object, Rule& rule, Warnings& warnings) {
+void read_feedback(const RuleKeys& object, Rule& rule, Warnings& warnings) {
   const bool is_command = rule.kind == Kind::command;
   if (const auto reply = object.find("reply")) {
     rule.reply = read_reply(*reply, rule, warnings);
@@ -141,11 +145,7 @@ void read_feedback(const Object& object, Rule& rule, Warnings& warnings) {
 
 }  // namespace
 
-Rule read_rule(const Node& node, Mode policy_mode, Warnings& warnings) {
-  const Object object = node.object({"name",   "description", "topics",      "clients",        "when",
-                                     "kind",   "ttl",         "sent_expiry", "require_expiry", "retain",
-                                     "queue",  "resend",      "unknown_age", "timestamp",      "id",
-                                     "notify", "mode",        "reply",       "mailbox",        "overtake"});
+Rule read_rule(const RuleKeys& object, Mode policy_mode, Warnings& warnings) {
   Rule rule{.mode = policy_mode};
   read_scope(object, rule, warnings);
   read_handling(object, rule, warnings);
@@ -154,8 +154,8 @@ Rule read_rule(const Node& node, Mode policy_mode, Warnings& warnings) {
   if (const auto id = object.find("id"))
     rule.id = read_id(*id, rule.ttl.value_or(Duration::zero()), warnings);
   if (rule.kind == Kind::command && rule.retain == RetainMode::allow && !rule.timestamp) {
-    warnings.push_back(
-        object.require("retain").describe(R"(without a "timestamp", a retained command of any age passes)"));
+    warnings.push_back(object.find("retain").value().describe(
+        R"(without a "timestamp", a retained command of any age passes)"));
   }
   read_feedback(object, rule, warnings);
   return rule;

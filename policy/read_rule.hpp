@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "policy/rule.hpp"
-#include "util/document/reader.hpp"
+#include "policy/rule_keys.hpp"
 
 namespace freshgate::policy {
 
 // Throws document::Error. The name stays empty if the rule gives none.
-Rule read_rule(const document::Node& node, Mode policy_mode, std::vector<std::string>& warnings);
+Rule read_rule(const RuleKeys& object, Mode policy_mode, std::vector<std::string>& warnings);
 
 }  // namespace freshgate::policy

@@ -5,7 +5,7 @@
 
 #include "policy/filter.hpp"
 #include "policy/json_scan.hpp"
-#include "policy/names.hpp"
+#include "policy/read_choice.hpp"
 #include "policy/value_text.hpp"
 
 namespace freshgate::policy {
@@ -32,6 +32,15 @@ std::size_t exactly_one(const Object& object, const Names& keys) {
   }
   if (!found) object.node().fail("needs one of " + all);
   return *found;
+}
+
+void read_protobuf_path(const Node& node, Source& source) {
+  for (const Node& entry : node.one_or_more()) {
+    const auto number = static_cast<std::size_t>(entry.integer(1, highest_protobuf_field));
+    if (source.path.size() == max_pointer_steps) node.fail("a field can be nested at most 64 deep");
+    source.name += (source.path.empty() ? "" : ".") + std::to_string(number);
+    source.path.push_back({std::to_string(number), number});
+  }
 }
 
 bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
@@ -87,6 +96,7 @@ Condition read_condition(const Node& node) {
 
 Object object_with_source(const Node& node, std::vector<std::string_view> keys) {
   keys.insert(keys.begin(), source_names.begin(), source_names.end());
+  keys.emplace_back("format");
   return node.object(keys);
 }
 
@@ -103,6 +113,10 @@ Source read_source_keys(const Object& object) {
   const std::size_t which = exactly_one(object, source_names);
   const Node node = object.require(source_names[which]);
   Source source{.type = static_cast<Source::Type>(which)};
+  if (const auto format = object.find("format")) {
+    source.format = choice_of<Format>(*format, format_names);
+    if (source.type != Source::Type::field) format->fail(R"(belongs beside "field" only)");
+  }
   switch (source.type) {
     case Source::Type::field:
       source.path = read_pointer(node);
@@ -120,8 +134,7 @@ Source read_source_keys(const Object& object) {
       source.path = {{source.name}};
       break;
     case Source::Type::protobuf_field:
-      source.number = static_cast<std::int32_t>(node.integer(1, highest_protobuf_field));
-      source.path = {{std::to_string(source.number), source.number}};
+      read_protobuf_path(node, source);
       break;
     case Source::Type::correlation_data:
       if (!node.boolean()) node.fail("can only be true; name another source instead");

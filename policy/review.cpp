@@ -48,6 +48,7 @@ bool implies(const Condition& given, const Condition& needed) {
 }
 
 bool is_at_least_as_wide(const Rule& wide, const Rule& narrow) {
+  if (wide.direction && wide.direction != narrow.direction) return false;
   return covers_clients(wide, narrow) && all(wide.when, [&](const Condition& needed) {
            return any(narrow.when, [&](const Condition& given) { return implies(given, needed); });
          });
@@ -183,7 +184,7 @@ std::optional<Finding> follow_notice(const std::vector<Rule>& rules, std::size_t
     if (rule.kind == Kind::command && !finding)
       finding = {index, false, where + ", where devices take them for commands"};
     const auto covers = [&](const std::string& filter) { return filter_covers(filter, notice); };
-    if (rule.clients.empty() && rule.when.empty() && any(rule.topics, covers)) break;
+    if (rule.clients.empty() && rule.when.empty() && !rule.direction && any(rule.topics, covers)) break;
   }
   return finding;
 }

@@ -89,8 +89,9 @@ struct Notify {
 struct Rule {
   std::string name;  // unique in its policy
   std::vector<std::string> topics;
-  std::vector<std::string> clients;  // globs; none means every client
-  std::vector<Condition> when;       // all must hold
+  std::vector<std::string> clients;    // globs; none means every client
+  std::vector<Condition> when;         // all must hold
+  std::optional<Direction> direction;  // none means both
   Kind kind = Kind::event;
   Mode mode = Mode::enforce;
   std::optional<Duration> ttl;

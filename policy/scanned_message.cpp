@@ -5,6 +5,7 @@
 
 #include <protozero/pbf_reader.hpp>
 
+#include "policy/binary_scan.hpp"
 #include "policy/filter.hpp"
 #include "policy/json_scan.hpp"
 #include "policy/value_text.hpp"
@@ -68,13 +69,13 @@ ScanPlan::ScanPlan(const std::vector<Rule>& rules) {
 
 Value ScannedMessage::read(const Source& source) {
   if (source.type == Source::Type::topic_level) return plain(topic_level(message_.topic, source.number));
-  if (source.type == Source::Type::field && source.path.empty()) {
+  if (source.type == Source::Type::field && source.format == Format::json && source.path.empty()) {
     if (!whole_payload_) whole_payload_ = read_whole_payload(message_.payload);
     return *whole_payload_;
   }
   constexpr Value malformed{.state = Value::State::malformed};
-  const Sighting* sighting = &scanned(source.type);
-  SourceIndex::NodeId node = SourceIndex::root(source.type);
+  const Sighting* sighting = &scanned(source);
+  SourceIndex::NodeId node = SourceIndex::root(source);
   bool repeated = false;
   for (const PointerStep& step : source.path) {
     if (sighting->damage == Sighting::Damage::throughout) return malformed;
@@ -105,7 +106,9 @@ bool ScannedMessage::contains(const Value& value, std::string_view phrase, bool 
 void ScannedMessage::for_each_element(const Source& list, const std::function<void(ScannedMessage&)>& use) {
   const Value value = read(list);
   if (value.state != Value::State::found || value.form != Value::Form::structure) return;
-  for (const std::string_view text : json_elements(value.raw)) {
+  const auto elements =
+      list.format == Format::json ? json_elements(value.raw) : binary_elements(value.raw, list.format);
+  for (const std::string_view text : elements) {
     Message element = message_;
     element.payload = text;
     ScannedMessage scanned_element(plan_, element);
@@ -113,19 +116,21 @@ void ScannedMessage::for_each_element(const Source& list, const std::function<vo
   }
 }
 
-const Sighting& ScannedMessage::scanned(Source::Type type) {
-  const auto [root, is_new] = sightings_.try_emplace(SourceIndex::root(type));
-  if (is_new) root->second = scan(type);
+const Sighting& ScannedMessage::scanned(const Source& source) {
+  const auto [root, is_new] = sightings_.try_emplace(SourceIndex::root(source));
+  if (is_new) root->second = scan(source);
   return root->second;
 }
 
-Sighting ScannedMessage::scan(Source::Type type) {
-  const SourceIndex::Node& wanted = plan_.sources[SourceIndex::root(type)];
-  switch (type) {
+Sighting ScannedMessage::scan(const Source& source) {
+  const SourceIndex::Node& wanted = plan_.sources[SourceIndex::root(source)];
+  switch (source.type) {
     case Source::Type::field:
+      if (source.format != Format::json)
+        return scan_binary(message_.payload, source.format, plan_.sources, sightings_);
       return scan_json(message_.payload, plan_.sources, wanted, sightings_);
     case Source::Type::protobuf_field:
-      return {.damage = scan_protobuf(wanted) ? Sighting::Damage::none : Sighting::Damage::throughout};
+      return {.damage = scan_protobuf(message_.payload, wanted)};
     case Source::Type::correlation_data:
       return {.value = plain(message_.properties.text(codec::PropertyId::correlation_data))};
     case Source::Type::user_property:
@@ -167,20 +172,23 @@ void ScannedMessage::scan_topic_params(const SourceIndex::Node& wanted) {
   }
 }
 
-// False for a damaged payload.
-bool ScannedMessage::scan_protobuf(const SourceIndex::Node& wanted) {
+// Enters only the messages in which something is wanted, so it recurses no deeper than the longest path.
+Sighting::Damage ScannedMessage::scan_protobuf(std::string_view message, const SourceIndex::Node& wanted) {
   try {
-    protozero::pbf_reader reader(message_.payload.data(), message_.payload.size());
+    protozero::pbf_reader reader(message.data(), message.size());
     while (reader.next()) {
       const SourceIndex::NodeId* node = wanted.numbered(reader.tag());
       const Value value = take_protobuf_value(reader);
       // With 32-bit pointers, the library lets a length of 2 GiB pass.
-      if (value.raw.size() > message_.payload.size()) return false;
+      if (value.raw.size() > message.size()) return Sighting::Damage::throughout;
       note(node, value);
+      if (node == nullptr || plan_.sources[*node].by_number.empty()) continue;
+      Sighting& sighting = sightings_.at(*node);
+      if (!sighting.repeated) sighting.damage = scan_protobuf(value.raw, plan_.sources[*node]);
     }
-    return true;
+    return Sighting::Damage::none;
   } catch (const protozero::exception&) {
-    return false;
+    return Sighting::Damage::throughout;
   }
 }
 

@@ -40,12 +40,12 @@ class ScannedMessage {
  private:
   using SearchKey = std::tuple<const void*, std::size_t, std::uint64_t, Value::Form, bool>;
 
-  const Sighting& scanned(Source::Type type);
-  Sighting scan(Source::Type type);
+  const Sighting& scanned(const Source& source);
+  Sighting scan(const Source& source);
   void note(const SourceIndex::NodeId* node, const Value& value);
   void scan_user_properties(const SourceIndex::Node& wanted);
   void scan_topic_params(const SourceIndex::Node& wanted);
-  bool scan_protobuf(const SourceIndex::Node& wanted);
+  Sighting::Damage scan_protobuf(std::string_view message, const SourceIndex::Node& wanted);
 
   const ScanPlan& plan_;
   const Message& message_;

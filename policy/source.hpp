@@ -19,6 +19,8 @@ struct PointerStep {
   bool operator==(const PointerStep&) const = default;
 };
 
+enum class Format : std::uint8_t { json, cbor, msgpack };
+
 struct Source {
   enum class Type : std::uint8_t {
     field,
@@ -30,13 +32,14 @@ struct Source {
   };
 
   Type type = Type::field;
-  std::string name;               // the pointer as written, or the name of the property or parameter
-  std::vector<PointerStep> path;  // the pointer's steps; one for a property, parameter or protobuf field
-  std::int32_t number = 0;        // the topic level or protobuf field
+  Format format = Format::json;  // of a field
+  std::string name;  // the pointer as written, the property or parameter, or protobuf numbers such as 2.1
+  std::vector<PointerStep> path;  // the pointer's steps; a protobuf field's; one for a property or parameter
+  std::int32_t number = 0;        // the topic level
   bool operator==(const Source&) const = default;
 };
 
-// What a source holds, as a view into the message.
+// What a source holds, as a view into the message, or into the ScannedMessage that read it.
 struct Value {
   enum class State : std::uint8_t { missing, found, repeated, malformed };
   enum class Form : std::uint8_t { plain, json_escaped, percent_escaped, integer, structure };
@@ -51,5 +54,7 @@ struct Value {
 
 // For people, such as: field "/at".
 std::string describe(const Source& source);
+// Why its value is `malformed`.
+std::string describe_damage(const Source& source);
 
 }  // namespace freshgate::policy

@@ -22,7 +22,7 @@ const SourceIndex::NodeId* SourceIndex::Node::numbered(std::size_t number) const
 }
 
 void SourceIndex::add(const Source& source) {
-  NodeId node = root(source.type);
+  NodeId node = root(source);
   for (const PointerStep& step : source.path) node = add_step(node, step);
 }
 

@@ -15,7 +15,7 @@ namespace freshgate::policy {
 
 inline constexpr std::size_t max_list_elements = 4096;
 
-// There is a root for each type of source, and a node for each step from it.
+// There is a root for each type of source and each format, and a node for each step from it.
 class SourceIndex {
  public:
   using NodeId = std::uint32_t;
@@ -30,7 +30,11 @@ class SourceIndex {
     std::uint64_t name_lengths = 0;                      // a bit for each, modulo 64
   };
 
-  static NodeId root(Source::Type type) { return static_cast<NodeId>(type); }
+  static NodeId root(const Source& source) {
+    return static_cast<NodeId>(source.format == Format::json
+                                   ? static_cast<std::size_t>(source.type)
+                                   : source_names.size() + static_cast<std::size_t>(source.format) - 1);
+  }
 
   void add(const Source& source);
   const Node& operator[](NodeId id) const { return nodes_[id]; }
@@ -38,7 +42,7 @@ class SourceIndex {
  private:
   NodeId add_step(NodeId parent, const PointerStep& step);
 
-  std::vector<Node> nodes_ = std::vector<Node>(source_names.size());
+  std::vector<Node> nodes_ = std::vector<Node>(source_names.size() + format_names.size() - 1);
 };
 
 // What a scanner met at a node. A node that it did not reach has none.

@@ -48,6 +48,7 @@ bool drop_if_it_cannot_wait(MessageQueue& queue, Position entry, bool blocked) {
 
 Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked) {
   policy::Verdict verdict = judge(queue.services().settings, queue.session().client_id(), *entry);
+  if (received != nullptr) queue.session().report_arrival(*entry, verdict);
   queue.report(*entry, Milestone::judged);
   Screening screening = screening_of(*entry, verdict.drop.has_value());
   if (verdict.drop) {

@@ -98,6 +98,8 @@ class Host {
   virtual std::uint64_t random() = 0;
 
   virtual void report(const Event& event) = 0;
+  // Each message from a device or a broker, so it must be cheap.
+  virtual void report_arrival(std::string_view /*device*/, const Message&, const policy::Verdict&) {}
   virtual void report_drop(const Drop& drop, std::string_view payload) = 0;
   virtual void report_state(std::string_view device, DeviceState state) = 0;
   // After a commit that added to them.

@@ -32,6 +32,9 @@ class SessionHandle {
   void report(Severity severity, std::string_view message, std::string_view detail = {}) const {
     host_.report({severity, message, upstream_.name, client_id_, detail});
   }
+  void report_arrival(const Message& message, const policy::Verdict& verdict) const {
+    host_.report_arrival(client_id_, message, verdict);
+  }
 
   // The session takes a step before this event is over, or after the next commit.
   void touch() { scheduler_.touch(session_); }

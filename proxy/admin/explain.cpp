@@ -2,9 +2,9 @@
 #include "policy/explain.hpp"
 
 #include "core/gateway/gateway.hpp"
-#include "policy/load.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/routes.hpp"
+#include "proxy/config/policy_file.hpp"
 #include "util/document/reader.hpp"
 
 namespace freshgate::admin {
@@ -16,6 +16,7 @@ struct Question {
   core::UnixTime now;
   bool clock_trusted = true;
   bool require_sync = false;
+  std::string policy_path;
 };
 
 // The gateway's own clock counts unless the request says otherwise.
@@ -31,7 +32,9 @@ Response answer(const Question& question) {
   std::shared_ptr<const policy::Policy> rules = question.policy;
   if (const auto draft = object.find("policy")) {
     const bool as_text = draft->type() == document::Type::string;
-    rules = (as_text ? policy::load_policy(draft->string(), "policy") : policy::load_policy(*draft)).policy;
+    rules = (as_text ? config::read_draft(document::parse(draft->string(), "policy"), question.policy_path)
+                     : config::read_draft(*draft, question.policy_path))
+                .loaded.policy;
   }
   return Response::json(policy::to_json(policy::explain(*rules, trial, question.now)));
 }
@@ -45,16 +48,19 @@ Response refusal(const std::exception& error, std::string_view field, std::strin
 
 void post_explain(Context& context, const Request& request, const Reply& reply) {
   const config::Loaded& loaded = context.backend.loaded();
-  Question question{request.body, loaded.policy, context.backend.clocks().wall,
+  Question question{request.body,
+                    loaded.policy,
+                    context.backend.clocks().wall,
                     context.gateway().status().clock_trusted,
-                    loaded.config.clock == config::ClockMode::require_sync};
+                    loaded.config.clock == config::ClockMode::require_sync,
+                    loaded.policy_path};
   context.run_aside(
       [question = std::move(question)] {
         try {
           return answer(question);
         } catch (const document::Error& error) {
           const std::string& path = error.place.path;
-          if (error.place.file == "policy") return refusal(error, "policy", error.what());
+          if (!error.place.file.empty()) return refusal(error, "policy", error.what());
           return refusal(error, path.substr(0, path.find_first_of(".[")), error.problem);
         } catch (const policy::ImpossibleMessage& error) {
           return refusal(error, error.key, error.what());

@@ -32,7 +32,7 @@ struct Change {
 
 // On the worker. Answers 200 if the file now holds the new policy.
 Response write_change(Change& change) {
-  const Json findings = check_policy_text(change.bytes);
+  const Json findings = check_policy_text(change.bytes, change.path);
   if (findings.contains("error")) return Response::json(findings, 422);
   if (const auto problem = why_read_only(change.path)) throw Refusal(409, *problem);
   change.old_file = FoundFile::read(change.path);
@@ -128,7 +128,7 @@ void put_policy(Context& context, const Request& request, const Reply& reply) {
 void check_policy(Context& context, const Request& request, const Reply& reply) {
   context.run_aside(
       [bytes = request.body, path = context.backend.loaded().policy_path] {
-        Json findings = check_policy_text(bytes);
+        Json findings = check_policy_text(bytes, path);
         findings["read_only"] = why_read_only(path);
         return Response::json(findings, findings.contains("error") ? 422 : 200);
       },

@@ -32,14 +32,15 @@ Json sentences_json(const std::vector<std::string>& sentences) {
   return list;
 }
 
-Json check_policy_text(std::string_view bytes) {
+Json check_policy_text(std::string_view bytes, const std::string& policy_path) {
   config::PolicyFile file;
   try {
-    file = config::read_policy(document::parse(bytes, draft_name));
+    file = config::read_draft(document::parse(bytes, draft_name), policy_path);
   } catch (const document::Error& error) {
-    return {{"error", error.what()},
-            {"line", error.place.line > 0 ? Json(error.place.line) : Json()},
-            {"path", unless_empty(error.place.path)}};
+    return {
+        {"error", error.what()},
+        {"line", error.place.line > 0 && error.place.file == draft_name ? Json(error.place.line) : Json()},
+        {"path", unless_empty(error.place.path)}};
   }
   Json findings;
   const std::vector<std::string> failures = config::failing_tests(file);

@@ -18,7 +18,7 @@ std::string entity_tag(std::string_view text);
 util::Json sentences_json(const std::vector<std::string>& sentences);
 
 // Loads the policy as a reload would and runs its tests, on any thread. The findings have an "error" unless
-// the policy can be used.
-util::Json check_policy_text(std::string_view bytes);
+// the policy can be used. It may include files beside `policy_path`, and none if that is empty.
+util::Json check_policy_text(std::string_view bytes, const std::string& policy_path = {});
 
 }  // namespace freshgate::admin

@@ -47,7 +47,8 @@ void get_policy_version(Context& context, const Request& request, const Reply& r
       [id = request.id, path = loaded.policy_path, history = context.policy_history()] {
         const auto text = find_text(id, path, history);
         if (!text) throw Refusal(404, "no version " + document::quote(id) + " of the policy is kept");
-        return Response::json({{"id", id}, {"text", *text}, {"error", check_policy_text(*text)["error"]}});
+        return Response::json(
+            {{"id", id}, {"text", *text}, {"error", check_policy_text(*text, path)["error"]}});
       },
       reply);
 }

@@ -102,7 +102,7 @@ core::Settings session_settings(const config::Loaded& loaded) {
                  .state_size = limits.state_size},
       .clock = clock_mode(loaded.config.clock),
       .policy = loaded.policy,
-      .policy_fingerprint = core::fingerprint(0, {loaded.policy_text})};
+      .policy_fingerprint = core::fingerprint(loaded.policy_includes, {loaded.policy_text})};
   for (const config::Upstream& upstream : loaded.config.upstreams) {
     settings.upstreams.push_back(upstream_settings(upstream));
   }

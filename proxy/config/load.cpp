@@ -107,6 +107,7 @@ void adopt_policy(PolicyFile file, Loaded& loaded) {
   loaded.policy = file.loaded.policy;
   loaded.policy_text = std::move(file.text);
   loaded.policy_path = std::move(file.path);
+  loaded.policy_includes = file.loaded.includes_fingerprint;
   loaded.policy_tests = file.loaded.tests.size();
   loaded.warnings.insert(loaded.warnings.end(), file.loaded.warnings.begin(), file.loaded.warnings.end());
 

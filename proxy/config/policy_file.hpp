@@ -15,8 +15,8 @@ enum class FileKind : std::uint8_t { configuration, policy, unclear };
 struct PolicyFile {
   policy::LoadedPolicy loaded;
   std::string text = "{\"rules\": []}\n";
-  std::string path;  // empty if it has no file of its own
-  policy::UnixTime saved{};
+  std::string path;          // empty if it has no file of its own
+  policy::UnixTime saved{};  // the latest of its file and those that it includes
 };
 
 // All throw document::Error.
@@ -24,6 +24,10 @@ struct PolicyFile {
 // Misspelt keys count as what they were meant to be.
 FileKind kind_of(const document::Document& document);
 PolicyFile read_policy(const document::Document& policy);
+// For text that is to take the place of the policy in the file `path`. If that is empty, it can include no
+// file.
+PolicyFile read_draft(const document::Node& policy, const std::string& path);
+PolicyFile read_draft(const document::Document& policy, const std::string& path);
 PolicyFile policy_of(const document::Document& configuration);
 
 // One sentence for each of the policy's tests that fails.

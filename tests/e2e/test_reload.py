@@ -229,3 +229,19 @@ def test_put_explains_what_is_read_only(site, broker):
         assert f"{path} (Permission denied)" in error
         assert call(gateway, "policy/check", "POST", STRICT)["read_only"] == error
     assert on_disk(gateway) == LENIENT
+
+
+def test_an_included_file_is_read_again_and_must_be_in_the_folder(site, gateway):
+    part = gateway.folder / "part.json"
+    part.write_text(policy_text(GATE))
+    call(gateway, "policy", "PUT", policy_text(include=["part.json", "homie"]))
+    assert call(gateway, "explain", "POST", {"topic": "site/1/cmd"})["rule"] == "gate"
+    part.write_text(policy_text({**GATE, "name": "door"}))
+    call(gateway, "reload", "POST")
+    assert call(gateway, "explain", "POST", {"topic": "site/1/cmd"})["rule"] == "door"
+
+    (site.folder / "outside.json").write_text(policy_text())
+    (gateway.folder / "link.json").symlink_to(site.folder / "outside.json")
+    for name, cause in [("link.json", "leads out"), ("../outside.json", "policy's folder"),
+                        ("freshgate.json", "a configuration")]:
+        assert cause in call(gateway, "policy/check", "POST", policy_text(include=name), status=422)["error"]

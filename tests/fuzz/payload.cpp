@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "policy/binary_scan.hpp"
 #include "policy/json_scan.hpp"
 #include "policy/judge.hpp"
 #include "policy/load.hpp"
@@ -24,6 +25,12 @@ constexpr std::string_view policy_text = R"({"rules": [
    "id": {"field": ""}, "notify": {"topic": "n/{client_id}/{id}", "payload": {"id": "{id}", "by": "{client_id}"}}},
   {"topics": "protobuf", "kind": "command", "ttl": 60, "timestamp": {"protobuf_field": 1},
    "id": {"protobuf_field": 2}},
+  {"topics": "nested", "kind": "command", "ttl": 60, "timestamp": {"protobuf_field": [2, 3, 1]},
+   "id": {"protobuf_field": [2, 1]}},
+  {"topics": "cbor", "kind": "command", "ttl": 60, "timestamp": {"field": "/a/1/at", "format": "cbor"},
+   "id": {"field": "/id", "format": "cbor"}},
+  {"topics": "msgpack", "kind": "command", "ttl": 60, "timestamp": {"field": "/a/1/at", "format": "msgpack"},
+   "id": {"field": "/id", "format": "msgpack"}},
   {"topics": "**/a/**/+/b/#", "kind": "command", "ttl": 60, "timestamp": {"user_property": "t"},
    "id": {"correlation_data": true}},
   {"topics": "#", "kind": "command", "ttl": 60, "timestamp": {"topic_param": "$.exp"}, "id": {"topic_level": -2}}
@@ -71,9 +78,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const auto policy = load_policy(policy_text, "").policy;
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const freshgate::codec::Properties properties(input);
-  for (const std::string_view topic : {std::string_view("json"), {"whole"}, {"protobuf"}, input}) {
+  for (const std::string_view topic :
+       {std::string_view("json"), {"whole"}, {"protobuf"}, {"nested"}, {"cbor"}, {"msgpack"}, input}) {
     check_verdict(*policy, {.client_id = input, .topic = topic, .payload = input, .properties = properties});
   }
   compare_with_parser(input);
+  for (const Format format : {Format::cbor, Format::msgpack}) {
+    for (const std::string_view element : binary_elements(input, format)) require(!element.empty());
+  }
   return 0;
 }

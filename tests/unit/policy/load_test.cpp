@@ -203,6 +203,8 @@ TEST_CASE("the schema has the parser's keys and choices, each described") {
       {"timestamp", rule_with(R"("timestamp": {"field": "", @})"), ""},
       {"id", rule_with(R"("id": {@})"), ""},
       {"notify", rule_with(R"("notify": {@})"), ""},
+      {"shared", R"({"defaults": {@}})", ""},
+      {"included", R"({"include": {@}})", ""},
       {"reply", rule_with(R"("reply": {@})"), ""},
       {"reply_id", rule_with(R"("reply": {"topics": "a", "id": {@}})"), ""},
       {"test", R"({"tests": [{"topic": "t", @}]})", R"("expect": "drop")"},

@@ -50,7 +50,7 @@ class Judge {
     }
     if (rule->ttl) limit(*rule->ttl, DropReason::ttl_exceeded);
     const bool dated = rule->timestamp && apply_timestamp(*rule);
-    if (rule->unknown_age == Action::drop && !(dated && arrival_.clock_trusted)) charge_unseen_time(*rule);
+    charge_waiting(*rule, dated && arrival_.clock_trusted);
     if (rule->id) read_id(rule->id->source);
   }
 
@@ -133,8 +133,8 @@ class Judge {
     if (until_second > (is_deadline ? since_first : std::min(since_first, timestamp.max_future)))
       return false;
     const bool may_be_a_replay = message_.retain && !from_device();
-    return !may_be_a_replay &&
-           std::max(arrival_.backlog, arrival_.stall) < since_first - allowance_for_the_sender;
+    return !may_be_a_replay && std::max({arrival_.backlog, arrival_.stall, arrival_.silence}) <
+                                   since_first - allowance_for_the_sender;
   }
 
   void explain_absence(const TimestampRule& timestamp, Value::State state) {
@@ -179,20 +179,77 @@ class Judge {
     if (!arrival_.clock_trusted) detail += "; the gateway's clock is not synchronised";
   }
 
-  void charge_unseen_time(const Rule& rule) {
-    const Duration stall = std::clamp(arrival_.stall, Duration::zero(), endless);
-    const Duration unseen = std::clamp(arrival_.backlog, stall, endless);
-    if (unseen == Duration::zero()) return;
-    verdict_.age = std::max(verdict_.age, unseen);
-    if (verdict_.own_lifetime) charge(stall, *verdict_.own_lifetime, DropReason::expired);
-    if (rule.ttl) charge(unseen, *rule.ttl, DropReason::ttl_exceeded);
+  // By how much the broker has counted down the expiry that the rule's senders set.
+  std::optional<Duration> counted_down(const Rule& rule) const {
+    if (!rule.sent_expiry || !verdict_.own_lifetime || *verdict_.own_lifetime > *rule.sent_expiry) return {};
+    return *rule.sent_expiry - std::chrono::floor<std::chrono::seconds>(*verdict_.own_lifetime);
+  }
+
+  // A silence shorter than a life is the price of not pinging without pause. A longer one is not accepted.
+  Duration stall_against(Duration life) const {
+    const Duration silence = arrival_.silence >= life ? arrival_.silence : Duration::zero();
+    return std::clamp(std::max(arrival_.stall, silence), Duration::zero(), endless);
+  }
+
+  void charge_waiting(const Rule& rule, bool dated) {
+    const std::optional<Duration> counted = counted_down(rule);
+    if (counted) charge_counted(*counted, rule);
+    // A hop before MQTT 5 has stripped the expiry.
+    const std::optional<Duration> stripped = verdict_.own_lifetime ? std::nullopt : rule.sent_expiry;
+    if (stripped) limit(*stripped - verdict_.age, DropReason::expired);
+    if (rule.unknown_age == Action::deliver) return;
+    if (dated) return charge_dated_expiry(rule);
+
+    if (const auto& expiry = verdict_.own_lifetime) {
+      if (rule.kind == Kind::command) verdict_.life_to_protect = expiry;
+      charge(stall_against(*expiry), *expiry, DropReason::expired);
+    }
+    const auto unseen_against = [&](Duration life) {
+      const Duration stall = stall_against(life);
+      const Duration backlog = std::clamp(arrival_.backlog, stall, endless);
+      if (!counted) return backlog;
+      // Brokers count in whole seconds.
+      const Duration rounding = backlog > stall ? std::chrono::seconds(1) : Duration::zero();
+      return std::clamp(backlog, *counted + stall, *counted + stall + rounding);
+    };
+    if (stripped) charge(unseen_against(*stripped), *stripped, DropReason::expired);
+    rule.ttl ? charge(unseen_against(*rule.ttl), *rule.ttl, DropReason::ttl_exceeded)
+             : assume_age(unseen_against(endless));
+  }
+
+  void charge_counted(Duration counted, const Rule& rule) {
+    verdict_.age = std::max(verdict_.age, counted);
+    if (!rule.ttl) return;
+    limit(*rule.ttl - counted, DropReason::ttl_exceeded);
+    if (counted < *rule.ttl || !drop(DropReason::ttl_exceeded)) return;
+    verdict_.detail = "its expiry has been counted down by " + format_duration(counted) +
+                      " from sent_expiry, and ttl is " + format_duration(*rule.ttl);
+  }
+
+  // A timestamp shows how much time has passed, but not how much of it the broker took off the expiry.
+  void charge_dated_expiry(const Rule& rule) {
+    if (!verdict_.own_lifetime) return;
+    const Duration expiry = *verdict_.own_lifetime;
+    const Duration at_most = verdict_.issued_at ? verdict_.age : endless;
+    if (rule.kind == Kind::command && at_most >= expiry && verdict_.lifetime->reason == DropReason::expired)
+      verdict_.life_to_protect = expiry;
+    if (verdict_.life_to_protect || verdict_.issued_at)
+      charge(std::min(stall_against(expiry), at_most), expiry, DropReason::expired);
+  }
+
+  void assume_age(Duration age) {
+    if (age <= verdict_.age) return;
+    verdict_.age = age;
+    verdict_.age_is_bound = true;
   }
 
   void charge(Duration unseen, Duration allowed, DropReason reason) {
+    if (unseen == Duration::zero()) return;
+    assume_age(unseen);
     limit(allowed - unseen, unseen < allowed ? reason : DropReason::unknown_age);
     if (unseen < allowed || !drop(DropReason::unknown_age)) return;
     verdict_.detail =
-        "it may have waited unseen for " + (unseen == endless ? "any time" : format_duration(unseen)) +
+        "it may have waited unseen for " + (unseen >= endless ? "any time" : format_duration(unseen)) +
         (reason == DropReason::expired ? ", and its expiry is " : ", and ttl is ") + format_duration(allowed);
   }
 

@@ -10,7 +10,7 @@ namespace freshgate::policy {
 // and reads the id. Duplicates, queue modes, `resend` and observe mode are the caller's, so the verdict is
 // filled in even for a drop.
 //
-// Arrival::backlog and Arrival::stall are both measured back from the arrival: `ttl` is charged the longer.
+// Arrival's backlog, stall and silence are all measured back from the arrival: `ttl` is charged the longest.
 // A device's empty retained publish gets its rule, its own expiry and nothing else.
 Verdict judge(const Policy& policy, const Message& message, const Arrival& arrival);
 // For a message from Policy::scan(), of which more will be asked.

@@ -68,9 +68,7 @@ Policy::Policy(std::vector<Rule> rules) : rules_(std::move(rules)), plan_(rules_
       replies.push_back(&*rule.reply);
       for (const std::string& filter : rule.reply->topics) reply_topics_.add(filter, index);
     }
-    if (rule.kind == Kind::command && rule.ttl) {
-      shortest_command_ttl_ = std::min(*rule.ttl, shortest_command_ttl_.value_or(*rule.ttl));
-    }
+    has_commands_ = has_commands_ || rule.kind == Kind::command;
   }
   std::sort(by_name_.begin(), by_name_.end(),
             [&](std::uint32_t a, std::uint32_t b) { return rules_[a].name < rules_[b].name; });

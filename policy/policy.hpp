@@ -31,7 +31,7 @@ class Policy {
 
   // Could a subscription with this filter, shared or not, bring this client a command?
   bool names_commands(std::string_view client_id, std::string_view filter) const;
-  std::optional<Duration> shortest_command_ttl() const { return shortest_command_ttl_; }
+  bool has_commands() const { return has_commands_; }
 
  private:
   std::vector<Rule> rules_;
@@ -39,7 +39,7 @@ class Policy {
   TopicIndex index_;
   TopicIndex reply_topics_;
   ScanPlan plan_;
-  std::optional<Duration> shortest_command_ttl_;
+  bool has_commands_ = false;
 };
 
 }  // namespace freshgate::policy

@@ -43,6 +43,7 @@ struct Arrival {
   bool require_sync = false;
   Duration backlog{0};  // it may have waited this long at the broker, which counted its expiry down
   Duration stall{0};    // it may have been stuck this long on the uplink, where nothing counted
+  Duration silence{0};  // no stall is known of, but nothing has shown for this long that there was none
 };
 
 // How long a message may still live after its arrival, and the reason to record when that has passed.
@@ -63,7 +64,10 @@ struct Verdict {
   std::optional<Duration> own_lifetime;
   bool clear_retain = false;
   std::optional<UnixTime> issued_at;
-  Duration age{0};     // known or assumed age on arrival
+  Duration age{0};            // on arrival
+  bool age_is_bound = false;  // it is the most that the age can be, not a measurement
+  // The command's own expiry, if only probes of the uplink can keep it from being late.
+  std::optional<Duration> life_to_protect;
   std::string id;      // the command id, if the rule names a source and the message has one
   std::string detail;  // for a drop, a sentence with the numbers behind it
 };

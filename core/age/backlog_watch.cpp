@@ -1,56 +1,156 @@
-// MQTT does not mark the end of a backlog. A broker answers in order, though, so if a ping sent with nothing
-// left to acknowledge comes back ahead of any QoS 1 or 2 message, the broker had none waiting.
+// The evidence that a backlog is over.
 #include "core/age/backlog_watch.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace freshgate::core {
+namespace {
 
-void BacklogWatch::start(Instant now, Instant connect_sent_at, std::uint64_t url_tag, bool resumed) {
-  // Pings to one broker say nothing of what another has queued.
-  if (std::exchange(url_tag_, url_tag) != url_tag) caught_up_ = long_ago;
-  if (!resumed) caught_up_ = connect_sent_at;
-  rounds_ = {};
-  last_message_ = behind_since_ = now;
-  behind_ = resumed;
+using namespace std::chrono_literals;
+using BrokerKind = BrokerTraits::Kind;
+
+// How long the window must have had room. The more time that would excuse, the longer.
+constexpr Duration min_room = 150ms;
+constexpr Duration min_room_on_resuming = 250ms;
+constexpr Duration max_room = 1s;
+
+// AWS IoT sends ten stored messages a second, and may save up one second's worth.
+constexpr Duration fastest_pace = 100ms;
+constexpr std::uint32_t paced_burst = 12;
+constexpr Duration slowest_pace = 140ms;
+constexpr Duration pause_in_pace = 300ms;
+constexpr Duration pause_in_known_pace = 1500ms;
+// After a shorter absence, traffic too slow to outrun a pacing broker would never be told from one. Only a
+// broker that is known to pace is waited for then.
+constexpr Duration short_absence = 3s;
+
+constexpr Duration ping_spacing = 100ms;
+constexpr Duration window_test_lasts = 700ms;
+constexpr Duration rest_after_fruitless_test = 10min;
+constexpr std::size_t usual_window = 10;
+
+}  // namespace
+
+void BacklogWatch::resume(Instant now, Instant caught_up, Duration settle) {
+  enter(State::resuming, now);
+  floor_ = caught_up;
+  room_since_ = now;
+  settle_ = settle;
+  if (traits_.kind == BrokerKind::paced) {
+    paced_until_ = now + pause_in_known_pace;
+  } else if (traits_.kind == BrokerKind::unknown && now - caught_up >= short_absence) {
+    paced_until_ = now + pause_in_pace;
+  }
+  if (settle > 0ms) paced_until_ = std::max(paced_until_, now + settle);
 }
 
-void BacklogWatch::spoil_round(Instant now) {
-  for (Round& round : rounds_) round.quiet = false;
-  last_message_ = now;
+void BacklogWatch::enter(State state, Instant now) {
+  if (behind() != (state >= State::behind)) since_ = now;
+  state_ = state;
+  if (state == State::live) paced_until_ = long_ago;
 }
 
-void BacklogWatch::fall_behind(Instant now) {
-  if (!behind_) behind_since_ = now;
-  behind_ = true;
-  spoil_round(now);
+Duration BacklogWatch::patience(Instant now) const {
+  const Duration at_stake = std::min(room_since_, now) - floor_;
+  return std::clamp(at_stake / 8, resuming() ? min_room_on_resuming : min_room, max_room);
 }
 
-Duration BacklogWatch::bound(const Clock& clock) const {
-  if (!behind_) return Duration{0};
-  const std::optional<Duration> missed = clock.timeline().missed_since(caught_up_);
-  return missed ? clock.now() - caught_up_ + *missed : policy::endless;
+Instant BacklogWatch::empty_at(Instant now) const {
+  return std::max(room_since_ + patience(now), paced_until_);
 }
 
-bool BacklogWatch::wants_round(Alarm& alarm, bool finished, bool stalled, Duration settle) const {
-  // If the next round waited for the end of a spoilt one, short pauses in the traffic would be missed.
-  const bool spoilt = rounds_.size() == 1 && !rounds_.front().quiet && !stalled;
-  return behind_ && finished && (rounds_.empty() || spoilt) && alarm.reached(last_message_ + settle);
+void BacklogWatch::before_message(Instant now, const Window& window) {
+  if (state_ != State::window_full) return;
+  // With no acknowledgement to make room for it, it shows that there was room.
+  const bool released = now < window.last_ack + window.reach + patience(now);
+  enter(released && !has_emptied(now) ? State::behind : State::live, now);
 }
 
-void BacklogWatch::pinged(Instant now, Instant covers, bool finished, Duration settle) {
-  rounds_.push_back({covers, finished && now >= last_message_ + settle});
+void BacklogWatch::after_message(Instant now, const Window& window, Instant sent_after) {
+  ++load_since_ping_;
+  // Mosquitto 2.0.11 exceeds its window in answer to acknowledgements, so only what comes apart from them
+  // counts.
+  if (now >= window.last_ack + window.reach) traits_.window = std::max(traits_.window, window.held);
+  if (resuming()) note_pace(now);
+  if (window.held + window.returning < traits_.window) return;
+  if (state_ == State::live) {
+    enter(State::window_full, now);
+    floor_ = sent_after;
+  }
+  room_since_ = never;
+  on_acknowledged(now, window);
 }
 
-void BacklogWatch::answered(Instant now, bool in_time) {
-  const Round round = rounds_.front();
-  rounds_.erase(rounds_.begin());
-  // More may have waited at the broker than fitted into the connection.
-  if (!in_time) return fall_behind(now);
-  if (behind_ && !round.quiet) return;
-  behind_ = false;
-  caught_up_ = std::max(caught_up_, round.covers);
+void BacklogWatch::note_pace(Instant now) {
+  const bool outran_pace = ++resumed_messages_ > paced_burst + (now - since_) / fastest_pace;
+  if (outran_pace && traits_.kind == BrokerKind::unknown) traits_.kind = BrokerKind::unpaced;
+  const bool known_to_pace = traits_.kind == BrokerKind::paced;
+  if (known_to_pace || (traits_.kind == BrokerKind::unknown && now < paced_until_)) {
+    const Duration pause = known_to_pace ? pause_in_known_pace : pause_in_pace;
+    paced_until_ =
+        std::min(std::max(paced_until_, now) + slowest_pace, now + pause + paced_burst * fastest_pace);
+    // Its first message may be late, and the pace counts from that.
+    if (known_to_pace && resumed_messages_ == 1) paced_until_ = now + pause;
+  } else {
+    paced_until_ = long_ago;
+  }
+  if (settle_ > 0ms) paced_until_ = std::max(paced_until_, now + settle_);
+}
+
+void BacklogWatch::on_acknowledged(Instant now, const Window& window) {
+  if (window.held >= traits_.window || room_since_ <= now) return;
+  const bool may_be_full = window.held + window.returning >= traits_.window;
+  room_since_ = may_be_full ? std::max(now, window.last_ack + window.reach) : now;
+}
+
+void BacklogWatch::on_blocked(Instant now, Instant since) {
+  if (!may_be_waiting(now)) floor_ = since;
+  if (!behind()) enter(State::behind, now);
+  room_since_ = never;
+  ping_sent_ = long_ago;
+}
+
+bool BacklogWatch::wants_ping(Alarm& alarm, const Window& window, Duration round_trip) const {
+  if (!behind() || room_since_ == never) return false;
+  const Instant useful_from = traits_.kind == BrokerKind::in_order
+                                  ? paced_until_
+                                  : std::max(empty_at(never) - round_trip, room_since_ - window.reach);
+  return alarm.reached(std::max(useful_from, ping_sent_ + ping_spacing));
+}
+
+void BacklogWatch::on_ping(Instant now, const Window& window) {
+  if (room_since_ == never) return;
+  ping_sent_ = now;
+  load_since_ping_ = static_cast<std::uint32_t>(window.held);
+}
+
+void BacklogWatch::on_timely_answer(Instant now, Instant ping_sent, const Window& window) {
+  if (!behind()) return;
+  const bool had_room = now >= empty_at(now) && ping_sent >= room_since_ - window.reach;
+  const bool sent_all = traits_.kind == BrokerKind::in_order && ping_sent == ping_sent_ &&
+                        ping_sent >= paced_until_ && load_since_ping_ < traits_.window;
+  if (!had_room && !sent_all) return;
+  enter(State::live, now);
+  if (window.held < traits_.window) return;
+  enter(State::window_full, now);
+  floor_ = ping_sent;
+}
+
+void BacklogWatch::test_window(Alarm& alarm, Instant now, const Window& window) {
+  if (window_before_test_ != 0) {
+    if (traits_.window < 2 * std::size_t{window_before_test_} + usual_window && !alarm.reached(test_ends_))
+      return;
+    if (traits_.window > std::exchange(window_before_test_, 0)) traits_.next_window_test = now;
+    test_ends_ = long_ago;
+    return;
+  }
+  const Duration wait = traits_.window < usual_window ? 500ms : 2500ms;
+  const bool keeps_filling = behind() && room_since_ != never && room_since_ > now;
+  if (!keeps_filling || now < std::max(since_ + wait, traits_.next_window_test)) return;
+  window_before_test_ = static_cast<std::uint32_t>(traits_.window);
+  traits_.next_window_test = now + rest_after_fruitless_test;
+  test_ends_ = now + window.reach + window_test_lasts;
+  alarm.set(test_ends_);
 }
 
 }  // namespace freshgate::core

@@ -9,15 +9,12 @@ namespace freshgate::core {
 
 policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message) {
   if (message.origin == Origin::notice) return {};
-  const policy::Arrival arrival{.direction = message.key.direction,
-                                .wall_time = message.arrived_wall,
-                                .clock_trusted = message.clock_trusted,
-                                .require_sync = settings.clock == ClockMode::require_sync,
-                                .backlog = message.backlog,
-                                .stall = message.stall};
+  const policy::Arrival arrival = message.arrival(settings.clock == ClockMode::require_sync);
   policy::Verdict verdict = policy::judge(*settings.policy, message.view(client_id), arrival);
   message.matched = verdict.rule;
   message.age_on_arrival = verdict.age;
+  if (message.age_is != Judged::Age::unknown)
+    message.age_is = verdict.age_is_bound ? Judged::Age::bounded : Judged::Age::measured;
   message.id = verdict.id;
   message.progress.command = message.is_command();
 

@@ -1,6 +1,7 @@
 // How old a message is, and so when it dies: the policy's verdict as a deadline on the gateway's clock.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,7 @@ namespace freshgate::core {
 struct Unseen {
   Duration backlog{0};  // at the broker
   Duration stall{0};    // in a connection
+  Duration silence{0};  // since the way was last shown to be free of stalls
 };
 
 // A message, with what the policy in force makes of it. A reload judges every one again.
@@ -22,11 +24,17 @@ struct Judged : Message {
   std::string id;
   Instant observed_deadline = never;  // what the deadline would be if the rule were enforced
   DropReason observed_reason = DropReason::expired;
+  enum class Age : std::uint8_t {
+    measured,
+    bounded,
+    unknown,  // it is from before a reboot, and no trusted clock says how long ago
+  } age_is = Age::measured;
 
   bool observing() const { return matched != nullptr && matched->mode == policy::Mode::observe; }
   bool is_command() const { return matched != nullptr && matched->kind == policy::Kind::command; }
   bool guarded() const { return is_command() && !observing(); }
   bool once_only() const { return matched != nullptr && !matched->resend; }
+  bool age_is_bound() const { return age_is == Age::bounded; }
   Duration age(Instant now) const { return age_on_arrival + (now - arrived); }
   policy::Message view(std::string_view client_id) const {
     return {client_id, topic, payload, codec::Properties(properties), retain};

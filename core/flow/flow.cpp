@@ -29,6 +29,7 @@ Screening Flow::receive(const codec::Publish& publish, const Unseen& unseen, boo
   const auto entry = queue_.add(publish);
   entry->backlog = unseen.backlog;
   entry->stall = unseen.stall;
+  entry->silence = unseen.silence;
   entry->maybe_run = maybe_run;
   return screen(queue_, entry, &publish, admission_.blocked());
 }
@@ -125,6 +126,10 @@ void Flow::report_fullness() const {
 void Flow::judge_again() {
   queue_.each([&](Position entry) {
     judge(queue_.services().settings, queue_.session().client_id(), *entry);
+    if (entry->age_is == Judged::Age::unknown && entry->guarded() && entry->deadline > queue_.now()) {
+      entry->deadline = entry->arrived;
+      entry->deadline_reason = DropReason::clock_untrusted;
+    }
     queue_.save_due(*entry);
   });
   queue_.look_again_by(queue_.now());

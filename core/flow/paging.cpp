@@ -49,7 +49,7 @@ void Paging::on_page(std::vector<Message>& messages) {
 void Paging::take_in(Message& message) {
   Inflight& inflight = queue_.inflight();
   queue_.set_cursor(message.key.sequence);
-  const auto [entry, age_is_known] = load(message, Phase::queued);
+  const auto entry = load(message, Phase::queued);
   if (drop_if_void(queue_, entry)) return;
   // Exchanges are begun in order, so none lies beyond this one.
   if (!entry->written && entry->qos != codec::QoS::at_most_once && inflight.set_forgotten(false))
@@ -57,7 +57,7 @@ void Paging::take_in(Message& message) {
   if (drop_if_due(queue_, entry) || drop_if_unrepeatable(queue_, entry)) return;
   if (inflight.forgotten() && drop_if_exchange_is_lost(queue_, entry)) return;
   if (entry->arrived < inflight.attached_at() && drop_if_not_queued(queue_, entry)) return;
-  if (!age_is_known && entry->is_command() &&
+  if (entry->age_is == Judged::Age::unknown && entry->is_command() &&
       drop_unless_observing(queue_, entry, DropReason::clock_untrusted,
                             "it was stored before a reboot, and no trusted clock says how long ago")) {
     return;
@@ -66,13 +66,13 @@ void Paging::take_in(Message& message) {
   queue_.look_again_by(queue_.due(*entry));
 }
 
-Paging::Loaded Paging::load(Message& message, Phase phase) {
+Position Paging::load(Message& message, Phase phase) {
   const auto entry = queue_.load(message, phase);
-  const bool age_is_known = correct_for_reboots(queue_.services().clock, *entry);
+  if (!correct_for_reboots(queue_.services().clock, *entry)) entry->age_is = Judged::Age::unknown;
   judge(queue_.services().settings, queue_.session().client_id(), *entry);
   if (!entry->id.empty() && !entry->progress.observed)
     entry->id_fingerprint = CommandIds::fingerprint_of(*entry);
-  return {entry, age_is_known};
+  return entry;
 }
 
 void Paging::unload_queued() {
@@ -93,7 +93,7 @@ void Paging::review(Message& message, Gone& gone) {
   if (!is_only_on_disk(message, gone)) return;
   const Sequence sequence = message.key.sequence;
   const Progress before = message.progress;
-  const auto entry = load(message, Phase::under_review).entry;
+  const auto entry = load(message, Phase::under_review);
   if (!drop_if_void(queue_, entry) && !drop_if_due(queue_, entry) &&
       !(!queue_.has_receiver() && drop_if_not_queued(queue_, entry))) {
     entry->progress.replaceable = entry->queued_as(policy::QueueMode::latest) && !entry->progress.observed;
@@ -114,7 +114,7 @@ void Paging::on_replaced(std::vector<Message>& messages, Gone& gone) {
       const auto loaded = std::ranges::find(queue_.queued(), message.key, &Entry::key);
       if (loaded != queue_.queued().end() && !loaded->written) drop_as_superseded(queue_, loaded);
     } else if (is_only_on_disk(message, gone)) {
-      const auto entry = load(message, Phase::under_review).entry;
+      const auto entry = load(message, Phase::under_review);
       entry->progress.replaceable = false;
       if (!drop_if_void(queue_, entry) && !drop_if_due(queue_, entry) && !drop_as_superseded(queue_, entry)) {
         queue_.save_progress(*entry);
@@ -126,7 +126,7 @@ void Paging::on_replaced(std::vector<Message>& messages, Gone& gone) {
 
 void Paging::evict(Message& message, Gone& gone) {
   gone.insert(message.key.sequence);
-  queue_.drop(load(message, Phase::under_review).entry, DropReason::queue_full,
+  queue_.drop(load(message, Phase::under_review), DropReason::queue_full,
               "it was the oldest in a full queue");
 }
 

@@ -31,12 +31,7 @@ class Paging {
   void evict(Message& message, Gone& gone);
 
  private:
-  struct Loaded {
-    Position entry;
-    bool age_is_known;
-  };
-
-  Loaded load(Message& message, Phase phase);
+  Position load(Message& message, Phase phase);
   void take_in(Message& message);
   void end_review(Sequence sequence, Gone& gone);
 

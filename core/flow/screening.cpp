@@ -51,6 +51,7 @@ Screening screen(MessageQueue& queue, Position entry, const codec::Publish* rece
   if (received != nullptr) queue.session().report_arrival(*entry, verdict);
   queue.report(*entry, Milestone::judged);
   Screening screening = screening_of(*entry, verdict.drop.has_value());
+  screening.life_to_protect = verdict.life_to_protect;
   if (verdict.drop) {
     if (entry->observing() && entry->deadline <= queue.now()) {
       queue.drop(entry, DropReason::expired, std::move(verdict.detail));

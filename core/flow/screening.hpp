@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "core/flow/message_queue.hpp"
 
@@ -16,6 +17,7 @@ struct Screening {
   bool retain = false;       // as the policy left it
   const policy::Rule* rule = nullptr;
   Instant deadline = never;
+  std::optional<Duration> life_to_protect;  // see policy::Verdict
 };
 
 // `received` is the packet that brought it, if any. `blocked` says that earlier ones are waiting for room.

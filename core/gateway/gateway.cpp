@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/gateway/caught_up_notes.hpp"
 #include "core/gateway/expiry_sweeper.hpp"
 #include "core/gateway/pending_logins.hpp"
 
@@ -28,6 +29,7 @@ struct Gateway::Parts {
         clock(snapshot.meta, boot_id, clocks, settings.clock),
         writes(snapshot.meta.next_sequence),
         links{host, clock, scheduler, settings.limits, counters},
+        age(links, writes, settings, snapshot.meta),
         state_cache(host, clock, scheduler, writes, quota, settings, std::move(snapshot.state_values)),
         sweeper(flows, scheduler, sessions, snapshot.next_due, snapshot.meta.policy_fingerprint) {}
 
@@ -38,10 +40,11 @@ struct Gateway::Parts {
   Quota quota{settings};
   Counters counters;
   LinkServices links;
+  AgeEvidence age;
   FlowServices flows{clock, settings, writes, quota, counters};
   StateCache state_cache;
-  SessionServices services{links, flows, passwords, state_cache,
-                           [this](Session& session) { sessions.remove(session); }};
+  SessionServices services{links,     flows,       age,
+                           passwords, state_cache, [this](Session& session) { sessions.remove(session); }};
   Upstreams upstreams{links, sessions, settings};  // before the sessions, which view their names
   SessionTable sessions{services};
   Passwords passwords{links.host, sessions};
@@ -55,7 +58,11 @@ struct Gateway::Parts {
 class Gateway::Turn {
  public:
   Turn(Parts& parts, const Clocks& clocks) : parts_(parts) {
-    if (!parts.clock.advance(clocks, parts.settings.clock)) return;
+    const bool was_trusted = parts.clock.trusted();
+    const bool boot_is_dated = parts.clock.advance(clocks, parts.settings.clock);
+    parts.links.hold_ups.on_event(parts.clock.now());
+    if (parts.clock.trusted() != was_trusted) parts.age.refresh();
+    if (!boot_is_dated) return;
     if (!parts.sessions.all().empty()) parts.writes.save_meta();
     if (parts.clock.timeline().boots().size() == 1) return;
     // The time that this machine was switched off has just become known.
@@ -137,9 +144,11 @@ std::optional<Batch> Gateway::take_batch() {
   for (const SessionId id : to_save) {
     if (Session* session = parts_->sessions.find(id)) batch.sessions.push_back(session->snapshot());
   }
-  if (has_writes)
+  if (has_writes) {
     batch.meta = {writes.next_sequence(), now(), parts_->sweeper.reviewed_policy(),
                   parts_->clock.timeline().boots()};
+    parts_->age.write_to(*batch.meta);
+  }
   return std::move(batch);
 }
 
@@ -158,6 +167,14 @@ void Gateway::on_disk_full(bool full, const Clocks& clocks) {
   parts_->sessions.touch_all();
 }
 
+std::vector<CaughtUpNote> Gateway::caught_up_notes() const {
+  return note_caught_up(parts_->sessions, parts_->clock.timeline());
+}
+
+void Gateway::recall(const std::vector<CaughtUpNote>& notes) {
+  recall_caught_up(parts_->sessions, parts_->clock.timeline(), notes);
+}
+
 void Gateway::on_hashed(JobId job, std::string hash, const Clocks& clocks) {
   const Turn turn(*parts_, clocks);
   parts_->passwords.on_hashed(job, std::move(hash));
@@ -173,6 +190,7 @@ void Gateway::reconfigure(Settings settings, const Clocks& clocks) {
   const Settings old = std::exchange(parts_->settings, with_policy(std::move(settings)));
   const Turn turn(*parts_, clocks);
   parts_->upstreams.reconfigure();
+  parts_->age.refresh();
   for (const auto& [name, session] : parts_->sessions.all()) session->on_reconfigured();
   const auto spool_for = &UpstreamSettings::spool_for;
   if (old.policy_fingerprint != parts_->settings.policy_fingerprint ||
@@ -210,6 +228,10 @@ StatusView Gateway::status() const {
                     .state_values = parts_->state_cache.size(),
                     .counters = parts_->counters};
   for (const auto& [name, session] : parts_->sessions.all()) session->count_into(status);
+  for (const UpstreamSettings& upstream : parts_->settings.upstreams) {
+    if (parts_->age.overrides_probe_interval(upstream))
+      status.life_against_probe_interval = parts_->age.shortest_life();
+  }
   return status;
 }
 

@@ -41,6 +41,12 @@ class Gateway {
   void on_committed(BatchResult result, const Clocks& clocks);
   void on_disk_full(bool full, const Clocks& clocks);
 
+  // What is known, beyond the store, of when each session was last caught up with its broker. Kept where it
+  // outlasts the process, it spares the commands that are sent during a restart.
+  std::vector<CaughtUpNote> caught_up_notes() const;
+  // Before any other event.
+  void recall(const std::vector<CaughtUpNote>& notes);
+
   void on_hashed(JobId job, std::string hash, const Clocks& clocks);
   void on_verified(JobId job, bool matches, const Clocks& clocks);
 

@@ -97,6 +97,7 @@ void Handshake::on_packet(Connection& /*connection*/, const codec::Packet& packe
   }
   const auto* auth = std::get_if<codec::Auth>(&packet);
   if (auth != nullptr && login_.enhanced_auth && attempt_) return attempt_->answer(*auth);
+  if (early_.empty()) early_since_ = now() - device_->unread_for();
   early_.append(frame);
   if (early_.size() > max_early_bytes) device_->pause(true);
 }
@@ -253,7 +254,7 @@ void Handshake::finish(Session& session, Connection& device) {
   const bool open = device.is_open();
   if (refused_)
     return DeviceEvents(session.parts()).on_gone({}, "it had been turned away before the broker answered");
-  device.replay(early_);
+  device.replay(early_, early_since_);
   if (session.device().connection() != &device) return;
   if (early_fault_) return session.on_fault(device, *early_fault_);
   if (!open) session.on_lost(device, Closure::closed, "it did not wait for CONNACK");

@@ -87,6 +87,7 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   std::string verified_hash_;
   SessionId expecting_ = 0;
   Instant began_;
+  Instant early_since_ = never;
   Instant cut_off_at_ = never;
   Step step_ = Step::awaiting_connect;
   bool refused_ = false;

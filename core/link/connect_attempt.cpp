@@ -214,7 +214,8 @@ void ConnectAttempt::on_connack(const codec::Connack& connack) {
                                                                 : request_.keep_alive_s,
                                 .clean_start = request_.clean_start,
                                 .has_will = request_.will.has_value(),
-                                .outlives = modern ? request_.expiry_s != 0 : !old_clean_session()});
+                                .outlives = modern ? request_.expiry_s != 0 : !old_clean_session(),
+                                .connack_properties = connack.properties});
 }
 
 void ConnectAttempt::on_fault(Connection& /*connection*/, const codec::Error& error) {

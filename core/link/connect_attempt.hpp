@@ -36,8 +36,9 @@ struct AcceptedLink {
   std::uint16_t keep_alive_s = 0;
   bool clean_start = false;
   bool has_will = false;
-  bool brings_commands = false;
-  bool outlives = false;  // the broker keeps the session when this connection ends
+
+  bool outlives = false;                 // the broker keeps the session when this connection ends
+  codec::Properties connack_properties;  // valid while the CONNACK is being handled
 };
 
 class ConnectAttempt final : public ConnectionOwner {

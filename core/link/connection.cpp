@@ -49,7 +49,9 @@ Connection::Connection(LinkServices& services, ConnectionOwner& owner, Transport
       transport_(&device),
       last_heard_(now()),
       input_limit_(static_cast<std::uint32_t>(services.limits.max_packet_size)),
-      sender_(codec::Sender::client) {}
+      sender_(codec::Sender::client) {
+  services.hold_ups.on_opened();
+}
 
 Connection::Connection(LinkServices& services, ConnectionOwner& owner, const Destination& broker)
     : services_(services),
@@ -58,6 +60,7 @@ Connection::Connection(LinkServices& services, ConnectionOwner& owner, const Des
       input_limit_(static_cast<std::uint32_t>(services.limits.max_packet_size)),
       sender_(codec::Sender::server) {
   transport_ = &services.host.connect(broker, *this);
+  services.hold_ups.on_opened();
 }
 
 Connection::~Connection() {
@@ -84,6 +87,7 @@ void Connection::closed(Closure closure, std::string_view why) {
 
 void Connection::feed(std::string_view bytes) {
   last_heard_ = now();
+  unread_since_ = std::min(unread_since_, services_.hold_ups.since());
   if (unread_) return unread_->append(bytes);
   read(bytes, packets_per_step);
   if (deaf_ || bytes.empty()) return notice_empty_socket();
@@ -131,11 +135,13 @@ void Connection::hand_to(ConnectionOwner& owner) {
   if (sender_ == codec::Sender::client) account_input();
 }
 
-void Connection::replay(std::string_view frames) {
+void Connection::replay(std::string_view frames, Instant since) {
+  const Instant unread_since = std::exchange(unread_since_, std::min(unread_since_, since));
   codec::Framer framer;
   const bool was_deaf = std::exchange(deaf_, false);
   while (!deaf_ && !frames.empty()) dispatch(framer.next(frames, frames.size()).frame);
   deaf_ = deaf_ || was_deaf;
+  unread_since_ = unread_since;
 }
 
 void Connection::dispatch(std::string_view frame) {
@@ -216,7 +222,7 @@ bool Connection::leaves_unanswered(Alarm& alarm, Instant sent, std::uint64_t pos
 std::uint64_t Connection::guard(Instant deadline) {
   if (transport_ == nullptr) return 0;
   if (!std::exchange(discards_on_crash_, true)) transport_->discard_on_crash();
-  return watch_.guard(*transport_, deadline);
+  return watch_.guard(*transport_, now(), deadline);
 }
 
 void Connection::shut_down() {
@@ -244,6 +250,7 @@ void Connection::on_retired() {
 void Connection::release(Transport::Ending ending) {
   if (transport_ == nullptr) return;
   std::exchange(transport_, nullptr)->release(ending);
+  services_.hold_ups.on_closed();
   watch_.clear();
   deaf_ = true;
 }

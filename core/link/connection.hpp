@@ -48,8 +48,8 @@ class Connection final : public Part {
   void hand_to(ConnectionOwner& owner);
   // A handshake keeps a copy of this much more of its input. That counts like an unfinished packet.
   void note_kept(std::size_t bytes) { kept_bytes_ += static_cast<std::uint32_t>(bytes); }
-  // Handles whole frames that were set aside earlier.
-  void replay(std::string_view frames);
+  // Handles whole frames that have been set aside since that moment.
+  void replay(std::string_view frames, Instant since);
 
   codec::Version version() const { return version_; }
   bool speaks_5() const { return version_ == codec::Version::v5; }
@@ -95,11 +95,15 @@ class Connection final : public Part {
   // Whether a packet, sent at `sent` and ending at `position`, has had no answer within `patience`. That does
   // not run while TCP is still carrying what was written before it.
   bool leaves_unanswered(Alarm& alarm, Instant sent, std::uint64_t position, Duration patience);
-  // How long what is being read now may have waited because reading was paused.
+  // How long what is being read now may have waited because reading was paused or held up.
   Duration unread_for() const { return std::max(now() - unread_since_, Duration{0}); }
 
   std::uint64_t written() const { return transport_ == nullptr ? 0 : transport_->written(); }
-  bool all_acknowledged() { return transport_ != nullptr && transport_->acknowledged(transport_->written()); }
+  bool acknowledged(std::uint64_t position) {
+    return transport_ != nullptr && transport_->acknowledged(position);
+  }
+  bool all_acknowledged() { return acknowledged(written()); }
+  std::uint64_t progress() { return transport_ == nullptr ? 0 : transport_->progress(); }
   // See SocketWatch. A connection that holds stale bytes must be reset.
   std::uint64_t guard(Instant deadline);
   void confirm(std::uint64_t position) { watch_.confirm(position); }

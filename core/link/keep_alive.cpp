@@ -14,48 +14,60 @@ Duration patience_for(Duration round_trip) {
 
 }  // namespace
 
-void KeepAlive::start(Instant now, Duration opening, Duration connack, bool resumed) {
-  *this = {};
-  next_ping_ = never;
-  heard_in_time_ = now;
-  round_trip_ = quickest_ = connack;
-  // Either wait may itself have been a stall, which must not pass for the usual round trip.
-  patience_ = patience_for(std::min(opening, connack));
-  // The backlog has waited behind that CONNACK, so the stall goes on until a ping is answered in time.
-  if (resumed && connack > patience_) heard_in_time_ = next_ping_ = now - connack;
+KeepAlive::KeepAlive(Instant now, std::uint16_t keep_alive_s, Duration opening, Duration connack,
+                     bool resumed)
+    : carried_at_(now),
+      interval_(Duration{950} * keep_alive_s),
+      round_trip_(connack),
+      quickest_(connack),
+      // Either wait may itself have been a stall, which must not pass for the usual round trip.
+      patience_(patience_for(std::min(opening, connack))) {
+  next_ping_ = now + interval_;
+  if (connack <= patience_) return;
+  // The next answer tells a slow link from a stall. A backlog has waited behind that CONNACK.
+  ping_soon();
+  doubted_ = resumed;
+  if (resumed) carried_at_ = now - connack;
 }
 
-void KeepAlive::set_interval(Instant now, Duration interval) {
-  next_ping_ = std::min(next_ping_, interval < interval_ ? now : now + interval);
-  interval_ = interval;
+void KeepAlive::pinged(Instant now, std::uint64_t position, std::optional<SendWindow::Mark> burst) {
+  unanswered_.push_back({now, now, position, burst});
+  next_ping_ = now + interval_;
 }
 
-void KeepAlive::heard(Instant now) {
-  if (!stalled(now)) heard_in_time_ = now;
+bool KeepAlive::answered(Instant now) {
+  const Ping ping = oldest();
+  // Two answers in a row that take as long show a slow link, so the first ping is judged by what it teaches.
+  if (learned_at_ == long_ago) learn(now, ping);
+  doubted_ = now >= overdue_at();
+  // Pings that were stuck together count as one sample.
+  if (ping.sent >= learned_at_) learn(now, ping);
+  unanswered_.erase(unanswered_.begin());
+  note_carried(now, now);
+  if (doubted_ && !awaiting()) ping_soon();
+  return !doubted_;
 }
 
 bool KeepAlive::awaits_burst() const {
   return std::ranges::any_of(unanswered_, [](const Ping& ping) { return ping.burst.has_value(); });
 }
 
-void KeepAlive::pinged(Instant now, std::uint64_t position, std::optional<SendWindow::Mark> burst) {
-  // If this process was itself held up, what waits in the socket is as old as after a stall.
-  unanswered_.push_back({now, now > next_ping_ + patience_ ? next_ping_ : now, position, burst});
-  next_ping_ = now + interval_;
+void KeepAlive::postpone(Instant moment) {
+  if (moment >= overdue_at()) return;
+  for (Ping& ping : unanswered_) ping.due = std::max(ping.due, moment);
 }
 
-bool KeepAlive::answered(Instant now) {
-  answered_late_ = overdue(now);
-  const Ping ping = oldest();
-  unanswered_.erase(unanswered_.begin());
-  // Pings that were stuck together count as one sample.
-  if (ping.sent >= learned_at_) learn(now, ping);
-  heard(now);
-  if (answered_late_ && !awaiting()) next_ping_ = std::min(next_ping_, now);
-  return !answered_late_;
+void KeepAlive::note_carried(Instant moment, Instant now) {
+  if (!stalled(now)) carried_at_ = std::max(carried_at_, moment);
+}
+
+void KeepAlive::doubt() {
+  doubted_ = true;
+  if (!awaiting()) ping_soon();
 }
 
 void KeepAlive::learn(Instant now, const Ping& ping) {
+  if (ping.due != ping.sent) return;
   const Duration took = now - ping.sent;
   quickest_ = std::min(quickest_, took);
   // A stall moves the estimate only a little, but a link that stays slow is learned.

@@ -15,48 +15,54 @@ class KeepAlive {
  public:
   struct Ping {
     Instant sent;
-    Instant due;                            // earlier than `sent` if this process was held up
+    Instant due;                            // later than `sent` if it has had to wait behind an upload
     std::uint64_t position = 0;             // where it ends in the connection
     std::optional<SendWindow::Mark> burst;  // of the spool, which it ends
   };
 
   // How long the connection took to open, and the broker to answer CONNECT.
-  void start(Instant now, Duration opening, Duration connack, bool resumed);
-  void set_interval(Instant now, Duration interval);
-  // For every packet from the broker, before it is handled.
-  void heard(Instant now);
+  KeepAlive(Instant now, std::uint16_t keep_alive_s, Duration opening, Duration connack, bool resumed);
 
-  bool stalled(Instant now) const { return answered_late_ || overdue(now); }
-  Duration stall(Instant now) const { return stalled(now) ? now - heard_in_time_ : Duration{0}; }
-  Duration round_trip() const { return round_trip_; }
-  Duration quickest_round_trip() const { return quickest_; }
-
-  bool awaiting() const { return !unanswered_.empty(); }
-  bool awaits_burst() const;
-  bool may_ping() const { return unanswered_.size() < max_unanswered; }
+  Duration interval() const { return interval_; }
   bool is_due(Alarm& alarm) const { return alarm.reached(next_ping_); }
-  const Ping& oldest() const { return unanswered_.front(); }
+  void ping_soon() { next_ping_ = long_ago; }
+  bool may_ping() const { return unanswered_.size() < max_unanswered; }
   void pinged(Instant now, std::uint64_t position, std::optional<SendWindow::Mark> burst);
   // For the oldest ping. Returns whether it was in time.
   bool answered(Instant now);
+  bool awaiting() const { return !unanswered_.empty(); }
+  bool awaits_burst() const;
+  const Ping& oldest() const { return unanswered_.front(); }
+  Instant overdue_at() const { return awaiting() ? oldest().due + patience_ + Duration{1} : never; }
+  // An upload was still moving at that moment, so no ping behind it was late yet.
+  void postpone(Instant moment);
+
+  // A stall lasts from when the connection was last known to carry, until a ping is answered in time.
+  bool stalled(Instant now) const { return doubted_ || now >= overdue_at(); }
+  Instant carried_at() const { return carried_at_; }
+  void note_carried(Instant moment, Instant now);
+  void doubt();
+
+  Duration round_trip() const { return round_trip_; }
+  Duration quickest_round_trip() const { return quickest_; }
+  Duration patience() const { return patience_; }
 
   void check_invariants() const;
 
  private:
   static constexpr std::size_t max_unanswered = 64;
 
-  bool overdue(Instant now) const { return now > (awaiting() ? oldest().due : next_ping_) + patience_; }
   void learn(Instant now, const Ping& ping);
 
-  std::vector<Ping> unanswered_;  // several, where a round trip is longer than the interval
+  std::vector<Ping> unanswered_;  // several, where a round trip is longer than the time between two
   Instant next_ping_;
-  Instant heard_in_time_;
+  Instant carried_at_;
   Instant learned_at_ = long_ago;
-  Duration interval_{0};
-  Duration round_trip_{0};
-  Duration quickest_{0};
-  Duration patience_{0};
-  bool answered_late_ = false;  // what follows that answer may have been stuck as long
+  Duration interval_;
+  Duration round_trip_;
+  Duration quickest_;
+  Duration patience_;
+  bool doubted_ = false;  // what follows a late answer may have been stuck as long
 };
 
 }  // namespace freshgate::core

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/link/hold_up_watch.hpp"
 #include "core/link/input_budget.hpp"
 #include "core/runtime/clock.hpp"
 #include "core/runtime/counters.hpp"
@@ -22,6 +23,7 @@ struct LinkServices {
   Counters& counters;
   InputBudget login_input;  // apart, so that strangers cannot crowd out devices that have been let in
   InputBudget device_input;
+  HoldUpWatch hold_ups{scheduler};
 };
 
 }  // namespace freshgate::core

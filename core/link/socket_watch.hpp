@@ -13,7 +13,7 @@ namespace freshgate::core {
 class SocketWatch {
  public:
   // What has been written so far must be out of the socket by `deadline`. Returns its position.
-  std::uint64_t guard(Transport& transport, Instant deadline);
+  std::uint64_t guard(Transport& transport, Instant now, Instant deadline);
   // The other end has answered the packet that ends at `position`.
   void confirm(std::uint64_t position);
   void clear() { marks_.clear(); }
@@ -31,11 +31,13 @@ class SocketWatch {
  private:
   struct Mark {
     std::uint64_t position;
+    Instant written_at;
     Instant deadline;
   };
   static constexpr std::size_t max_marks = 4096;
 
   void prune(Transport& transport);
+  void wait_for_those_on_the_wire(Transport& transport, Instant now);
 
   std::vector<Mark> marks_;
   Instant first_deadline_ = never;  // never later than any mark's

@@ -60,6 +60,8 @@ class UpstreamHealth final : public ConnectionOwner {
   void note_closed() { --connections_; }
   Instant last_answer() const { return last_answer_; }
   Duration last_answer_took() const { return last_answer_took_; }
+  // It answers, but so slowly that devices are let in before it has.
+  bool is_far_away() const { return reachable_ == true && last_answer_took_ >= std::chrono::seconds(1); }
 
   // Sessions::take_turn follows.
   void request_turn(SessionId session);

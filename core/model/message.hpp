@@ -65,6 +65,7 @@ struct Message {
   bool clock_trusted = false;
   Duration backlog{0};
   Duration stall{0};
+  Duration silence{0};
 
   // Fixed on arrival.
   std::string rule;
@@ -74,6 +75,9 @@ struct Message {
 
   Progress progress;
 
+  policy::Arrival arrival(bool require_sync) const {
+    return {key.direction, arrived_wall, clock_trusted, require_sync, backlog, stall, silence};
+  }
   // What it counts against a quota. The constant stands for its row, so that empty messages are not free.
   std::uint64_t size() const { return topic.size() + payload.size() + properties.size() + 64; }
 };

@@ -146,22 +146,34 @@ struct Drop {
   bool observed = false;  // observe mode: it was delivered all the same
   Duration age{0};
   std::string id;
-  std::string detail;  // the numbers behind the verdict
+  std::string detail;         // the numbers behind the verdict
+  bool age_is_bound = false;  // the age is the most that it can be, not a measurement
   bool operator==(const Drop&) const = default;
+};
+
+// True by itself, and for one boot only.
+struct CaughtUpNote {
+  std::uint64_t key = 0;  // of the boot, the broker and the client id
+  Duration since_boot{0};
 };
 
 struct Boot {
   std::string id;
-  Instant start;
+  Instant start;                          // when its boot-time clock read 0
   std::optional<UnixTime> wall_at_start;  // known once the wall clock has been trusted in that boot
+  // Earlier moments belong to earlier boots. It is after `start` where the clock has run on, as in a
+  // container.
+  Instant entered = long_ago;
   bool operator==(const Boot&) const = default;
 };
 
 struct Meta {
   Sequence next_sequence = 1;
   Instant written_at;
-  std::uint64_t policy_fingerprint = 0;  // of the policy that all stored messages have been judged by
-  std::vector<Boot> boots;               // oldest first
+  std::uint64_t policy_fingerprint = 0;     // of the policy that all stored messages have been judged by
+  std::vector<Boot> boots;                  // oldest first
+  std::optional<Duration> shortest_expiry;  // of the commands that depend on probes
+  Instant shortest_expiry_seen_at;
   bool operator==(const Meta&) const = default;
 };
 

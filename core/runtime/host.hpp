@@ -24,6 +24,9 @@ class Transport {
   virtual std::uint64_t written() const = 0;              // all bytes ever appended
   virtual bool acknowledged(std::uint64_t position) = 0;  // by the other end's TCP, up to `position`
   virtual std::uint64_t progress() = 0;                   // changes whenever that TCP acknowledges more
+  // How long TCP waits before it sends anything again. Empty if it has yet to send something, or is
+  // resending.
+  virtual std::optional<Duration> resend_timeout() = 0;
   // From now on unacknowledged bytes are discarded if the process dies.
   virtual void discard_on_crash() = 0;
   virtual void pause(bool paused) = 0;

@@ -23,7 +23,7 @@ bool Quota::has_room(const Usage& flow, std::uint64_t size, Claim claim) const {
   if (stored_bytes_ + size > share(limits.store_size, whole_store)) return false;
   // A will may be the one that passes the quota, or a full spool would leave its device "online".
   if (claim == Claim::will) return flow.messages <= limits.queue_messages && flow.bytes <= limits.queue_size;
-  const bool all = claim == Claim::command || !settings_.policy->shortest_command_ttl();
+  const bool all = claim == Claim::command || !settings_.policy->has_commands();
   return flow.messages == 0 || (flow.messages < share(limits.queue_messages, all) &&
                                 flow.bytes + size <= share(limits.queue_size, all));
 }

@@ -19,14 +19,17 @@ Timeline::Timeline(const Meta& meta, const std::string& boot_id, const Clocks& c
   const bool same_boot = !boots_.empty() && boots_.back().id == boot_id && !boot_id.empty() &&
                          at(clocks.since_boot) >= meta.written_at;
   if (!same_boot) {
-    Instant start = meta.written_at + 1ms;
+    const Instant entered = meta.written_at + 1ms;
+    // A container gets a new boot id, while the boot-time clock is the host's and runs on.
+    const bool may_have_run_on = !boots_.empty() && at(clocks.since_boot) >= entered;
+    Instant start = may_have_run_on ? boots_.back().start : entered;
     if (trusted && !boots_.empty() && boots_.back().wall_at_start) {
       // Counting the time switched off now spares every stored deadline a correction later.
       const Boot& last = boots_.back();
       start = std::max(start, last.start + (clocks.wall - clocks.since_boot - *last.wall_at_start));
     }
     if (boots_.size() >= max_boots) boots_.erase(boots_.begin());
-    boots_.push_back({.id = boot_id, .start = start});
+    boots_.push_back({.id = boot_id, .start = start, .entered = entered});
   }
   if (trusted) calibrate(clocks);
 }
@@ -43,7 +46,7 @@ std::optional<Duration> Timeline::missed_since(Instant moment) const {
   if (in_this_boot(moment)) return Duration{0};
   const Boot& current = boots_.back();
   const auto then =
-      std::find_if(boots_.rbegin(), boots_.rend(), [&](const Boot& boot) { return boot.start <= moment; });
+      std::find_if(boots_.rbegin(), boots_.rend(), [&](const Boot& boot) { return has_begun(boot, moment); });
   if (then == boots_.rend() || !then->wall_at_start || !current.wall_at_start) return std::nullopt;
   const Duration missed = (*current.wall_at_start - *then->wall_at_start) - (current.start - then->start);
   // Less time than was counted cannot have passed, so one of the two clocks was wrong after all.

@@ -16,7 +16,7 @@ class Timeline {
 
   Instant at(Duration since_boot) const { return boots_.back().start + since_boot; }
   Duration since_boot(Instant moment) const { return moment - boots_.back().start; }
-  bool in_this_boot(Instant moment) const { return moment >= boots_.back().start; }
+  bool in_this_boot(Instant moment) const { return has_begun(boots_.back(), moment); }
 
   // Takes a trusted reading. True if that changed what is known.
   bool calibrate(const Clocks& clocks);
@@ -29,6 +29,10 @@ class Timeline {
   const std::vector<Boot>& boots() const { return boots_; }
 
  private:
+  static bool has_begun(const Boot& boot, Instant moment) {
+    return moment >= boot.start && moment >= boot.entered;
+  }
+
   std::vector<Boot> boots_;
 };
 

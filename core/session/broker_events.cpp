@@ -20,7 +20,7 @@ void BrokerEvents::attach(AcceptedLink link, bool session_present) {
   session_.lifetime.on_broker_connected();
   session_.will.on_broker_connected(link.has_will);
   session_.subscriptions.forget_last_message();
-  link.brings_commands = session_.subscriptions.may_bring_commands();
+
   session_.broker.attach(std::move(link), session_.owner, session_present);
 }
 
@@ -79,6 +79,7 @@ void BrokerEvents::on_publish(codec::Publish publish) {
     return on_fault({ReasonCode::topic_alias_invalid, "it used a Topic Alias, though none was offered"});
   }
   if (session_.broker.ignores(publish)) return;
+  session_.broker.read_tag(publish, session_.services.flows.scratch);
   if (!session_.broker.connection()->speaks_5() && session_.profile.speaks_5()) {
     std::string& properties = session_.services.flows.scratch;
     properties.clear();
@@ -150,7 +151,7 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
                                              : Loss::unseen_by_broker,
                                  session_.flows.spool.empty());
   }
-  session_.broker.detach_and_back_off();
+  session_.broker.detach_and_back_off(closure);
   after_close();
   if (taken_over && !expected) session_.note_use_elsewhere();
   if (by_broker && disconnect == nullptr) session_.ownership.on_bare_close(blamed);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "core/runtime/invariant.hpp"
 
@@ -13,9 +14,6 @@ using namespace std::chrono_literals;
 using codec::PropertyId;
 using codec::ReasonCode;
 
-// A broker before MQTT 5 chooses its own window; Mosquitto's is 20.
-constexpr std::size_t old_broker_window = 20;
-constexpr Duration slow_window = 500ms;
 constexpr Duration time_to_finish = 2s;
 constexpr Duration max_patience = 30s;
 constexpr unsigned max_cut_bursts = 4;
@@ -28,20 +26,28 @@ constexpr Duration max_backoff = 60s;
 
 }  // namespace
 
-BrokerLink::BrokerLink(LinkServices& services, SessionHandle& session, UpstreamHealth& upstream, Flows& flows,
-                       SubscribeRequests& requests, const SessionRecord& record)
+BrokerLink::BrokerLink(LinkServices& services, AgeEvidence& evidence, SessionHandle& session,
+                       UpstreamHealth& upstream, Flows& flows, SubscribeRequests& requests,
+                       const SessionRecord& record)
     : services_(services),
+      evidence_(evidence),
       session_(session),
       upstream_(upstream),
       flows_(flows),
       requests_(requests),
-      backlog_(record),
+      caught_up_{record.caught_up, record.url_tag, record.caught_up - latest_resend},
       saved_caught_up_(record.caught_up) {}
 
 void BrokerLink::write_to(SessionRecord& record) {
   record.linked = is_open();
-  backlog_.write_to(record);
-  saved_caught_up_ = record.caught_up;
+  const CaughtUp latest = caught_up();
+  saved_caught_up_ = record.caught_up = latest.at;
+  record.url_tag = latest.url_tag;
+}
+
+void BrokerLink::recall_caught_up(Instant moment) {
+  if (moment > caught_up_.at && moment <= now())
+    caught_up_ = {moment, caught_up_.url_tag, moment - latest_resend};
 }
 
 ConnectAttempt* BrokerLink::attempt() const {
@@ -90,15 +96,14 @@ void BrokerLink::attach(AcceptedLink link, ConnectionOwner& owner, bool session_
   retry_at_ = link.connect_sent_at + connect_spacing;
   reported_behind_ = false;
   upstream_.note_opened();
-  backlog_.start(now(), link.connect_sent_at, session_.upstream().url_tags[link.url], session_present);
+  age_ = std::make_unique<AgeWatch>(evidence_, services_.clock, session_.upstream(), *connection_, owner,
+                                    link, session_present, caught_up_);
   if (!session_present) {
     repeats_ = {};
     flows_.queue.acks().forget_all();
     flows_.spool.receiver_forgot();
     session_.report(Severity::debug, "caught up", "the broker has no session, and so no backlog");
   }
-  keep_alive_.start(now(), link.opening, now() - link.connect_sent_at, session_present);
-  keep_alive_.set_interval(now(), ping_interval(link.brings_commands));
   flows_.queue.acks().attach(*connection_);
   flows_.spool.delivery().attach(*connection_);
   requests_.resync();
@@ -107,86 +112,114 @@ void BrokerLink::attach(AcceptedLink link, ConnectionOwner& owner, bool session_
 }
 
 bool BrokerLink::ignores(const codec::Publish& publish) {
-  if (publish.qos == codec::QoS::at_most_once) return is_closing();
-  backlog_.spoil_round(now());
-  if (auto* draining = std::get_if<Draining>(&state_))
-    draining->ignoring_since = std::min(draining->ignoring_since, now());
+  if (is_closing() && publish.qos != codec::QoS::at_most_once) age_->on_ignored(publish);
   return is_closing();
+}
+
+// With one address there is nothing to tell apart.
+std::uint32_t BrokerLink::tag() const {
+  const UpstreamSettings& upstream = session_.upstream();
+  return upstream.url_count() > 1 ? subscription_tag(upstream.url_tags[url_]) : 0;
+}
+
+void BrokerLink::read_tag(codec::Publish& publish, std::string& scratch) {
+  if (tag() == 0) return;
+  const std::vector<std::uint64_t>& url_tags = session_.upstream().url_tags;
+  const auto is_tag = [&](const codec::Property& property) {
+    return property.id == PropertyId::subscription_identifier &&
+           std::ranges::find(url_tags, property.number, subscription_tag) != url_tags.end();
+  };
+  scratch.clear();
+  codec::PropertyWriter writer(scratch);
+  writer.copy(publish.properties, {PropertyId::subscription_identifier});
+  for (const codec::Property& property : publish.properties) {
+    if (is_tag(property)) {
+      age_->note_tag(property.number);
+    } else if (property.id == PropertyId::subscription_identifier) {
+      writer.add(property.id, property.number);
+    }
+  }
+  publish.properties = codec::Properties(scratch);
+}
+
+AgeWatch::Owed BrokerLink::owed() const {
+  const InboundAcks& acks = flows_.queue.acks();
+  return {acks.unfinished(), acks.owed_since()};
 }
 
 Screening BrokerLink::receive(const codec::Publish& publish) {
   const bool maybe_run = publish.dup && repeats_.may_have_passed(publish.packet_id);
-  const Screening screening = flows_.queue.receive(publish, {backlog(), keep_alive_.stall(now())}, maybe_run);
+  const Unseen unseen = age_->before_message(publish);
+  const Screening screening = flows_.queue.receive(publish, unseen, maybe_run);
   if (publish.qos != codec::QoS::at_most_once) repeats_.note(publish.packet_id);
-  if (flows_.queue.acks().unfinished() >= (connection_->speaks_5() ? receive_maximum : old_broker_window))
-    backlog_.fall_behind(now());
+  age_->after_message(publish, owed());
+  // What remains of an expiry after a wait at the broker says nothing of what its sender sets.
+  if (screening.life_to_protect && unseen.backlog == 0ms && !publish.retain)
+    evidence_.note_life(*screening.life_to_protect);
   return screening;
 }
 
+void BrokerLink::note_acknowledgements() {
+  if (is_connected() || is_draining()) age_->on_acknowledged(owed());
+}
+
 void BrokerLink::ping() {
-  if (!keep_alive_.may_ping()) return;
-  const InboundAcks& acks = flows_.queue.acks();
-  const Instant ignoring_since = is_draining() ? std::get<Draining>(state_).ignoring_since : never;
+  if (!keep_alive().may_ping()) return;
   connection_->send(codec::Pingreq{});
-  if (acks.finished() && !is_closing()) repeats_.on_ping();
-  keep_alive_.pinged(now(), connection_->written(), flows_.spool.delivery().end_burst());
-  backlog_.pinged(now(), std::min({now(), acks.owed_since(), ignoring_since}),
-                  acks.finished() && ignoring_since == never, session_.upstream().backlog_settle);
+  if (flows_.queue.acks().finished() && !is_closing()) repeats_.on_ping();
+  age_->pinged(flows_.spool.delivery().end_burst());
 }
 
 void BrokerLink::on_pingresp() {
-  const bool was_behind = backlog_.behind();
-  if (keep_alive_.awaiting()) {
-    if (const KeepAlive::Ping& ping = keep_alive_.oldest(); ping.burst) {
-      cut_bursts_ = 0;
-      flows_.spool.delivery().on_round_trip(
-          *ping.burst, std::max(now() - ping.sent - keep_alive_.quickest_round_trip(), 0ms));
-    }
-    backlog_.answered(now(), keep_alive_.answered(now()));
+  if (!keep_alive().awaiting()) return;
+  if (const KeepAlive::Ping& ping = keep_alive().oldest(); ping.burst) {
+    cut_bursts_ = 0;
+    flows_.spool.delivery().on_round_trip(
+        *ping.burst, std::max(now() - ping.sent - keep_alive().quickest_round_trip(), 0ms));
   }
-  // Pings alone never write, but a commit that is due anyway narrows the gap that a crash would leave.
-  const bool worth_saving = backlog_.caught_up() > saved_caught_up_ + 1s;
+  const BacklogWatch& backlog = age_->backlog();
+  const bool was_behind = backlog.behind();
+  const bool was_resuming = backlog.resuming();
+  age_->answered();
+  // Pings alone never write, but a commit that is due anyway narrows the gap that a power cut would leave.
+  const bool worth_saving = caught_up().at > saved_caught_up_ + 1s;
   if (worth_saving) session_.save_lazily();
-  if (!keep_alive_.awaiting() && !backlog_.behind()) repeats_.on_caught_up();
-  if (!was_behind || backlog_.behind()) return;
+  if (backlog.behind()) return;
+  if (!keep_alive().awaiting()) repeats_.on_caught_up();
+  if (!was_behind) return;
   flows_.queue.acks().forget_inherited();
   session_.report(std::exchange(reported_behind_, false) ? Severity::info : Severity::debug, "caught up");
-  if (worth_saving && saved_caught_up_ < connected_at_) session_.save();
+  if (was_resuming && worth_saving) session_.save();
 }
 
 // The answer to a ping shows that it has read them. Further away, they have a head start.
 bool BrokerLink::acks_may_be_overtaken() const {
   constexpr Duration nearby = 100ms;
-  return is_connected() && repeats_.any() && keep_alive_.round_trip() < nearby && !is_stalled();
+  return is_connected() && repeats_.any() && keep_alive().round_trip() < nearby && !is_stalled();
+}
+
+bool BrokerLink::holds_back_messages(Alarm& alarm) const {
+  // What is written into a dead link is lost, and what waits here can be spooled.
+  if (is_stalled() && !connection_->paused()) return true;
+  if (is_draining()) return flows_.spool.any_only_on_disk();
+  // An answer to the device's "online" must not be taken for part of an old backlog, so that waits a moment.
+  const std::optional<Duration> life = age_->backlog().resuming() ? evidence_.shortest_life() : std::nullopt;
+  return life && backlog() > *life / 4 &&
+         !alarm.reached(connected_at_ + std::clamp<Duration>(8 * keep_alive().round_trip(), 2s, 3s));
 }
 
 void BrokerLink::send(Alarm& alarm) {
   Flow& spool = flows_.spool;
-  // An answer to the device's "online" must not be taken for part of the backlog, so that waits a moment.
-  const bool holding_back =
-      is_connected() && backlog_.behind() && policy().shortest_command_ttl() &&
-      !alarm.reached(connected_at_ + std::clamp<Duration>(8 * keep_alive_.round_trip(), 1s, 3s));
-  // What is written into a dead link is lost, and what waits here can be spooled.
-  const bool stalled = is_stalled() && !connection_->paused();
-  if (!is_open() || holding_back || stalled || (is_draining() && spool.any_only_on_disk()) ||
-      has_sent_disconnect()) {
-    return spool.step(alarm, 0);
-  }
+  if (!is_open() || has_sent_disconnect()) return spool.step(alarm, 0);
+  const bool held_back = holds_back_messages(alarm);
   // Requests keep their place among the device's messages, but do not wait for a whole spool.
   for (bool sent = true; sent;) {
     const Sequence position = requests_.empty() ? no_barrier : requests_.next_position();
-    spool.step(alarm, position);
+    spool.step(alarm, held_back ? 0 : position);
     sent = position != no_barrier &&
            (spool.any_only_on_disk() || !spool.messages().has_unwritten_before(position)) &&
-           requests_.send_next(*connection_);
+           requests_.send_next(*connection_, tag());
   }
-}
-
-Duration BrokerLink::ping_interval(bool brings_commands) const {
-  const Duration keep_alive = Duration{900} * keep_alive_s_;
-  if (!brings_commands) return keep_alive;
-  const Duration usual = std::clamp<Duration>(*policy().shortest_command_ttl() / 3, 1s, 30s);
-  return std::min(keep_alive, session_.upstream().probe_interval.value_or(usual));
 }
 
 // About as long as the device itself would wait for a silent broker.
@@ -194,7 +227,7 @@ Duration BrokerLink::patience() const {
   const Duration usual = std::max(session_.upstream().connect_timeout,
                                   std::min<Duration>(std::chrono::seconds(keep_alive_s_), max_patience));
   // Where a tunnel hides TCP's progress, a large spooled message would otherwise never get through.
-  return keep_alive_.awaits_burst() ? usual * (1U << cut_bursts_) : usual;
+  return keep_alive().awaits_burst() ? usual * (1U << cut_bursts_) : usual;
 }
 
 std::string_view BrokerLink::give_up(std::string_view why) {
@@ -207,51 +240,40 @@ std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_comm
     ++services_.counters.stale_resets;
     return give_up("a command was still in the uplink's socket at its deadline");
   }
-  keep_alive_.set_interval(now(), ping_interval(brings_commands));
+  age_->step(alarm,
+             {brings_commands && !has_sent_disconnect(), flows_.queue.full() || connection_->paused()});
   if (is_closing()) return std::nullopt;
   if (flows_.spool.messages().inflight().out_of_slots())
     return give_up("expired commands have used up the broker's Receive Maximum");
 
-  const Flow& queue = flows_.queue;
-  if (queue.full() || connection_->paused()) backlog_.fall_behind(now());
-  // Many brokers cap the window below what was asked for, and queue while a slow device keeps it full.
-  if (queue.acks().unfinished() >= old_broker_window &&
-      alarm.reached(queue.acks().owed_since() + slow_window))
-    backlog_.fall_behind(now());
-
   if (connection_->paused()) {
     connection_->restart_silence();
-  } else if (keep_alive_.awaiting() &&
-             connection_->leaves_unanswered(alarm, keep_alive_.oldest().sent, keep_alive_.oldest().position,
+  } else if (keep_alive().awaiting() &&
+             connection_->leaves_unanswered(alarm, keep_alive().oldest().sent, keep_alive().oldest().position,
                                             patience())) {
-    if (keep_alive_.awaits_burst() && cut_bursts_ < max_cut_bursts) ++cut_bursts_;
+    if (keep_alive().awaits_burst() && cut_bursts_ < max_cut_bursts) ++cut_bursts_;
     return give_up("the broker stopped answering");
   }
-  ping_if_wanted(alarm, queue.acks().finished() && !queue.full());
-  if (backlog_.behind() && brings_commands && !reported_behind_ &&
-      alarm.reached(backlog_.behind_since() + long_backlog)) {
+  ping_if_wanted(alarm);
+  if (is_behind() && brings_commands && !reported_behind_ &&
+      alarm.reached(age_->backlog().since() + long_backlog)) {
     reported_behind_ = true;
-    session_.report(
-        Severity::warning, "not caught up",
-        "traffic has not paused since the broker began to queue, so commands without a timestamp are "
-        "charged all of that time");
+    session_.report(Severity::warning, "not caught up",
+                    "the broker has more waiting than has been taken, so commands without a timestamp or "
+                    "sent_expiry are charged all of that time");
   }
   return std::nullopt;
 }
 
-void BrokerLink::ping_if_wanted(Alarm& alarm, bool finished) {
-  if (!keep_alive_.may_ping()) return;
-  if (keep_alive_.is_due(alarm) ||
-      backlog_.wants_round(alarm, finished, keep_alive_.stalled(backlog_.last_message()),
-                           session_.upstream().backlog_settle) ||
-      flows_.spool.delivery().wants_round_trip()) {
-    ping();
-    session_.touch();
-  }
+void BrokerLink::ping_if_wanted(Alarm& alarm) {
+  if (!keep_alive().may_ping() || !(age_->wants_ping(alarm) || flows_.spool.delivery().wants_round_trip()))
+    return;
+  ping();
+  session_.touch();
 }
 
 void BrokerLink::begin_draining(const codec::Disconnect& disconnect) {
-  Draining draining{disconnect.reason, now() + std::max(time_to_finish, 4 * keep_alive_.round_trip())};
+  Draining draining{disconnect.reason, now() + std::max(time_to_finish, 4 * keep_alive().round_trip())};
   codec::PropertyWriter(draining.properties)
       .copy(disconnect.properties, {PropertyId::session_expiry_interval});
   state_ = std::move(draining);
@@ -267,7 +289,7 @@ bool BrokerLink::is_drained(Alarm& alarm, bool session_present) {
   const bool received = flows_.queue.acks().finished() || flows_.queue.full() || !session_present;
   if ((sent && received) || alarm.reached(std::get<Draining>(state_).deadline)) return true;
   // Without its usual pings the wait would look like a stall, and be charged to the next commands.
-  ping_if_wanted(alarm, false);
+  ping_if_wanted(alarm);
   return false;
 }
 
@@ -298,6 +320,12 @@ void BrokerLink::detach_flows() {
 }
 
 void BrokerLink::detach() {
+  caught_up_ = age_->caught_up();
+  release();
+}
+
+void BrokerLink::release() {
+  age_.reset();
   detach_flows();
   services_.scheduler.retire(std::move(connection_));
   state_ = Idle{};
@@ -305,9 +333,10 @@ void BrokerLink::detach() {
   session_.save();
 }
 
-void BrokerLink::detach_and_back_off() {
+void BrokerLink::detach_and_back_off(Closure closure) {
   if (now() - connected_at_ >= stable_after) reset_backoff();
-  detach();
+  caught_up_ = age_->caught_up_at_loss(closure);
+  release();
   back_off();
 }
 
@@ -317,8 +346,10 @@ void BrokerLink::check_invariants() const {
   const Connection* receiver = has_sent_disconnect() ? nullptr : connection();
   require(flows_.spool.messages().inflight().receiver() == receiver,
           "the spool drains until DISCONNECT is sent");
-  if (is_open()) connection_->check_invariants();
-  keep_alive_.check_invariants();
+  require(is_open() == (age_ != nullptr), "the age of what a connection brings is watched");
+  if (!is_open()) return;
+  connection_->check_invariants();
+  keep_alive().check_invariants();
 }
 
 }  // namespace freshgate::core

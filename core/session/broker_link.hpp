@@ -9,9 +9,8 @@
 #include <string_view>
 #include <variant>
 
-#include "core/age/backlog_watch.hpp"
+#include "core/age/age_watch.hpp"
 #include "core/link/connect_attempt.hpp"
-#include "core/link/keep_alive.hpp"
 #include "core/link/upstream_health.hpp"
 #include "core/session/flows.hpp"
 #include "core/session/repeats.hpp"
@@ -24,9 +23,12 @@ class BrokerLink {
   // What becomes of the session at the broker when a connection ends.
   enum class Persistence : std::uint8_t { none, until_it_expires, until_wiped };
 
-  BrokerLink(LinkServices& services, SessionHandle& session, UpstreamHealth& upstream, Flows& flows,
-             SubscribeRequests& requests, const SessionRecord& record);
+  BrokerLink(LinkServices& services, AgeEvidence& evidence, SessionHandle& session, UpstreamHealth& upstream,
+             Flows& flows, SubscribeRequests& requests, const SessionRecord& record);
   void write_to(SessionRecord& record);
+  CaughtUp caught_up() const { return is_open() ? age_->caught_up() : caught_up_; }
+  // From a process that has died, and that knew better than its last write says.
+  void recall_caught_up(Instant moment);
 
   UpstreamHealth& upstream() const { return upstream_; }
   Connection* connection() const { return connection_.get(); }
@@ -55,20 +57,29 @@ class BrokerLink {
   void attach(AcceptedLink link, ConnectionOwner& owner, bool session_present);
 
   // Connected.
-  void heard() { keep_alive_.heard(now()); }
+  void heard() { age_->heard(); }
   // While closing, the broker keeps what comes: it sends it again on the next connection.
   bool ignores(const codec::Publish& publish);
+  // Takes the gateway's own Subscription Identifier off a message. Its properties may then live in `scratch`.
+  void read_tag(codec::Publish& publish, std::string& scratch);
   Screening receive(const codec::Publish& publish);
+  // After the queue's step, and before anything else is written.
+  void note_acknowledgements();
+  bool holds_acks() const { return is_connected() && age_->holds_acks(); }
   void on_pingresp();
   void ping();
   // Messages may have reached the device by another way, or before a restart.
   void assume_repeats() { repeats_.assume_all(); }
   // A nearby broker can read a new CONNECT before this connection's last acknowledgements.
   bool acks_may_be_overtaken() const;
-  bool awaits_pingresp() const { return keep_alive_.awaiting(); }
-  bool is_stalled() const { return is_open() && keep_alive_.stalled(now()); }
-  bool is_behind() const { return is_open() && backlog_.behind(); }
-  Duration backlog() const { return backlog_.bound(services_.clock); }
+  bool awaits_pingresp() const { return is_open() && keep_alive().awaiting(); }
+  bool is_stalled() const { return is_open() && age_->stalled(); }
+  bool is_behind() const { return is_open() && age_->is_catching_up(); }
+  Duration backlog() const { return age_->backlog_bound(); }
+  // A request that is made now will be answered by the broker, if slowly.
+  bool will_answer() const {
+    return upstream_.is_far_away() && (attempt() != nullptr || (is_connected() && !is_stalled()));
+  }
   // Steps the spool and the requests, whatever the state.
   void send(Alarm& alarm);
   // Returns why the connection has been reset, if it has.
@@ -82,7 +93,7 @@ class BrokerLink {
   bool close_is_overdue(Alarm& alarm) { return alarm.reached(std::get<DisconnectSent>(state_).deadline); }
   void detach();
   // After a loss. One that had lasted starts its back-off anew.
-  void detach_and_back_off();
+  void detach_and_back_off(Closure closure);
 
   void check_invariants() const;
 
@@ -95,7 +106,7 @@ class BrokerLink {
   struct Draining {
     codec::ReasonCode reason;
     Instant deadline;
-    Instant ignoring_since = never;
+
     std::string properties;
   };
   struct DisconnectSent {
@@ -104,22 +115,27 @@ class BrokerLink {
   };
 
   Instant now() const { return services_.clock.now(); }
-  const policy::Policy& policy() const { return *flows_.queue.messages().services().settings.policy; }
-  Duration ping_interval(bool brings_commands) const;
+  const KeepAlive& keep_alive() const { return age_->keep_alive(); }
+  AgeWatch::Owed owed() const;
+  std::uint32_t tag() const;
+  bool holds_back_messages(Alarm& alarm) const;
+
   Duration patience() const;
-  void ping_if_wanted(Alarm& alarm, bool finished);
+  void ping_if_wanted(Alarm& alarm);
   std::string_view give_up(std::string_view why);
   void detach_flows();
+  void release();
 
   LinkServices& services_;
+  AgeEvidence& evidence_;
   SessionHandle& session_;
   UpstreamHealth& upstream_;
   Flows& flows_;
   SubscribeRequests& requests_;
   std::variant<Idle, Connecting, Connected, Draining, DisconnectSent> state_;
   std::unique_ptr<Connection> connection_;  // from Connected on
-  KeepAlive keep_alive_;
-  BacklogWatch backlog_;
+  std::unique_ptr<AgeWatch> age_;           // as long as the connection
+  CaughtUp caught_up_;                      // as the last connection left it
   Repeats repeats_;
   Instant connected_at_ = long_ago;
   Instant retry_at_ = long_ago;

@@ -53,7 +53,8 @@ Ticket OutcomeRecorder::record(const Entry& entry, const Outcome& outcome, bool 
             .observed = observed,
             .age = entry.age(services().clock.now()),
             .id = entry.id,
-            .detail = outcome.detail};
+            .detail = outcome.detail,
+            .age_is_bound = entry.age_is_bound()};
   host_.report_drop(drop, entry.payload);
   // A flood that the disk cannot follow, or a full disk, leaves the log and the counters as the record.
   const bool optional = !entry.stored() && (entry.ack == nullptr || observed || services().quota.disk_full());
@@ -66,8 +67,9 @@ void OutcomeRecorder::notify(const Entry& entry, DropReason reason) {
   // Its notice would push the next message out of the spool, and so on to the last.
   if (reason == DropReason::queue_full && entry.key.direction == Direction::from_device) return;
   const Clock& clock = services().clock;
-  for (policy::Notice& notice : policy::notices_for(
-           {entry.view(session().client_id()), entry.matched, reason, entry.id, entry.age(clock.now())})) {
+  for (policy::Notice& notice :
+       policy::notices_for({entry.view(session().client_id()), entry.matched, reason, entry.id,
+                            entry.age(clock.now()), entry.age_is_bound()})) {
     Message message{.topic = std::move(notice.topic),
                     .payload = std::move(notice.payload),
                     .properties = std::move(notice.properties),

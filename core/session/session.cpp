@@ -95,7 +95,9 @@ void Session::step(Alarm& alarm) {
 
 void Session::move_messages(Alarm& alarm) {
   Connection* device = parts_.device.connection();
-  if (device != nullptr && !parts_.requests.empty()) {
+  // A SUBACK promises what is published from then on, so it waits for a broker that is only slow.
+  if (device != nullptr && !parts_.requests.empty() &&
+      !(parts_.broker.will_answer() && parts_.subscriptions.any_unsynced())) {
     parts_.requests.answer_locally(*device, [this](const SubscriptionRecord& subscription) {
       if (parts_.flows.queue.overloaded(false)) return;  // it has not even read the last lot
       for (Message& value : parts_.services.state_cache.read(parts_.reader(), client_id(), subscription))
@@ -103,9 +105,11 @@ void Session::move_messages(Alarm& alarm) {
     });
   }
   // The returning device's CONNECT may reach the broker first, which would then repeat these messages.
-  parts_.flows.queue.acks().hold_back(parts_.device.is_logging_in() && device == nullptr &&
-                                      !parts_.broker.is_closing());
+  parts_.flows.queue.acks().hold_back(
+      (parts_.device.is_logging_in() && device == nullptr && !parts_.broker.is_closing()) ||
+      parts_.broker.holds_acks());
   parts_.flows.queue.step(alarm);
+  parts_.broker.note_acknowledgements();
   if (parts_.flows.queue.poll_too_many_withheld()) parts_.deny_session();
   parts_.broker.send(alarm);
   if (device != nullptr) {

@@ -18,7 +18,7 @@ SessionParts::SessionParts(SessionServices& shared, ConnectionOwner& session, Up
       requests(shared.flows, handle, profile, subscriptions),
       flows(shared.links.host, shared.flows, handle, record),
       device(shared.links, handle, profile, flows, record.left_at),
-      broker(shared.links, handle, upstream, flows, requests, record),
+      broker(shared.links, shared.age, handle, upstream, flows, requests, record),
       lifetime(record),
       ownership(record) {}
 

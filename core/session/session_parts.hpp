@@ -21,6 +21,7 @@ class Session;
 struct SessionServices {
   LinkServices& links;
   FlowServices& flows;
+  AgeEvidence& age;
   Passwords& passwords;
   StateCache& state_cache;
   std::function<void(Session&)> forget;  // it is of no more use

@@ -149,7 +149,7 @@ Sequence SubscribeRequests::next_position() {
   return request == requests_.end() ? no_barrier : request->position;
 }
 
-bool SubscribeRequests::send_next(Connection& broker) {
+bool SubscribeRequests::send_next(Connection& broker, std::uint32_t tag) {
   const auto awaited =
       std::ranges::count_if(requests_, [](const Request& sent) { return sent.broker_id != 0; });
   if (static_cast<std::size_t>(awaited) >= max_awaited || broker.congested()) return false;
@@ -158,6 +158,11 @@ bool SubscribeRequests::send_next(Connection& broker) {
   Request& request = *next;
   last_id_ = last_id_ == UINT16_MAX ? max_publish_id + 1 : last_id_ + 1;
   request.broker_id = last_id_;
+  if (tag != 0 && request.subscribes &&
+      !codec::Properties(request.properties).number(PropertyId::subscription_identifier) &&
+      profile_.limits().number(PropertyId::subscription_identifier_available) != 0U) {
+    codec::PropertyWriter(request.properties).add(PropertyId::subscription_identifier, tag);
+  }
   const codec::Properties properties(request.properties);
   if (request.subscribes) {
     codec::Subscribe packet{.packet_id = last_id_, .properties = properties};

@@ -40,8 +40,9 @@ class SubscribeRequests {
 
   // Where the next request stands among the device's messages.
   Sequence next_position();
-  // False if the broker has enough to answer for now.
-  bool send_next(Connection& broker);
+  // False if the broker has enough to answer for now. A subscription without an identifier gets `tag`, unless
+  // 0.
+  bool send_next(Connection& broker, std::uint32_t tag);
   // Sends the answers that are made here, once they are committed.
   void answer_locally(Connection& device,
                       const std::function<void(const SubscriptionRecord&)>& send_retained);

@@ -71,8 +71,7 @@ void Subscriptions::refresh(const policy::Policy& policy, std::string_view clien
   };
   const bool overlaps = !profile.speaks_5() && std::ranges::any_of(all_, has_identifier);
   copies_ = overlaps ? std::make_unique<CopyDetector>() : nullptr;
-  may_bring_commands_ =
-      policy.shortest_command_ttl() && (incomplete_ || std::ranges::any_of(all_, names_commands));
+  may_bring_commands_ = policy.has_commands() && (incomplete_ || std::ranges::any_of(all_, names_commands));
 }
 
 bool Subscriptions::emulate_options(const codec::Publish& publish, std::string& properties) const {

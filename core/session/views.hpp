@@ -25,6 +25,8 @@ struct StatusView {
   std::size_t devices_stalled = 0;
   std::array<Usage, 2> stored;  // by Direction
   std::size_t state_values = 0;
+  // The life of commands for which an upstream's probe_interval is too long, and so is not obeyed.
+  std::optional<Duration> life_against_probe_interval;
   Counters counters;
 };
 

@@ -13,6 +13,8 @@ void DropCounts::add(const core::Drop& drop) {
   }
   ++(drop.observed ? row->second.observed : row->second.dropped)[static_cast<std::size_t>(drop.reason)];
   ++(drop.observed ? observed_ : dropped_);
+  if (drop.reason == policy::DropReason::unknown_age && !drop.observed)
+    last_unknown_age_ = {drop.time, drop.rule};
 }
 
 }  // namespace freshgate::admin

@@ -5,10 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "policy/drop_reason.hpp"
+#include "policy/verdict.hpp"
 
 namespace freshgate::core {
 struct Drop;
@@ -36,10 +38,18 @@ class DropCounts {
   std::uint64_t dropped() const { return dropped_; }
   std::uint64_t observed() const { return observed_; }
 
+  // The last message that was dropped for want of evidence of its age.
+  struct UnknownAge {
+    policy::UnixTime time;
+    std::string rule;
+  };
+  const std::optional<UnknownAge>& last_unknown_age() const { return last_unknown_age_; }
+
  private:
   Rows rows_;
   std::uint64_t dropped_ = 0;
   std::uint64_t observed_ = 0;
+  std::optional<UnknownAge> last_unknown_age_;
 };
 
 }  // namespace freshgate::admin

@@ -82,6 +82,7 @@ Json drop_json(const store::StoredDrop& stored) {
           {"reason", name_of(drop.reason)},
           {"observed", drop.observed},
           {"age_ms", policy::known_age_ms(drop.age)},
+          {"age_is_bound", drop.age_is_bound},
           {"id", unless_empty(drop.id)},
           {"detail", unless_empty(drop.detail)}};
 }

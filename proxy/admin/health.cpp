@@ -2,13 +2,18 @@
 #include "proxy/admin/health.hpp"
 
 #include <algorithm>
+#include <chrono>
 
 #include "policy/policy.hpp"
+#include "proxy/admin/drop_counts.hpp"
 #include "proxy/store/store.hpp"
 #include "util/document/reader.hpp"
+#include "util/document/units.hpp"
 
 namespace freshgate::admin {
 namespace {
+
+constexpr std::chrono::hours unknown_age_alarm_lasts{1};
 
 std::string devices_text(std::size_t count) {
   return std::to_string(count) + (count == 1 ? " device" : " devices");
@@ -58,6 +63,21 @@ std::vector<Alarm> alarms(const Context& context, const core::StatusView& status
   if (status.devices_stalled > 0) {
     list.push_back({"stalled", "The broker is late in answering pings for " +
                                    devices_text(status.devices_stalled) + "."});
+  }
+  if (const auto& drop = context.backend.drop_counts().last_unknown_age();
+      drop && std::chrono::abs(context.backend.clocks().wall - drop->time) < unknown_age_alarm_lasts) {
+    list.push_back(
+        {"unknown_age",
+         "A message under the rule " + document::quote(drop->rule) +
+             " was dropped because its age could not be known. It may have been fresh. Give the rule a "
+             "\"timestamp\", "
+             "or have its senders set one Message Expiry Interval and name that in \"sent_expiry\"."});
+  }
+  if (status.life_against_probe_interval) {
+    list.push_back({"probe_interval", "Some commands live for only " +
+                                          document::format_duration(*status.life_against_probe_interval) +
+                                          ", which a stall could outlast unseen between two probes. The "
+                                          "probe_interval setting is not obeyed; remove it."});
   }
   if (!status.clock_trusted) {
     list.push_back({"clock_untrusted",

@@ -28,8 +28,7 @@ struct Judge {
     const policy::Verdict verdict = policy::judge(
         *rules,
         {client_id, message.topic, message.payload, codec::Properties(message.properties), message.retain},
-        {message.key.direction, message.arrived_wall, message.clock_trusted, require_sync, message.backlog,
-         message.stall});
+        message.arrival(require_sync));
     message.rule = verdict.rule == nullptr ? "" : verdict.rule->name;
     if (verdict.rule != nullptr && verdict.rule->mode == policy::Mode::observe) {
       message.deadline = verdict.own_lifetime ? message.arrived + *verdict.own_lifetime : core::never;

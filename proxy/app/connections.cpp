@@ -69,6 +69,7 @@ class Connections::Connection final : public core::Transport, public net::Stream
   std::uint64_t written() const override { return stream_->written(); }
   bool acknowledged(std::uint64_t position) override { return stream_->acknowledged(position); }
   std::uint64_t progress() override { return stream_->wire_acknowledged().value_or(0); }
+  std::optional<core::Duration> resend_timeout() override { return stream_->resend_timeout(); }
   void discard_on_crash() override { stream_->reset_on_close(true); }
   void pause(bool paused) override { paused ? stream_->pause() : stream_->resume(); }
   bool has_input() const override { return stream_->has_input(); }

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "proxy/app/caught_up_file.hpp"
 #include "proxy/app/listeners.hpp"
 #include "proxy/app/reloader.hpp"
 #include "proxy/app/service_manager.hpp"
@@ -23,6 +24,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr net::Millis housekeeping_interval = 2s;
+constexpr net::Millis note_interval = 1s;
 constexpr net::Millis time_to_stop = 5s;
 // Once everything is safe, for the last DISCONNECTs to be read.
 constexpr net::Millis time_to_part = 200ms;
@@ -54,6 +56,7 @@ class Proxy final : admin::Backend {
   void on_store();
   void end_turn();
   void keep_house();
+  void note_caught_up();
   void stop();
 
   // In the order in which they depend on each other.
@@ -66,11 +69,13 @@ class Proxy final : admin::Backend {
   Listeners listeners_{loop_, connections_, setup_};
   SystemHost host_{loop_, clocks_, connections_, setup_};
   core::Gateway gateway_;
+  CaughtUpFile caught_up_{setup_.config().state_dir};
   Reloader reloader_;
   std::optional<admin::Server> admin_;
 
   net::Timer deadline_{loop_, [this] { gateway_.on_time(clocks()); }};
   net::Timer housekeeping_{loop_, [this] { keep_house(); }};
+  net::Timer noting_{loop_, [this] { note_caught_up(); }};
   net::Timer exit_{loop_, [this] { loop_.stop(); }};
   net::Signal hangup_{loop_, SIGHUP, [this] { reload(nullptr); }};
   net::Signal terminate_{loop_, SIGTERM, [this] { stop(); }};
@@ -95,6 +100,7 @@ Proxy::Proxy(const config::Source& source, Setup setup)
           }) {
   if (const auto& damaged = store_.set_aside())
     log::error("damaged database set aside", {{"detail", damaged->sentence()}});
+  gateway_.recall(caught_up_.read());
   connections_.serve(gateway_);
   connections_.set_max_packet_size(setup_.config().limits.max_packet_size);
   host_.serve(gateway_);
@@ -124,6 +130,7 @@ int Proxy::run() {
   on_store();
   listeners_.announce();
   keep_house();
+  note_caught_up();
   log::info("ready", {{"version", cli::version()},
                       {"rules", setup_.loaded.policy->rules().size()},
                       {"admin", admin_ ? std::optional(admin_->url()) : std::nullopt}});
@@ -188,6 +195,12 @@ void Proxy::keep_house() {
   const std::optional<net::Millis> watchdog = watchdog_interval();
   if (watchdog) notify_service_manager("WATCHDOG=1");
   housekeeping_.start(std::min(housekeeping_interval, watchdog.value_or(housekeeping_interval)));
+}
+
+void Proxy::note_caught_up() {
+  gateway_.on_time(clocks());
+  caught_up_.write(gateway_.caught_up_notes());
+  noting_.start(note_interval);
 }
 
 void Proxy::stop() {

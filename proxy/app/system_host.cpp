@@ -94,6 +94,7 @@ void SystemHost::report_drop(const core::Drop& drop, std::string_view payload) {
              {"rule", drop.rule},
              {"reason", name_of(drop.reason)},
              {"age_ms", policy::known_age_ms(drop.age)},
+             {"age_is_bound", drop.age_is_bound ? std::optional(true) : std::nullopt},
              {"direction", drop.direction == policy::Direction::to_device ? "to_device" : "from_device"},
              {"id", util::unless_empty(drop.id)},
              {"detail", util::unless_empty(drop.detail)},

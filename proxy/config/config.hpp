@@ -41,8 +41,7 @@ struct Upstream {
   Duration hold_for = std::chrono::days(7);
   Duration offline_login = std::chrono::days(7);
   // Unless it was given, load() derives it from the policy.
-  Duration probe_interval = std::chrono::seconds(30);
-  bool probe_interval_given = false;
+  std::optional<Duration> probe_interval;
   Duration connect_timeout = std::chrono::seconds(10);
   Duration backlog_settle{0};
   Duration spool_for = std::chrono::days(7);

@@ -4,10 +4,13 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "policy/lives.hpp"
 #include "proxy/config/parse.hpp"
 #include "proxy/config/policy_file.hpp"
 #include "proxy/config/review.hpp"
+#include "util/document/reader.hpp"
 #include "util/document/text.hpp"
+#include "util/document/units.hpp"
 
 namespace freshgate::config {
 namespace {
@@ -111,11 +114,16 @@ void adopt_policy(PolicyFile file, Loaded& loaded) {
   loaded.policy_tests = file.loaded.tests.size();
   loaded.warnings.insert(loaded.warnings.end(), file.loaded.warnings.begin(), file.loaded.warnings.end());
 
-  const auto shortest_ttl = loaded.policy->shortest_command_ttl();
-  for (Upstream& upstream : loaded.config.upstreams) {
-    if (upstream.probe_interval_given || !shortest_ttl) continue;
-    upstream.probe_interval =
-        std::clamp<Duration>(*shortest_ttl / 3, std::chrono::seconds(1), std::chrono::seconds(30));
+  const auto life = policy::shortest_undated_life(*loaded.policy, false);
+  for (const Upstream& upstream : loaded.config.upstreams) {
+    if (!upstream.probe_interval) continue;
+    const Duration used = policy::probe_interval(life, upstream.probe_interval).value();
+    if (used == *upstream.probe_interval) continue;
+    loaded.warnings.push_back("the probe_interval of the upstream " + document::quote(upstream.name) +
+                              " is " + document::format_duration(*upstream.probe_interval) +
+                              ", so a stall could outlast a command's life of " +
+                              document::format_duration(*life) + " unseen; " +
+                              document::format_duration(used) + " is used while commands depend on probes");
   }
 }
 

@@ -156,8 +156,7 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   }
   read_duration(object, "hold_for", upstream.hold_for);
   read_duration(object, "offline_login", upstream.offline_login);
-  read_timeout(object, "probe_interval", upstream.probe_interval);
-  upstream.probe_interval_given = object.has("probe_interval");
+  if (object.has("probe_interval")) read_timeout(object, "probe_interval", upstream.probe_interval.emplace());
   read_timeout(object, "connect_timeout", upstream.connect_timeout);
   if (const auto settle = object.find("backlog_settle")) {
     upstream.backlog_settle = settle->duration({}, longest_timeout);

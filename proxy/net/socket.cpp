@@ -3,8 +3,10 @@
 
 #include <cerrno>
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 namespace freshgate::net {
@@ -39,6 +41,16 @@ void set_option(int fd, int level, int name, int value) {
 void set_reset_on_close(int fd, bool enabled) {
   const linger setting{.l_onoff = enabled ? 1 : 0, .l_linger = 0};
   setsockopt(fd, SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
+}
+
+std::optional<std::chrono::milliseconds> resend_timeout(int fd) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  int unsent = 0;
+  if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 || ioctl(fd, SIOCOUTQNSD, &unsent) != 0)
+    return std::nullopt;
+  if (unsent > 0 || info.tcpi_retrans > 0 || info.tcpi_backoff > 0) return std::nullopt;
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::microseconds(info.tcpi_rto));
 }
 
 int take_socket_error(int fd) {

@@ -1,6 +1,9 @@
 // The socket options that every connection gets.
 #pragma once
 
+#include <chrono>
+#include <optional>
+
 #include "proxy/net/address.hpp"
 
 namespace freshgate::net {
@@ -13,6 +16,9 @@ void set_option(int fd, int level, int name, int value);
 
 // Whether closing `fd` resets the connection.
 void set_reset_on_close(int fd, bool enabled);
+
+// See Stream::resend_timeout.
+std::optional<std::chrono::milliseconds> resend_timeout(int fd);
 
 // Takes the socket's pending error.
 int take_socket_error(int fd);

@@ -241,6 +241,10 @@ std::optional<std::uint64_t> Stream::wire_acknowledged() const {
   return wire_sent_ - std::min<std::uint64_t>(queued, wire_sent_);
 }
 
+std::optional<Millis> Stream::resend_timeout() const {
+  return socket_.is_open() && !blocked_ ? net::resend_timeout(socket_.fd()) : std::nullopt;
+}
+
 void Stream::update_acknowledged() {
   const std::optional<std::uint64_t> wire = wire_acknowledged();
   if (wire) acknowledged_ = std::max(acknowledged_, framing_ ? framing_->acknowledge(*wire) : *wire);

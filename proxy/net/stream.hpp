@@ -102,6 +102,9 @@ class Stream final : private Watcher::Handler {
   bool acknowledged(std::uint64_t position);
   // The bytes that the peer's TCP has acknowledged, framing included, while open. Costs a system call.
   std::optional<std::uint64_t> wire_acknowledged() const;
+  // How long TCP waits before it sends anything again. Empty if it has yet to send something, or is
+  // resending.
+  std::optional<Millis> resend_timeout() const;
 
   // While set, every close is a reset, even by the death of the process, so that the kernel never delivers
   // bytes late. Switching is free after the first time: the death of the process resets from then on.

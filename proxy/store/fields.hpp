@@ -20,7 +20,8 @@ concept Is = std::same_as<std::remove_const_t<T>, Record>;
 // The key, topic, payload and progress have columns of their own.
 auto fields(Is<core::Message> auto& r) {
   return std::tie(r.properties, r.qos, r.retain, r.origin, r.maybe_run, r.arrived, r.arrived_wall,
-                  r.clock_trusted, r.backlog, r.stall, r.rule, r.deadline, r.deadline_reason, r.number);
+                  r.clock_trusted, r.backlog, r.stall, r.rule, r.deadline, r.deadline_reason, r.number,
+                  r.silence);
 }
 
 auto fields(Is<core::Will> auto& r) {
@@ -63,15 +64,16 @@ auto fields(Is<core::StateValue> auto& r) {
 
 auto fields(Is<core::Drop> auto& r) {
   return std::tie(r.time, r.upstream, r.device, r.direction, r.topic, r.rule, r.reason, r.observed, r.age,
-                  r.id, r.detail);
+                  r.id, r.detail, r.age_is_bound);
 }
 
 auto fields(Is<core::Boot> auto& r) {
-  return std::tie(r.id, r.start, r.wall_at_start);
+  return std::tie(r.id, r.start, r.wall_at_start, r.entered);
 }
 
 auto fields(Is<core::Meta> auto& r) {
-  return std::tie(r.next_sequence, r.written_at, r.policy_fingerprint, r.boots);
+  return std::tie(r.next_sequence, r.written_at, r.policy_fingerprint, r.boots, r.shortest_expiry,
+                  r.shortest_expiry_seen_at);
 }
 
 }  // namespace freshgate::store

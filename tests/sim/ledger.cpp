@@ -44,6 +44,11 @@ Time earliest_deadline(const Entry& entry, std::span<const Rules> history) {
     for (const Rules& rules : history.subspan(arrival.rules)) {
       const Charge charge{arrival.may_charge, arrival.may_charge};
       earliest = std::min(earliest, deadline_of(entry, arrival, rules, charge));
+      // A timestamp does not say how much of its age the broker has taken off the expiry.
+      if (entry.issued && arrival.letter.expiry_s) {
+        const Duration age = std::clamp(arrival.wall - *entry.issued, 0ms, arrival.may_charge);
+        earliest = std::min(earliest, arrival.time + std::chrono::seconds(*arrival.letter.expiry_s) - age);
+      }
     }
   }
   return earliest;

@@ -81,6 +81,7 @@ class Machine::Port final : public core::Transport, public Socket::Handler {
     require_unreleased();
     return hop.socket->has_input();
   }
+  std::optional<Duration> resend_timeout() override { return machine_.options.resend_timeout; }
   void discard_on_crash() override { discards_ = true; }
   void pause(bool paused) override {
     require_unreleased();

@@ -44,7 +44,8 @@ class Witness {
 struct MachineOptions {
   Duration fastest_commit = 2ms;
   Duration slowest_commit = 2ms;
-  std::size_t send_buffer = 1U << 16U;  // a link is congested while more than this is unacknowledged
+  std::size_t send_buffer = 1U << 16U;     // a link is congested while more than this is unacknowledged
+  std::optional<Duration> resend_timeout;  // of TCP, if it will say
 };
 
 class Machine final : private core::Host {

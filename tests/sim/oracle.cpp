@@ -187,7 +187,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
 void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publish) {
   const Time now = engine_.now();
   if (hop.upstream && link.unfinished.size() + 1 >= common_window) link.track->unseen.doubt(now);
-  const Duration may_charge = hop.upstream ? link.track->unseen.charge(now) : 0ms;
+  const Duration may_charge = hop.upstream ? far_future : 0ms;
   Entry* entry = entry_of(publish.payload);
   if (entry == nullptr) return;
   const core::Clocks clocks = machine_.clocks();

@@ -24,7 +24,7 @@ export const dropList = (id) => new List(id, [
   { title: "Topic", kind: "topic", cell: (drop) => [code(shortened(drop.topic)), drop.id && small(`id ${drop.id}`)] },
   { title: "Rule", kind: "rule", cell: (drop) => drop.rule },
   { title: "Reason", kind: "short", cell: reasonCell },
-  { title: "Age", kind: "number", cell: (drop) => (drop.age_ms === null ? "unknown" : span(drop.age_ms)) },
+  { title: "Age", kind: "number", cell: (drop) => (drop.age_ms === null ? "unknown" : `${drop.age_is_bound ? "at most " : ""}${span(drop.age_ms)}`) },
   { title: "Why", kind: "prose", cell: (drop) => explanationOf(drop.reason, drop.detail) },
 ], (/** @type {Drop} */ drop) => drop.number);
 

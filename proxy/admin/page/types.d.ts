@@ -72,6 +72,7 @@ interface Drop {
   reason: string;
   observed: boolean;
   age_ms: number | null;
+  age_is_bound: boolean;
   id: string | null;
   detail: string | null;
 }

@@ -34,7 +34,9 @@ std::vector<std::string> row_of(const Json& drop) {
           drop["topic"].text(),
           drop["rule"].text(),
           drop["reason"].text() + (drop["observed"].flag() ? " (observed)" : ""),
-          drop["age_ms"].is_null() ? "unknown" : span_text(drop["age_ms"].number()),
+          drop["age_ms"].is_null()
+              ? "unknown"
+              : (drop["age_is_bound"].flag() ? "at most " : "") + span_text(drop["age_ms"].number()),
           drop["detail"].text()};
 }
 

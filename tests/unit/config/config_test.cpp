@@ -223,18 +223,17 @@ TEST_CASE("a doubtful configuration gets one warning, and a sound one none") {
   }
 }
 
-TEST_CASE("probe_interval follows the shortest command ttl unless it is given") {
-  const auto interval = [](const std::string& ttl, const std::string& given = "") {
-    return load_keys(R"("upstreams": [{"urls": ["mqtt://b"])" + given +
-                     R"(}], "policy": {"rules": [{"topics": ["a"], "kind": "command", "ttl": )" + ttl + "}]}")
-        .config.upstreams[0]
-        .probe_interval.count();
+TEST_CASE("a probe_interval that a command's life cannot afford is named") {
+  const auto warnings = [](const std::string& interval) {
+    return load_keys(R"("upstreams": [{"urls": ["mqtt://b"], "probe_interval": )" + interval +
+                     R"(}], "policy": {"rules": [{"topics": ["a"], "kind": "command", "ttl": 30}]})")
+        .warnings;
   };
-  CHECK(interval("1") == 1000);
-  CHECK(interval("15") == 5000);
-  CHECK(interval("600") == 30'000);
-  CHECK(interval("15", R"(, "probe_interval": "200ms")") == 200);
-  CHECK(load_keys("BROKER").config.upstreams[0].probe_interval == 30s);
+  CHECK(warnings("15").empty());
+  REQUIRE(warnings("60").size() == 1);
+  CHECK(warnings("60")[0].find("is 1m, so a stall could outlast a command's life of 30s") !=
+        std::string::npos);
+  CHECK_FALSE(load_keys("BROKER").config.upstreams[0].probe_interval);
 }
 
 TEST_CASE("loading again sees the files as they are now") {

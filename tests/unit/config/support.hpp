@@ -31,7 +31,7 @@ inline std::string dump(const Config& config) {
     for (const std::string& name : tls.alpn) text("alpn", name);
     number("hold_for", upstream.hold_for.count());
     number("offline_login", upstream.offline_login.count());
-    number("probe_interval", upstream.probe_interval.count());
+    number("probe_interval", upstream.probe_interval.value_or(Duration{0}).count());
     number("connect_timeout", upstream.connect_timeout.count());
     number("backlog_settle", upstream.backlog_settle.count());
     number("spool_for", upstream.spool_for.count());

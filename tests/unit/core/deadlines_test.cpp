@@ -187,9 +187,10 @@ TEST_CASE("a backlog is charged to a command's ttl, back to the planned close") 
   }
 }
 
-TEST_CASE("a backlog ends with a quiet round of pings, and not before backlog_settle") {
+TEST_CASE("Mosquitto's backlog ends with a quiet round of pings, and not before backlog_settle") {
   for (const Duration settle : {0ms, 500ms}) {
     Rig rig;
+    rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .receive_maximum = 20};
     rig.upstream().hold_for = 0s;
     rig.upstream().backlog_settle = settle;
     rig.leave(rig.join());
@@ -353,7 +354,14 @@ TEST_CASE("the sender hears of an expired command within a second, while the dev
 
 TEST_CASE("no command is dropped for a device with a will that keeps vanishing, over a slow link") {
   Rig rig;
-  set_policy(rig.machine.settings, R"({"rules": [{"topics": ["to/#"], "kind": "command", "ttl": "5s"}]})");
+  std::string ttl = "10s";
+  SUBCASE("on a broker that may hand over its backlog late") {}
+  SUBCASE("on Mosquitto") {
+    rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .receive_maximum = 20};
+    ttl = "5s";
+  }
+  set_policy(rig.machine.settings,
+             R"({"rules": [{"topics": ["to/#"], "kind": "command", "ttl": ")" + ttl + R"("}]})");
   rig.uplink.delay = 100ms;
   const DeviceOptions options{.has_will = true};
   Puppet* device = &rig.join(options);

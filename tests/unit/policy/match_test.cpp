@@ -3,6 +3,7 @@
 
 #include "policy/filter.hpp"
 #include "policy/glob.hpp"
+#include "policy/lives.hpp"
 #include "support.hpp"
 
 namespace freshgate::policy::test {
@@ -179,8 +180,8 @@ TEST_CASE("which subscriptions can bring a command") {
     CHECK_FALSE_MESSAGE(loaded.policy->names_commands("thing-1", filter), filter);
   }
   CHECK_FALSE(loaded.policy->names_commands("other", "$aws/#"));
-  CHECK(loaded.policy->shortest_command_ttl() == Duration(9000));
-  CHECK_FALSE(Policy().shortest_command_ttl());
+  CHECK(shortest_undated_life(*loaded.policy, true) == Duration(9000));
+  CHECK_FALSE(shortest_undated_life(Policy(), true));
 }
 
 }  // namespace

@@ -1,0 +1,111 @@
+// An upper bound on the age of each message that one broker connection brings: the time that it may have been
+// stuck on the way (PathWatch, KeepAlive), and the time that it may have waited at the broker (BacklogWatch).
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "core/age/ack_transit.hpp"
+#include "core/age/age_evidence.hpp"
+#include "core/age/backlog_watch.hpp"
+#include "core/age/deadline.hpp"
+#include "core/link/connect_attempt.hpp"
+#include "core/link/upload_watch.hpp"
+
+namespace freshgate::core {
+
+// NATS resends 30 s after its first try.
+inline constexpr Duration latest_resend = std::chrono::seconds(60);
+
+// What one connection leaves to the next.
+struct CaughtUp {
+  Instant at = long_ago;              // whatever the broker may yet send was published later
+  std::uint64_t url_tag = 0;          // of that broker
+  Instant before_resends = long_ago;  // the same for a broker that resends late
+};
+
+class AgeWatch {
+ public:
+  // The acknowledgements that the broker is owed.
+  struct Owed {
+    std::size_t count = 0;
+    Instant since = never;
+  };
+
+  AgeWatch(AgeEvidence& evidence, const Clock& clock, const UpstreamSettings& upstream,
+           Connection& connection, Actor& owner, const AcceptedLink& link, bool resumed,
+           const CaughtUp& caught_up);
+  ~AgeWatch() { path_.leave(member_); }
+  AgeWatch(const AgeWatch&) = delete;
+  AgeWatch& operator=(const AgeWatch&) = delete;
+
+  // For every packet but PINGRESP, before it is handled.
+  void heard();
+  // A message has come by a subscription with this tag.
+  void note_tag(std::uint32_t tag);
+  Unseen before_message(const codec::Publish& publish);
+  void after_message(const codec::Publish& publish, Owed owed);
+  // It will not be acknowledged, so the broker sends it again on the next connection.
+  void on_ignored(const codec::Publish& publish);
+  // After acknowledgements may have been written, and before anything else is.
+  void on_acknowledged(Owed owed);
+
+  struct Load {
+    bool brings_commands;
+    bool blocked;  // the gateway is not taking messages
+  };
+  void step(Alarm& alarm, Load load);
+  bool holds_acks() const { return backlog_.holds_acks(now()); }
+  bool wants_ping(Alarm& alarm) const;
+  void pinged(std::optional<SendWindow::Mark> burst);
+  void answered();
+
+  const KeepAlive& keep_alive() const { return member_.keep_alive; }
+  const BacklogWatch& backlog() const { return backlog_; }
+  // Without commands a backlog ends with a keep-alive, but for the first, which inherited exchanges wait for.
+  bool is_catching_up() const {
+    return backlog_.resuming() || (backlog_.behind() && member_.brings_commands && evidence_.shortest_life());
+  }
+  bool stalled() const { return keep_alive().stalled(now()); }
+  Duration backlog_bound() const { return age_of(backlog_.floor()); }
+  CaughtUp caught_up() const;
+  // The same, for a connection that may have been dead for a while, although the path was not.
+  CaughtUp caught_up_at_loss(Closure closure) const;
+
+ private:
+  Instant now() const { return clock_.now(); }
+  Duration age_of(Instant moment) const { return std::min(now() - moment, policy::endless); }
+  BacklogWatch::Window window() const;
+  Duration reach() const;
+  Duration stall() const;
+  Unseen unseen_time(const codec::Publish& publish);
+  Instant oldest_unconfirmed(Instant proven) const;
+  Instant corrected(Instant moment) const;
+  void advance_acks();
+
+  AgeEvidence& evidence_;
+  const Clock& clock_;
+  const UpstreamSettings& upstream_;
+  Connection& connection_;
+  PathWatch& path_;
+  PathWatch::Member member_;
+  BacklogWatch backlog_;
+  AckTransit acks_;
+  UploadWatch upload_;
+  CaughtUp resumed_from_;
+  std::uint64_t url_tag_;
+  Owed owed_;
+  Duration ack_delay_{0};  // of the last acknowledgement
+  Instant connected_at_;
+  Instant ignoring_since_ = never;
+  // Of the messages that came with unseen time: when the last one came, and what none of them is older than.
+  Instant charged_at_ = long_ago;
+  Instant charged_from_ = long_ago;
+  Instant reported_overdue_ = long_ago;
+  Instant last_write_ = long_ago;
+  std::uint64_t written_ = 0;  // by then
+};
+
+}  // namespace freshgate::core

@@ -1,6 +1,7 @@
 // Checks and matches strings, topic names and filters.
 #include "codec/topic.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -74,6 +75,11 @@ bool is_valid_topic_filter(std::string_view filter) {
     if (level != "+" && level->find_first_of("+#") != std::string_view::npos) return false;
   }
   return true;
+}
+
+bool is_too_deep(std::string_view topic) {
+  constexpr std::ptrdiff_t max_separators = 200;
+  return topic.size() > max_separators && std::ranges::count(topic, '/') > max_separators;
 }
 
 bool topic_matches(std::string_view filter, std::string_view topic) {

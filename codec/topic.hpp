@@ -31,6 +31,9 @@ bool is_valid_string(std::string_view text);
 bool is_valid_topic_name(std::string_view topic);
 bool is_valid_topic_filter(std::string_view filter);
 
+// Over 201 levels, which Mosquitto refuses too. In a tree of topics, each level costs a node and a call.
+bool is_too_deep(std::string_view topic);
+
 // A leading wildcard does not match a topic that begins with '$'.
 bool topic_matches(std::string_view filter, std::string_view topic);
 

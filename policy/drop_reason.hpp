@@ -30,9 +30,10 @@ enum class DropReason : std::uint8_t {
   identity_changed,
   purged,
   cancelled,
+  not_authorized,
 };
 
-inline constexpr std::size_t drop_reason_count = static_cast<std::size_t>(DropReason::cancelled) + 1;
+inline constexpr std::size_t drop_reason_count = static_cast<std::size_t>(DropReason::not_authorized) + 1;
 
 std::string_view name_of(DropReason reason);
 std::optional<DropReason> drop_reason_named(std::string_view name);

@@ -37,6 +37,8 @@ struct Judged : Message {
   bool age_is_bound() const { return age_is == Age::bounded; }
   Duration age(Instant now) const { return age_on_arrival + (now - arrived); }
   policy::Message view(std::string_view client_id) const {
+    // A site's spool holds the messages of all its devices.
+    if (key.direction == Direction::from_device && !sender.empty()) client_id = sender;
     return {client_id, topic, payload, codec::Properties(properties), retain};
   }
 };

@@ -2,6 +2,7 @@
 #include "core/flow/admission.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/flow/drop_rules.hpp"
 
@@ -14,7 +15,7 @@ using Evictable = MessageQueue::Evictable;
 
 // A message that the device has not acknowledged by then moves to its queue, with those nearly as old.
 constexpr Duration slow_after = 1s;
-constexpr Duration nearly_slow = 750ms;
+
 // Room can also come from other devices' flows, which do not say so.
 constexpr Duration retry_when_full = 250ms;
 
@@ -26,7 +27,19 @@ bool Admission::must_store(const Entry& entry) const {
   return !queue_.traits().receiver_is_a_subscriber && entry.qos != QoS::at_most_once && entry.ack == nullptr;
 }
 
-void Admission::admit(Alarm& alarm) {
+Duration Admission::patience() const {
+  return queue_.traits().holds_copies() ? MessageQueue::router_patience : slow_after;
+}
+
+// With no room on disk, a copy goes on from memory: its sender has other receivers, who must not wait.
+void Admission::release_sender(Entry& entry) {
+  if (OwedAck* ack = std::exchange(entry.ack, nullptr)) queue_.acks().settle(*ack, 0);
+}
+
+void Admission::admit(Alarm& alarm, bool backed_up) {
+  const bool copies = queue_.traits().holds_copies();
+  // Other senders are paused instead.
+  const bool spills = copies && backed_up;
   const Limits& limits = queue_.services().settings.limits;
   const Quota& quota = queue_.services().quota;
   const bool spares_sender = queue_.traits().sender_queues_unseen;
@@ -35,10 +48,10 @@ void Admission::admit(Alarm& alarm) {
   while (!queue_.arriving().empty()) {
     const auto entry = queue_.arriving().begin();
     if (!queue_.has_receiver() && drop_if_not_queued(queue_, entry)) continue;
-    const bool behind_slow =
-        spares_sender && entry->ack != nullptr && !queued.empty() && queued.back().owned();
-    const bool passable = queue_.has_receiver() && queue_.only_on_disk() == 0;
-    const bool relay = passable && !behind_slow;
+    const bool behind_slow = spares_sender && entry->ack != nullptr &&
+                             (copies ? queue_.receiver_lags() : !queued.empty() && queued.back().owned());
+    const bool passable = queue_.has_receiver() && queue_.only_on_disk() == 0 && !spills;
+    const bool relay = passable && !behind_slow && !entry->unrepeated;
     Room room = Room::no;
     if (!relay || must_store(*entry)) {
       room = store_earlier();
@@ -46,7 +59,8 @@ void Admission::admit(Alarm& alarm) {
     }
     if (room == Room::yes) {
       admit_stored(entry, relay);
-    } else if (passable && !must_store(*entry)) {
+    } else if (passable && !must_store(*entry) && !(entry->unrepeated && room == Room::soon)) {
+      if (copies && !relay && room == Room::no) release_sender(*entry);
       relaying_ = relaying_ || entry->qos != QoS::at_most_once;
       queue_.move(entry, Phase::queued);
     } else if (room == Room::soon) {
@@ -54,7 +68,7 @@ void Admission::admit(Alarm& alarm) {
     } else if (entry->size() > limits.store_size) {
       queue_.drop(entry, DropReason::too_large, "it is larger than limits.store_size");
       continue;
-    } else if (entry->ack == nullptr || (limits.drop_oldest && !quota.disk_full() && !passable)) {
+    } else if (entry->ack == nullptr || copies || (limits.drop_oldest && !quota.disk_full() && !passable)) {
       queue_.drop(entry, DropReason::queue_full,
                   quota.disk_full() ? "the disk is full" : "the quota is used up, and nothing older may go");
       continue;
@@ -64,7 +78,7 @@ void Admission::admit(Alarm& alarm) {
       return alarm.set(queue_.now() + retry_when_full);
     }
     if (spares_sender && !queued.empty() && queued.back().ack != nullptr) {
-      next_slow_ = std::min(next_slow_, queued.back().arrived + slow_after);
+      next_slow_ = std::min(next_slow_, queued.back().arrived + patience());
     }
   }
 }
@@ -106,12 +120,17 @@ void Admission::take_over_slow() {
   withholding_ = false;
   queue_.find_admitted([&](Entry& entry) {
     if (entry.ack == nullptr) return false;
-    if (now - entry.arrived < nearly_slow) {
-      next_slow_ = entry.arrived + slow_after;
+    if (now - entry.arrived < patience() * 3 / 4) {
+      next_slow_ = entry.arrived + patience();
       return true;
     }
     if (!entry.stored()) {
-      if (const Room room = make_room(entry); room != Room::yes) {
+      const Room room = make_room(entry);
+      if (room == Room::no && queue_.traits().holds_copies()) {
+        release_sender(entry);
+        return false;
+      }
+      if (room != Room::yes) {
         withholding_ = room == Room::no;
         next_slow_ = now + (withholding_ ? retry_when_full : 10ms);
         return true;

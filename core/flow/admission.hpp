@@ -14,7 +14,8 @@ class Admission {
  public:
   explicit Admission(MessageQueue& queue) : queue_(queue) {}
 
-  void admit(Alarm& alarm);
+  // `backed_up` says that more than enough is already waiting in memory for the receiver.
+  void admit(Alarm& alarm, bool backed_up = false);
   // Messages that the receiver is slow to acknowledge are stored, so that their sender need not wait.
   void take_over_slow();
   Instant next_slow() const { return next_slow_; }
@@ -31,6 +32,8 @@ class Admission {
  private:
   enum class Room : std::uint8_t { yes, soon, no };
 
+  Duration patience() const;
+  void release_sender(Entry& entry);
   bool must_store(const Entry& entry) const;
   void admit_stored(Position entry, bool relay);
   void let_commands_pass();

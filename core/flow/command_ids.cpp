@@ -7,6 +7,9 @@
 namespace freshgate::core {
 
 std::uint64_t CommandIds::fingerprint_of(const Entry& entry) {
+  // The devices that share a site's spool each have their own ids.
+  if (entry.key.direction == Direction::from_device && !entry.sender.empty())
+    return fingerprint(index_of(entry.key.direction), {entry.matched->name, entry.id, entry.sender});
   return fingerprint(index_of(entry.key.direction), {entry.matched->name, entry.id});
 }
 

@@ -95,7 +95,7 @@ void Delivery::write_prepared() {
 void Delivery::write_publish(Position entry) {
   Connection& connection = receiver();
   const Instant now = queue_.now();
-  codec::Publish publish{.topic = entry->topic,
+  codec::Publish publish{.topic = entry->wire_topic(),
                          .payload = entry->payload,
                          .packet_id = entry->progress.packet_id,
                          .qos = wire_qos(*entry),

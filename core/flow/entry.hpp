@@ -3,12 +3,15 @@
 
 #include <cstdint>
 #include <list>
+#include <memory>
 #include <string>
 
 #include "core/age/deadline.hpp"
 #include "core/runtime/write_batch.hpp"
 
 namespace freshgate::core {
+
+class Fanout;
 
 struct OwedAck {
   codec::AckKind kind = codec::AckKind::puback;
@@ -20,6 +23,8 @@ struct OwedAck {
   bool only_history = false;      // but not on a full disk, where the log has to do
   std::uint64_t fingerprint = 0;  // of a stored or dropped QoS 1 message, to know it if it comes again
   Instant since;
+  std::shared_ptr<Fanout> copies;  // if a router has copied the message
+  std::weak_ptr<Fanout> original;  // if it is such a copy
 };
 
 // Who answers for the message.
@@ -52,6 +57,7 @@ struct Entry : Judged {
   Phase phase = Phase::arriving;
   bool written = false;  // on this connection or an earlier one, so the receiver may have it
   bool holds_slot = false;
+  bool unrepeated = false;  // a copy that nobody would make again after a crash
 
   bool stored() const { return custody != Custody::relayed; }
   bool owned() const { return custody == Custody::owned; }

@@ -39,13 +39,25 @@ Screening Flow::receive_oversize(const codec::Publish& publish, std::size_t size
   return refuse_oversize(queue_, queue_.add(publish), size);
 }
 
-void Flow::skip(const codec::Publish& publish) {
+void Flow::skip(const codec::Publish& publish, codec::ReasonCode reason) {
   if (publish.qos != codec::QoS::at_most_once && !acks().absorb_repeat(publish))
-    acks().settle(acks().owe(publish), 0);
+    acks().settle(acks().owe(publish), 0, reason);
 }
 
 Screening Flow::add(Message message) {
   return screen(queue_, queue_.add(std::move(message)), nullptr, admission_.blocked());
+}
+
+Screening Flow::receive_copy(const Message& original, const Copy& copy, const codec::Publish* packet,
+                             const std::shared_ptr<Fanout>& fanout) {
+  const auto entry = queue_.add(original, copy);
+  if (copy.qos != codec::QoS::at_most_once) {
+    if (fanout) entry->ack = &acks().owe(fanout);
+    entry->unrepeated = !fanout || fanout->is_exactly_once();
+  } else if (fanout) {
+    entry->ticket = fanout->exchange();
+  }
+  return screen(queue_, entry, packet, false);
 }
 
 void Flow::return_unacknowledged() {
@@ -55,7 +67,7 @@ void Flow::return_unacknowledged() {
 }
 
 void Flow::detach_sender() {
-  if (!queue_.arriving().empty()) {
+  if (!queue_.arriving().empty() && !queue_.traits().is_inlet()) {
     Alarm unused(queue_.now());
     admission_.admit(unused);
   }
@@ -87,7 +99,9 @@ void Flow::receiver_may_have_forgotten() {
 }
 
 void Flow::step(Alarm& alarm, Sequence barrier) {
-  if (!empty() || full()) {
+  if (queue_.traits().is_inlet()) {
+    if (any_only_on_disk()) paging_.ask_for_page();
+  } else if (!empty() || full()) {
     const bool was_full = full();
     move_messages(alarm, barrier);
     if (full() != was_full) report_fullness();
@@ -101,7 +115,7 @@ void Flow::move_messages(Alarm& alarm, Sequence barrier) {
   std::uint32_t departures = 0;
   do {
     departures = queue_.departures();
-    admission_.admit(alarm);
+    admission_.admit(alarm, !queue_.queued().empty() && overloaded(false));
     if (queue_.has_receiver()) delivery_.deliver(barrier);
     if (!queue_.queued().empty() || any_only_on_disk()) delivery_.drop_ignored(alarm);
   } while (departures != queue_.departures() && !(queue_.arriving().empty() && queue_.queued().empty()));
@@ -133,6 +147,14 @@ void Flow::judge_again() {
     queue_.save_due(*entry);
   });
   queue_.look_again_by(queue_.now());
+}
+
+void Flow::drop_queued_if(const std::function<bool(const Entry&)>& test, DropReason reason,
+                          std::string_view detail) {
+  queue_.each([&](Position entry) {
+    if (!entry->in_flight() && entry->progress.stage != Stage::released && test(*entry))
+      queue_.drop(entry, reason, std::string(detail));
+  });
 }
 
 std::uint64_t Flow::drop_all(DropReason reason) {

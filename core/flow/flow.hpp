@@ -3,9 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 
 #include "core/flow/admission.hpp"
 #include "core/flow/delivery.hpp"
+#include "core/flow/inlet.hpp"
 #include "core/flow/screening.hpp"
 
 namespace freshgate::core {
@@ -32,14 +35,18 @@ class Flow {
   Screening receive(const codec::Publish& publish, const Unseen& unseen, bool maybe_run);
   Screening receive_oversize(const codec::Publish& publish, std::size_t size);
   // Acknowledges a message that its receiver has asked not to be sent.
-  void skip(const codec::Publish& publish);
+  void skip(const codec::Publish& publish, codec::ReasonCode reason = codec::ReasonCode::success);
   // A message that the gateway itself brings.
   Screening add(Message message);
+  // From a router. `packet` brought the original, and `fanout` is its acknowledgement; either may be null.
+  Screening receive_copy(const Message& original, const Copy& copy, const codec::Publish* packet,
+                         const std::shared_ptr<Fanout>& fanout);
   // What has been neither stored nor acknowledged goes back to its sender, who still has it.
   void return_unacknowledged();
   void detach_sender();
 
   // The receiver's end.
+  Inlet inlet() { return Inlet(queue_); }
   Delivery& delivery() { return delivery_; }
   const Delivery& delivery() const { return delivery_; }
   void detach_receiver();
@@ -57,6 +64,9 @@ class Flow {
   void judge_again();
   // Returns how many there were.
   std::uint64_t drop_all(DropReason reason);
+  // Of those in memory that are about to be sent.
+  void drop_queued_if(const std::function<bool(const Entry&)>& test, DropReason reason,
+                      std::string_view detail);
 
  private:
   void move_messages(Alarm& alarm, Sequence barrier);

@@ -1,6 +1,7 @@
 // All that differs between a device's queue and its spool.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "core/model/message.hpp"
@@ -26,6 +27,12 @@ struct FlowTraits {
   bool receiver_waits_for_pubrel;
   // The way there is narrow, and shared with pings and live commands.
   bool paced;
+
+  // The end at which a site's router stands in place of a connection.
+  enum class Router : std::uint8_t { none, sender, receiver } router = Router::none;
+
+  bool holds_copies() const { return router == Router::sender; }
+  bool is_inlet() const { return router == Router::receiver; }
 };
 
 inline constexpr FlowTraits queue_traits{.direction = Direction::to_device,
@@ -45,5 +52,23 @@ inline constexpr FlowTraits spool_traits{.direction = Direction::from_device,
                                          .receiver_is_a_subscriber = false,
                                          .receiver_waits_for_pubrel = true,
                                          .paced = true};
+
+constexpr FlowTraits as_inlet(FlowTraits traits) {
+  traits.router = FlowTraits::Router::receiver;
+  return traits;
+}
+
+// Its senders have other receivers too, so they must never be made to wait for this one.
+constexpr FlowTraits fed_by_router(FlowTraits traits) {
+  traits.router = FlowTraits::Router::sender;
+  traits.sender_repeats_faithfully = false;
+  traits.sender_takes_refusals = traits.sender_queues_unseen = true;
+  return traits;
+}
+
+inline constexpr FlowTraits served_queue_traits = fed_by_router(queue_traits);
+inline constexpr FlowTraits served_spool_traits = as_inlet(spool_traits);
+inline constexpr FlowTraits own_queue_traits = as_inlet(queue_traits);
+inline constexpr FlowTraits own_spool_traits = fed_by_router(spool_traits);
 
 }  // namespace freshgate::core

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/flow/fanout.hpp"
 #include "core/runtime/fingerprint.hpp"
 #include "core/runtime/invariant.hpp"
 
@@ -130,6 +131,13 @@ OwedAck& InboundAcks::owe(const codec::Publish& publish) {
   return append(acks_, AckKind::pubrec, publish.packet_id);
 }
 
+OwedAck& InboundAcks::owe(const std::shared_ptr<Fanout>& original) {
+  original->add_copy();
+  OwedAck& ack = append(acks_, AckKind::puback, 0);
+  ack.original = original;
+  return ack;
+}
+
 void InboundAcks::on_pubrel(codec::PacketId id) {
   if (!exchanges_.contains(id) && is_owed(AckKind::pubcomp, id)) return;  // an impatient sender
   close(id);
@@ -139,12 +147,12 @@ void InboundAcks::on_pubrel(codec::PacketId id) {
   ack.ticket = last_close_;
 }
 
-void InboundAcks::note_stored(const OwedAck& ack) {
-  if (ack.kind != AckKind::pubrec) return;
+Ticket InboundAcks::note_stored(const OwedAck& ack) {
+  if (ack.kind != AckKind::pubrec) return 0;
   const auto exchange = exchanges_.find(ack.packet_id);
-  if (exchange == exchanges_.end()) return;
+  if (exchange == exchanges_.end()) return 0;
   exchange->second.stored = true;
-  services_.writes.note(
+  return services_.writes.note(
       ExchangeChange{{session_, traits_.direction, ack.packet_id, exchange->second.fingerprint}, true});
 }
 
@@ -153,6 +161,7 @@ OwedAcks::const_iterator InboundAcks::locate(const OwedAck& ack) const {
 }
 
 void InboundAcks::cancel(const OwedAck& ack) {
+  if (const auto original = ack.original.lock()) original->on_copy_settled(ack);
   if (ack.kind == AckKind::pubrec) close(ack.packet_id);
   recycle(acks_, locate(ack));
 }
@@ -160,6 +169,11 @@ void InboundAcks::cancel(const OwedAck& ack) {
 bool InboundAcks::settle(OwedAck& ack, Ticket ticket, codec::ReasonCode reason, std::string_view properties) {
   ack.ready = true;
   ack.ticket = ticket;
+  if (traits_.holds_copies()) {
+    ack.reason = reason;
+    if (const auto original = std::exchange(ack.original, {}).lock()) original->on_copy_settled(ack);
+    return false;
+  }
   if (!sender_->speaks_5()) return false;
   ack.reason = reason;
   ack.properties = properties;
@@ -203,6 +217,10 @@ bool InboundAcks::flush_both() {
 bool InboundAcks::flush_list(OwedAcks& list) {
   while (!list.empty() && list.front().ready) {
     const OwedAck& ack = list.front();
+    if (traits_.holds_copies()) {
+      recycle(list, list.begin());
+      continue;
+    }
     if (!services_.writes.committed(ack.ticket) && !(ack.only_history && services_.quota.disk_full())) {
       return true;
     }
@@ -214,7 +232,8 @@ bool InboundAcks::flush_list(OwedAcks& list) {
 }
 
 void InboundAcks::check_invariants() const {
-  require(sender_ != nullptr || owed() == 0, "nothing is owed to a sender that has gone");
+  require(sender_ != nullptr || owed() == 0 || traits_.holds_copies(),
+          "nothing is owed to a sender that has gone");
   require(!index_ || index_->size() == owed(), "the index lists every owed acknowledgement");
   const auto current =
       std::ranges::count_if(exchanges_, [](const auto& open) { return open.second.current; });

@@ -32,10 +32,12 @@ class InboundAcks {
   // True for a message that has been received before; it is then acknowledged as far as needed.
   bool absorb_repeat(const codec::Publish& publish);
   OwedAck& owe(const codec::Publish& publish);
+  // For a copy of that message. Settling or cancelling it tells the fanout.
+  OwedAck& owe(const std::shared_ptr<Fanout>& original);
   void on_pubrel(codec::PacketId id);
 
   // The message of this ack is being stored, or given up unacknowledged.
-  void note_stored(const OwedAck& ack);
+  Ticket note_stored(const OwedAck& ack);
   void cancel(const OwedAck& ack);
   // Returns whether the sender will learn the reason, which one before MQTT 5 cannot.
   bool settle(OwedAck& ack, Ticket ticket, codec::ReasonCode reason = codec::ReasonCode::success,
@@ -49,6 +51,7 @@ class InboundAcks {
   std::size_t owed() const { return acks_.size() + completions_.size(); }
   // Counts against Receive Maximum.
   std::size_t unfinished() const { return unfinished_; }
+  bool takes_refusals() const { return traits_.sender_takes_refusals; }
   bool has_exchanges() const { return !exchanges_.empty(); }
   bool finished() const { return owed() == 0 && current_exchanges_ == 0; }
   Instant owed_since() const { return acks_.empty() ? never : acks_.front().since; }

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "core/flow/fanout.hpp"
 #include "core/runtime/invariant.hpp"
 
 namespace freshgate::core {
@@ -104,6 +105,21 @@ Position MessageQueue::add(Message message) {
   static_cast<Message&>(*entry) = std::move(message);
   entry->number = services_.writes.draw_sequence();
   entry->key = {session_.id(), traits_.direction, entry->number};
+  count_in(*entry);
+  return entry;
+}
+
+Position MessageQueue::add(const Message& original, const Copy& copy) {
+  const auto entry = new_entry(Phase::arriving);
+  static_cast<Message&>(*entry) = original;
+  entry->number = services_.writes.draw_sequence();
+  entry->key = {session_.id(), traits_.direction, entry->number};
+  entry->properties.append(copy.more_properties);
+  entry->qos = copy.qos;
+  entry->retain = copy.retain;
+  entry->sender.assign(copy.sender);
+  entry->remote_topic.assign(copy.remote_topic);
+  entry->progress = {.observed = original.progress.observed};
   count_in(*entry);
   return entry;
 }
@@ -248,6 +264,16 @@ Ticket MessageQueue::finish(Position entry, Outcome outcome) {
   } else if (entry->ack != nullptr) {
     acks_.settle(*entry->ack, entry->ticket);
   }
+  remove(entry);
+  return ticket;
+}
+
+void MessageQueue::pass_on(Position entry) {
+  if (entry->ack != nullptr) acks_.settle(*entry->ack, 0);
+  remove(entry);
+}
+
+void MessageQueue::remove(Position entry) {
   if (entry->stored()) {
     services_.writes.erase(entry->key);
     --usage_.messages;
@@ -255,7 +281,6 @@ Ticket MessageQueue::finish(Position entry, Outcome outcome) {
     services_.quota.remove_stored(entry->size());
   }
   release_memory(entry);
-  return ticket;
 }
 
 void MessageQueue::give_back(Entry& entry) {

@@ -20,8 +20,12 @@
 
 namespace freshgate::core {
 
+struct Copy;
+
 class MessageQueue {
  public:
+  // A router's senders wait no longer than this for one receiver.
+  static constexpr Duration router_patience = std::chrono::milliseconds(250);
   // The most that is loaded from disk ahead of the receiver.
   static constexpr std::size_t max_loaded_bytes = 512U << 10U;
   // What the messages that are only on disk may include, for a full queue that looks for one to drop.
@@ -44,12 +48,18 @@ class MessageQueue {
   const InboundAcks& acks() const { return acks_; }
   Inflight& inflight() { return inflight_; }
   const Inflight& inflight() const { return inflight_; }
-  bool has_receiver() const { return inflight_.receiver() != nullptr; }
+  bool has_receiver() const { return inflight_.receiver() != nullptr || traits_.is_inlet(); }
+  // A new message would not be acknowledged within a router's patience.
+  bool receiver_lags() const {
+    return only_on_disk_ > 0 || (!queued_.empty() && queued_.back().owned()) ||
+           (!in_flight_.empty() && now() - in_flight_.front().written_at >= router_patience);
+  }
   Instant now() const { return services_.clock.now(); }
 
   // In.
   Position add(const codec::Publish& publish);
   Position add(Message message);
+  Position add(const Message& original, const Copy& copy);
   // A message that is only on disk comes into memory, as `phase`.
   Position load(Message& message, Phase phase);
 
@@ -83,7 +93,9 @@ class MessageQueue {
     return nullptr;
   }
 
-  void report(Entry& entry, Milestone milestone) { sink_.on_milestone(entry, milestone); }
+  void report(Entry& entry, Milestone milestone) {
+    if (!traits_.is_inlet()) sink_.on_milestone(entry, milestone);
+  }
 
   // Custody.
   bool has_room(const Entry& entry) const;
@@ -101,6 +113,8 @@ class MessageQueue {
   Ticket drop(Position entry, DropReason reason, std::string detail) {
     return finish(entry, {Outcome::Kind::dropped, reason, std::move(detail)});
   }
+  // From an inlet. The outcomes are those of its copies.
+  void pass_on(Position entry);
   // Records once that it would have been dropped.
   void observe(Entry& entry, DropReason reason, std::string detail);
 
@@ -128,6 +142,7 @@ class MessageQueue {
     return arriving_.empty() && queued_.empty() && awaiting_commit_.empty() && in_flight_.empty();
   }
   bool empty() const { return only_on_disk_ == 0 && memory_is_empty(); }
+  bool any_arriving() const { return !arriving_.empty(); }
   bool any_in_flight() const { return !in_flight_.empty(); }
   bool any_release_due() const { return releases_due_ > 0; }
   bool has_unwritten_before(Sequence sequence) const;
@@ -143,6 +158,7 @@ class MessageQueue {
   Entries& list_of(Phase phase);
   Position new_entry(Phase phase);
   void count_in(const Entry& entry);
+  void remove(Position entry);
   void release_memory(Position entry);
   void give_back(Entry& entry);
   void answer_drop(const Entry& entry, DropReason reason, Ticket ticket);

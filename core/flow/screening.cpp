@@ -47,6 +47,9 @@ bool drop_if_it_cannot_wait(MessageQueue& queue, Position entry, bool blocked) {
 }  // namespace
 
 Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked) {
+  // Each copy is judged by the rules of its own receiver, which also knows the ids that it has had.
+  const bool is_inlet = queue.traits().is_inlet();
+  if (is_inlet && entry->key.direction == Direction::to_device) return {Screening::Result::passed};
   policy::Verdict verdict = judge(queue.services().settings, queue.session().client_id(), *entry);
   if (received != nullptr) queue.session().report_arrival(*entry, verdict);
   queue.report(*entry, Milestone::judged);
@@ -60,7 +63,8 @@ Screening screen(MessageQueue& queue, Position entry, const codec::Publish* rece
     if (drop_unless_observing(queue, entry, *verdict.drop, std::move(verdict.detail))) return screening;
   }
   screening.result = Screening::Result::duplicate;
-  if (entry->matched != nullptr && received != nullptr && is_duplicate(queue.ids(), *entry, *received) &&
+  if (entry->matched != nullptr && received != nullptr && !is_inlet &&
+      is_duplicate(queue.ids(), *entry, *received) &&
       drop_unless_observing(queue, entry, DropReason::duplicate,
                             entry->id.empty() ? "its sender repeated a message that must not be resent"
                                               : "a message with this id has already been accepted")) {

@@ -2,11 +2,13 @@
 #include "core/gateway/gateway.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "core/gateway/caught_up_notes.hpp"
 #include "core/gateway/expiry_sweeper.hpp"
 #include "core/gateway/pending_logins.hpp"
+#include "core/routing/sites.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -30,6 +32,7 @@ struct Gateway::Parts {
         writes(snapshot.meta.next_sequence),
         links{host, clock, scheduler, settings.limits, counters},
         age(links, writes, settings, snapshot.meta),
+        sites(links, flows, snapshot.state_values),
         state_cache(host, clock, scheduler, writes, quota, settings, std::move(snapshot.state_values)),
         sweeper(flows, scheduler, sessions, snapshot.next_due, snapshot.meta.policy_fingerprint) {}
 
@@ -42,9 +45,15 @@ struct Gateway::Parts {
   LinkServices links;
   AgeEvidence age;
   FlowServices flows{clock, settings, writes, quota, counters};
+  Sites sites;
   StateCache state_cache;
-  SessionServices services{links,     flows,       age,
-                           passwords, state_cache, [this](Session& session) { sessions.remove(session); }};
+  SessionServices services{links,
+                           flows,
+                           age,
+                           passwords,
+                           state_cache,
+                           [this](Session& session) { sessions.remove(session); },
+                           [this](SessionParts& session) { return sites.make_end(session); }};
   Upstreams upstreams{links, sessions, settings};  // before the sessions, which view their names
   SessionTable sessions{services};
   Passwords passwords{links.host, sessions};
@@ -67,6 +76,7 @@ class Gateway::Turn {
     if (parts.clock.timeline().boots().size() == 1) return;
     // The time that this machine was switched off has just become known.
     parts.sweeper.review_all();
+    parts.sites.review_retained();
     parts.sessions.touch_all();
   }
   ~Turn() { parts_.scheduler.run(parts_.clock.now()); }
@@ -82,6 +92,7 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
     : parts_(std::make_unique<Parts>(host, std::move(settings), snapshot, boot_id, clocks)) {
   const Turn turn(*parts_, clocks);
   SessionTable& sessions = parts_->sessions;
+  provide_own_logins(parts_->settings, parts_->writes, snapshot.sessions);
   for (const SessionRecord& record : snapshot.sessions)
     sessions.add(parts_->upstreams.named(record.upstream), record).recover(record);
   for (const FlowUsage& flow : snapshot.flows) {
@@ -197,6 +208,7 @@ void Gateway::reconfigure(Settings settings, const Clocks& clocks) {
       !std::ranges::equal(old.upstreams, parts_->settings.upstreams, {}, spool_for, spool_for)) {
     parts_->sweeper.review_all();
   }
+  if (old.policy_fingerprint != parts_->settings.policy_fingerprint) parts_->sites.review_retained();
   parts_->scheduler.touch(parts_->state_cache);
 }
 
@@ -208,12 +220,14 @@ void Gateway::stop(const Clocks& clocks) {
   parts_->logins.stop();
   for (const auto& [name, session] : parts_->sessions.all()) session->stop();
   parts_->state_cache.stop();
+  parts_->sites.stop();
 }
 
 bool Gateway::stopped() const {
   const Parts& parts = *parts_;
   return parts.services.stopping && !parts.writes.in_flight() && !parts.writes.writes() &&
-         parts.state_cache.saved() && (!parts.passwords.hashing() || now() >= parts.stop_waiting_at) &&
+         parts.state_cache.saved() && parts.sites.saved() &&
+         (!parts.passwords.hashing() || now() >= parts.stop_waiting_at) &&
          std::ranges::all_of(parts.sessions.all(), [](const auto& named) { return named.second->is_idle(); });
 }
 
@@ -225,7 +239,7 @@ StatusView Gateway::status() const {
   StatusView status{.upstreams = parts_->upstreams.views(),
                     .clock_trusted = parts_->clock.trusted(),
                     .disk_full = parts_->quota.disk_full(),
-                    .state_values = parts_->state_cache.size(),
+                    .state_values = parts_->state_cache.size() + parts_->sites.retained_count(),
                     .counters = parts_->counters};
   for (const auto& [name, session] : parts_->sessions.all()) session->count_into(status);
   for (const UpstreamSettings& upstream : parts_->settings.upstreams) {
@@ -265,17 +279,36 @@ std::uint64_t Gateway::purge(SessionId id, Direction direction, const Clocks& cl
 }
 
 void Gateway::visit_state_values(const std::function<bool(const StateValue&)>& visit) const {
-  parts_->state_cache.visit_all(visit);
+  std::vector<const StateValue*> values;
+  parts_->state_cache.visit_all([&](const StateValue& value) {
+    values.push_back(&value);
+    return true;
+  });
+  parts_->sites.visit_retained([&](const StateValue& value) { values.push_back(&value); });
+  std::ranges::sort(values, {},
+                    [](const StateValue* value) { return std::tie(value->topic, value->upstream); });
+  for (const StateValue* value : values) {
+    const Duration missed = parts_->clock.timeline().missed_since(value->arrived).value_or(Duration{0});
+    std::optional<StateValue> corrected;
+    if (missed != Duration{0}) {
+      corrected = *value;
+      corrected->arrived -= missed;
+      if (value->deadline != never) corrected->deadline -= missed;
+    }
+    if (!visit(corrected ? *corrected : *value)) return;
+  }
 }
 
 bool Gateway::clear_state_value(std::string_view upstream, std::string_view topic, const Clocks& clocks) {
   const Turn turn(*parts_, clocks);
+  if (RetainedStore* retained = parts_->sites.retained(upstream)) return retained->clear(topic);
   return parts_->state_cache.clear(upstream, topic);
 }
 
 void Gateway::check_invariants() const {
   parts_->sessions.check_invariants();
   parts_->state_cache.check_invariants();
+  parts_->sites.check_invariants();
 }
 
 }  // namespace freshgate::core

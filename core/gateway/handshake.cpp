@@ -57,6 +57,7 @@ Handshake::Handshake(HandshakeServices& services, Owner& owner, std::uint64_t se
 }
 
 void Handshake::on_retired() {
+  site_login_.reset();
   if (verifying_) services_.shared.passwords.cancel(*verifying_);
   if (Session* session = services_.sessions.find(expecting_)) session->arrival().stop_expecting(*this);
   links().scheduler.retire(std::move(attempt_));
@@ -160,12 +161,15 @@ void Handshake::on_connect(const codec::Connect& connect) {
     refuse(ReasonCode::client_identifier_not_valid, "this kind of session needs a client id");
   } else if (upstream_ == nullptr) {
     refuse(ReasonCode::client_identifier_not_valid, "no upstream takes this client id");
+  } else if (role_of(upstream_->settings(), login_.client_id) == Role::own_login) {
+    refuse(ReasonCode::client_identifier_not_valid, "this client id is the gateway's own");
   } else if (services_.failures.is_locked_out(client_.address, login_.client_id)) {
     refuse(ReasonCode::connection_rate_exceeded, "too many failed logins; see limits.login_failures");
   } else if (known_session() == nullptr && !services_.sessions.has_room()) {
     refuse(ReasonCode::quota_exceeded, "limits.max_devices is reached");
   }
   if (refused_) return leave();
+  if (upstream_->settings().bridge) return;
 
   cut_off_at_ = now() + cut_off_after;
   if (Session* session = known_session();
@@ -182,6 +186,7 @@ void Handshake::step(Alarm& alarm) {
     links().host.report({Severity::info, "connection closed", {}, {}, detail});
     return leave();
   }
+  if (upstream_->settings().bridge) return serve_here(alarm);
   if (step_ == Step::awaiting_turn) {
     Session* session = services_.sessions.find(expecting_);
     if (session != nullptr && session->arrival().is_mid_handshake() &&
@@ -199,6 +204,23 @@ void Handshake::step(Alarm& alarm) {
   const bool stranger = session == nullptr || !session->arrival().allows_offline_login() ||
                         session->credentials().matches(login_) == Credentials::Match::no;
   if (!stranger || alarm.reached(silent_at)) consider_cut_off();
+}
+
+void Handshake::serve_here(Alarm& alarm) {
+  if (!site_login_) {
+    site_login_ = std::make_unique<SiteLogin>(services_.shared, services_.sessions, services_.failures,
+                                              *upstream_, *this, login_, client_);
+  }
+  const SiteLogin::Decision decision = site_login_->decide(alarm);
+  if (const auto* refusal = std::get_if<SiteLogin::Refusal>(&decision)) {
+    // Only the log says why, or a stranger could find out which users there are.
+    refuse({.reason = refusal->reason}, refusal->why);
+    leave();
+  } else if (Session* const* session = std::get_if<Session*>(&decision)) {
+    Connection& device = *device_;
+    site_login_->let_in(**session, std::move(device_));
+    finish(**session, device);
+  }
 }
 
 void Handshake::consider_cut_off() {

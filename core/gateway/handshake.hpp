@@ -9,6 +9,7 @@
 
 #include "core/gateway/login_failures.hpp"
 #include "core/gateway/session_table.hpp"
+#include "core/gateway/site_login.hpp"
 #include "core/gateway/upstreams.hpp"
 
 namespace freshgate::core {
@@ -57,6 +58,7 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   Instant now() const { return links().clock.now(); }
   ConnectRequest connect_request() const;
   Session* known_session() const;
+  void serve_here(Alarm& alarm);
   void consider_cut_off();
   void on_verified(bool matches);
   void let_in_cut_off(Session& session);
@@ -81,6 +83,7 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   std::unique_ptr<ConnectAttempt> attempt_;
   UpstreamHealth* upstream_ = nullptr;
   Login login_;
+  std::unique_ptr<SiteLogin> site_login_;
   std::string early_;  // frames that came before CONNACK
   std::optional<codec::Error> early_fault_;
   std::optional<JobId> verifying_;

@@ -60,7 +60,7 @@ void SessionTable::touch_all() {
 
 bool SessionTable::take_turn(SessionId id) {
   Session* session = find(id);
-  return session != nullptr && session->reconnector().take_turn();
+  return session != nullptr && session->take_turn();
 }
 
 void SessionTable::on_probed(SessionId id, bool broker_was_down) {

@@ -73,13 +73,21 @@ struct Message {
   DropReason deadline_reason = DropReason::expired;
   Sequence number = 0;  // its first sequence, and its name for life; 0 if that is key.sequence
 
+  // At a site.
+  std::string sender;        // the device that published it; empty for the broker and the gateway
+  std::string remote_topic;  // its name at the broker, if that differs
+
   Progress progress;
 
   policy::Arrival arrival(bool require_sync) const {
     return {key.direction, arrived_wall, clock_trusted, require_sync, backlog, stall, silence};
   }
+  const std::string& wire_topic() const { return remote_topic.empty() ? topic : remote_topic; }
+
   // What it counts against a quota. The constant stands for its row, so that empty messages are not free.
-  std::uint64_t size() const { return topic.size() + payload.size() + properties.size() + 64; }
+  std::uint64_t size() const {
+    return topic.size() + payload.size() + properties.size() + sender.size() + remote_topic.size() + 64;
+  }
 };
 
 }  // namespace freshgate::core

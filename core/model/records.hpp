@@ -99,6 +99,8 @@ struct SessionRecord {
   bool will_at_broker = false;         // it may be waiting out the Will Delay there
   bool subscriptions_doubted = false;  // an unanswered CONNECT may have begun an empty session
 
+  bool own_login = false;  // the gateway's own session, which has no device
+
   bool operator==(const SessionRecord&) const = default;
 };
 
@@ -122,6 +124,10 @@ struct StateReader {
   bool operator==(const StateReader&) const = default;
 };
 
+// Who retained a value at a site.
+enum class Retainer : std::uint8_t { none, device, broker };
+
+// A value in the state cache, which has readers, or a site's retained message, which has a retainer.
 struct StateValue {
   std::string upstream;
   std::string topic;
@@ -132,6 +138,11 @@ struct StateValue {
   UnixTime arrived_wall;
   Instant deadline = never;
   std::vector<StateReader> readers;
+  Retainer retainer = Retainer::none;
+  std::string sender;
+  bool clock_trusted = true;
+  Duration backlog{0};
+  Duration stall{0};
   bool operator==(const StateValue&) const = default;
 };
 

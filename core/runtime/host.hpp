@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/model/records.hpp"
+#include "policy/access/access.hpp"
 
 namespace freshgate::core {
 
@@ -60,6 +61,7 @@ struct ClientInfo {
   std::optional<std::size_t> upstream;  // if the listener names one
   std::string certificate;              // issuer and subject of a verified certificate
   std::vector<std::string> certificate_names;
+  std::optional<policy::CertifiedNames> certified;  // for Access::identify
 };
 
 struct Destination {

@@ -11,9 +11,34 @@
 
 #include "codec/types.hpp"
 #include "core/model/time.hpp"
+#include "policy/access/access.hpp"
 #include "policy/policy.hpp"
 
 namespace freshgate::core {
+
+// The gateway's own connection to a broker.
+struct LoginSettings {
+  std::string client_id;
+  std::optional<std::string> user_name;
+  std::optional<std::string> password;  // for the CONNECT, and nowhere else
+  // Short enough for a carrier's NAT to remember the connection.
+  std::uint16_t keep_alive_s = 60;
+  std::uint32_t session_expiry_s = 7 * 24 * 3600;  // 0 means a clean session
+};
+
+enum class BridgeDirection : std::uint8_t { in, out, both };
+
+struct BridgedTopic {
+  std::string filter;  // may be empty: then the prefixes are one topic's two names
+  BridgeDirection direction = BridgeDirection::out;
+  std::string local_prefix;
+  std::string remote_prefix;
+  codec::QoS qos = codec::QoS::at_least_once;  // the highest at which a message crosses
+
+  std::string local_filter() const { return local_prefix + filter; }
+  std::string remote_filter() const { return remote_prefix + filter; }
+  bool operator==(const BridgedTopic&) const = default;
+};
 
 struct UpstreamSettings {
   std::string name;
@@ -28,8 +53,12 @@ struct UpstreamSettings {
   Duration backlog_settle{0};
   Duration spool_for = std::chrono::days(7);
   std::uint32_t connects_per_second = 100;
+  // A reload neither adds nor removes these two, and changes neither the client id nor the topics.
+  std::optional<LoginSettings> login;
+  std::optional<std::vector<BridgedTopic>> bridge;  // if set, even to nothing, the devices are served here
 
   std::size_t url_count() const { return url_tags.size(); }
+  bool has_own_session() const { return login && bridge; }
 };
 
 struct Limits {
@@ -54,7 +83,8 @@ struct Settings {
   Limits limits;
   ClockMode clock = ClockMode::automatic;
   std::shared_ptr<const policy::Policy> policy;
-  std::uint64_t policy_fingerprint = 0;  // when it changes, stored messages are judged again
+  std::uint64_t policy_fingerprint = 0;          // when it changes, stored messages are judged again
+  std::shared_ptr<const policy::Access> access;  // set if any upstream has a bridge
 };
 
 }  // namespace freshgate::core

@@ -132,6 +132,20 @@ void Arrival::accept_cut_off(Login login, std::unique_ptr<Connection> device,
                          session_.device.address());
 }
 
+void Arrival::accept_served(Login login, std::unique_ptr<Connection> device) {
+  if (session_.device.is_connected())
+    DeviceEvents(session_).dismiss(ReasonCode::session_taken_over,
+                                   "another connection has taken its session over");
+  const bool exists = session_.lifetime.present() && session_.clock().now() < session_.session_end() &&
+                      login.identity == session_.credentials.identity();
+  const bool goes_on = make_way_for(login, exists);
+  if (!goes_on) session_.requests.clear();
+  session_.profile.remember_limits({});
+  ++session_.services.links.counters.logins_accepted;
+  attach_device(std::move(login), std::move(device), goes_on, {});
+  session_.handle.report(Severity::info, "device connected", session_.device.address());
+}
+
 void Arrival::attach_device(Login login, std::unique_ptr<Connection> device, bool session_present,
                             codec::Properties connack) {
   session_.profile.accept(login, connack);

@@ -24,6 +24,9 @@ class Arrival {
   void accept_cut_off(Login login, std::unique_ptr<Connection> device,
                       std::unique_ptr<ConnectAttempt> attempt);
 
+  // At a site, where `access` has let it in.
+  void accept_served(Login login, std::unique_ptr<Connection> device);
+
  private:
   bool make_way_for(const Login& login, bool session_exists);
   void attach_device(Login login, std::unique_ptr<Connection> device, bool session_present,

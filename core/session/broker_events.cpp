@@ -58,8 +58,10 @@ void BrokerEvents::on_packet(const codec::Packet& packet) {
                                         : session_.flows.spool.delivery().on_ack(*ack);
   } else if (const auto* suback = std::get_if<codec::Suback>(&packet)) {
     if (session_.requests.on_suback(*suback, session_.device.connection())) return;
-    session_.handle.report(Severity::warning, "subscription refused",
-                           "the broker refuses one that was made while cut off");
+    session_.handle.report(
+        Severity::warning, "subscription refused",
+        session_.local ? "the broker refuses one of the gateway's own; check its ACL against \"bridge\""
+                       : "the broker refuses one that was made while cut off");
     session_.deny_session();
     if (session_.device.is_connected())
       DeviceEvents(session_).dismiss(ReasonCode::not_authorized,
@@ -88,6 +90,7 @@ void BrokerEvents::on_publish(codec::Publish publish) {
     publish.properties = codec::Properties(properties);
   }
   if (session_.subscriptions.is_copy(publish)) return session_.flows.queue.skip(publish);
+  if (session_.local) return session_.local->on_publish(publish);
   if (!session_.device.is_connected() && publish.qos == codec::QoS::at_most_once)
     session_.subscriptions.forget_last_message();
   const Screening screening = session_.broker.receive(publish);

@@ -17,9 +17,9 @@ void DeviceEvents::on_packet(const codec::Packet& packet) {
     codec::Publish publish = *received;
     if (const auto error = session_.device.accept(publish, session_.services.flows.scratch))
       return reject(*error);
-    const Screening screening =
-        session_.flows.spool.receive(publish, {.stall = device.unread_for()}, publish.dup);
-    session_.services.state_cache.on_published(session_.reader(), publish.topic, screening);
+    if (session_.local) return session_.local->on_publish(publish);
+    session_.services.state_cache.on_published(session_.reader(), publish.topic,
+                                               session_.device.receive(publish));
   } else if (const auto* ack = std::get_if<codec::Ack>(&packet)) {
     ack->kind == codec::AckKind::pubrel ? session_.flows.spool.acks().on_pubrel(ack->packet_id)
                                         : session_.flows.queue.delivery().on_ack(*ack);

@@ -84,6 +84,10 @@ std::optional<codec::Error> DeviceLink::accept(codec::Publish& publish, std::str
   return std::nullopt;
 }
 
+Screening DeviceLink::receive(const codec::Publish& publish) {
+  return flows_.spool.receive(publish, {.stall = connection()->unread_for()}, publish.dup);
+}
+
 std::optional<codec::Error> DeviceLink::resolve_alias(codec::Publish& publish, std::uint32_t alias,
                                                       std::string& scratch) {
   if (alias > topic_alias_maximum)

@@ -53,6 +53,7 @@ class DeviceLink {
 
   // Resolves a Topic Alias, and holds the device to the limits that it was told.
   std::optional<codec::Error> accept(codec::Publish& publish, std::string& scratch);
+  Screening receive(const codec::Publish& publish);
   std::optional<Dismissal> watch(Alarm& alarm);
 
   // Handshakes with this session's credentials that have not been answered yet.

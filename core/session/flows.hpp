@@ -6,12 +6,19 @@
 namespace freshgate::core {
 
 struct Flows {
-  Flows(Host& host, FlowServices& services, SessionHandle& session, const SessionRecord& record)
+  Flows(Host& host, FlowServices& services, SessionHandle& session, Role role, const SessionRecord& record)
       : ids(services, session),
-        recorder(host, spool),
-        queue(services, queue_traits, session, ids, recorder, record.flows[index_of(Direction::to_device)]),
-        spool(services, spool_traits, session, ids, recorder,
-              record.flows[index_of(Direction::from_device)]) {}
+        recorder(host, role == Role::own_login ? queue : spool),
+        queue(services,
+              role == Role::relayed  ? queue_traits
+              : role == Role::served ? served_queue_traits
+                                     : own_queue_traits,
+              session, ids, recorder, record.flows[index_of(Direction::to_device)]),
+        spool(services,
+              role == Role::relayed  ? spool_traits
+              : role == Role::served ? served_spool_traits
+                                     : own_spool_traits,
+              session, ids, recorder, record.flows[index_of(Direction::from_device)]) {}
 
   Flow& operator[](Direction direction) { return direction == Direction::to_device ? queue : spool; }
   bool empty() const { return queue.empty() && spool.empty(); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/flow/flow.hpp"
+#include "core/session/local_end.hpp"
 
 namespace freshgate::core {
 
@@ -10,7 +11,11 @@ class OutcomeRecorder final : public OutcomeSink {
   // Notices leave through `spool`.
   OutcomeRecorder(Host& host, Flow& spool) : host_(host), spool_(spool) {}
 
-  void on_milestone(Entry& /*entry*/, Milestone /*milestone*/) override {}
+  void tell_of_writes(LocalEnd& end) { told_of_writes_ = &end; }
+
+  void on_milestone(Entry& entry, Milestone milestone) override {
+    if (milestone == Milestone::writing && told_of_writes_ != nullptr) told_of_writes_->on_written(entry);
+  }
   Ticket on_outcome(Entry& entry, const Outcome& outcome) override;
   void on_observed(const Entry& entry, const Outcome& outcome) override;
 
@@ -22,6 +27,7 @@ class OutcomeRecorder final : public OutcomeSink {
 
   Host& host_;
   Flow& spool_;
+  LocalEnd* told_of_writes_ = nullptr;
 };
 
 }  // namespace freshgate::core

@@ -24,6 +24,7 @@ void Session::recover(const SessionRecord& record) {
   parts_.handle.on_record_read();
   parts_.requests.refresh_table();
   parts_.broker.assume_repeats();
+  if (parts_.role == Role::own_login) parts_.handle.save_lazily();  // it may have been made at this start
   if (record.presence != Presence::away) {
     parts_.will.on_restart(record.presence);
     parts_.device.restart_absence();
@@ -38,6 +39,7 @@ SessionRecord Session::snapshot() {
                        .upstream = upstream_name(),
                        .client_id = client_id(),
                        .left_at = parts_.device.absent_since()};
+  record.own_login = parts_.role == Role::own_login;
   if (parts_.device.is_connected())
     record.presence = parts_.broker.is_open() ? Presence::relaying : Presence::cut_off;
   [&](auto&... parts) { (parts.write_to(record), ...); }(parts_.profile, parts_.credentials, parts_.will,
@@ -65,7 +67,7 @@ Instant Session::forgettable_at() const {
 
 bool Session::dispensable() const {
   return is_idle() && parts_.flows.empty() && !parts_.will.is_due() && !parts_.device.is_logging_in() &&
-         !parts_.broker.awaits_turn();
+         !parts_.broker.awaits_turn() && parts_.role != Role::own_login;
 }
 
 void Session::step(Alarm& alarm) {
@@ -73,10 +75,11 @@ void Session::step(Alarm& alarm) {
     if (dismissal->reason) parts_.device.send_disconnect(*dismissal->reason, dismissal->why);
     DeviceEvents(parts_).on_gone({ReasonCode::disconnect_with_will}, dismissal->why);
   }
-  if (!parts_.device.is_connected()) tend_absence(alarm);
+  if (!parts_.device.is_connected() && parts_.role != Role::own_login) tend_absence(alarm);
+  if (parts_.local) parts_.local->step(alarm);
   move_messages(alarm);
   if (parts_.broker.is_open()) BrokerEvents(parts_).tend(alarm);
-  if (!parts_.device.is_connected() || !parts_.broker.is_open()) reconnector_.steer(alarm);
+  if (!parts_.local && (!parts_.device.is_connected() || !parts_.broker.is_open())) reconnector_.steer(alarm);
   // What has just been written has a deadline too.
   if (parts_.device.is_connected() && parts_.device.connection()->holds_stale_bytes(alarm))
     parts_.handle.touch();
@@ -99,6 +102,7 @@ void Session::move_messages(Alarm& alarm) {
   if (device != nullptr && !parts_.requests.empty() &&
       !(parts_.broker.will_answer() && parts_.subscriptions.any_unsynced())) {
     parts_.requests.answer_locally(*device, [this](const SubscriptionRecord& subscription) {
+      if (parts_.local) return parts_.local->on_subscribed(subscription);
       if (parts_.flows.queue.overloaded(false)) return;  // it has not even read the last lot
       for (Message& value : parts_.services.state_cache.read(parts_.reader(), client_id(), subscription))
         parts_.flows.queue.add(std::move(value));
@@ -112,8 +116,9 @@ void Session::move_messages(Alarm& alarm) {
   parts_.broker.note_acknowledgements();
   if (parts_.flows.queue.poll_too_many_withheld()) parts_.deny_session();
   parts_.broker.send(alarm);
+  const bool held_up = parts_.local && parts_.local->overloaded();
   if (device != nullptr) {
-    device->pause(parts_.flows.spool.overloaded(device->paused()) || parts_.requests.overloaded());
+    device->pause(held_up || parts_.flows.spool.overloaded(device->paused()) || parts_.requests.overloaded());
     if (parts_.flows.queue.messages().inflight().out_of_slots()) {
       DeviceEvents(parts_).dismiss(
           ReasonCode::implementation_specific_error,
@@ -121,7 +126,8 @@ void Session::move_messages(Alarm& alarm) {
     }
   }
   if (parts_.broker.is_connected())
-    parts_.broker.connection()->pause(parts_.flows.queue.overloaded(parts_.broker.connection()->paused()));
+    parts_.broker.connection()->pause(held_up ||
+                                      parts_.flows.queue.overloaded(parts_.broker.connection()->paused()));
 }
 
 void Session::tend_absence(Alarm& alarm) {
@@ -159,6 +165,7 @@ void Session::on_reconfigured() {
   parts_.flows.queue.judge_again();
   parts_.flows.spool.judge_again();
   parts_.requests.refresh_table();
+  if (parts_.local) parts_.local->on_reconfigured();
   parts_.handle.touch();
 }
 
@@ -169,6 +176,7 @@ void Session::stop() {
 }
 
 void Session::on_retired() {
+  if (parts_.local) parts_.local->on_retired();
   parts_.handle.erase_record();
   parts_.services.state_cache.forget_reader(parts_.credentials.identity_tag());
   if (parts_.reported != DeviceState::gone)

@@ -38,6 +38,8 @@ class Session final : public ConnectionOwner {
   SessionRecord snapshot();
   void on_reconfigured();
   void stop();
+  // Returns whether it has used its turn to connect.
+  bool take_turn() { return parts_.local ? parts_.local->take_turn() : reconnector_.take_turn(); }
   bool is_idle() const { return parts_.is_idle(); }
   bool dispensable() const;
 

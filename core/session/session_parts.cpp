@@ -11,16 +11,19 @@ SessionParts::SessionParts(SessionServices& shared, ConnectionOwner& session, Up
       owner(session),
       handle(shared.links.host, shared.links.scheduler, shared.flows.writes, session, record.id,
              upstream.settings(), record.client_id),
+      role(role_of(upstream.settings(), record.client_id)),
       profile(record),
       credentials(record),
       will(record),
       subscriptions(record),
       requests(shared.flows, handle, profile, subscriptions),
-      flows(shared.links.host, shared.flows, handle, record),
+      flows(shared.links.host, shared.flows, handle, role, record),
       device(shared.links, handle, profile, flows, record.left_at),
       broker(shared.links, shared.age, handle, upstream, flows, requests, record),
       lifetime(record),
-      ownership(record) {}
+      ownership(record) {
+  if (role != Role::relayed) local = shared.make_local_end(*this);
+}
 
 Instant SessionParts::session_end() const {
   return profile.expiry_s == session_never_expires ? never

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "core/session/broker_link.hpp"
@@ -25,6 +26,7 @@ struct SessionServices {
   Passwords& passwords;
   StateCache& state_cache;
   std::function<void(Session&)> forget;  // it is of no more use
+  std::function<std::unique_ptr<LocalEnd>(SessionParts&)> make_local_end;
   bool stopping = false;
 };
 
@@ -55,6 +57,7 @@ struct SessionParts {
   SessionServices& services;
   ConnectionOwner& owner;  // of both connections
   SessionHandle handle;
+  Role role;
   ClientProfile profile;
   Credentials credentials;
   LastWill will;
@@ -65,6 +68,7 @@ struct SessionParts {
   BrokerLink broker;
   Lifetime lifetime;
   Ownership ownership;
+  std::unique_ptr<LocalEnd> local;  // unless it is relayed
   DeviceState reported = DeviceState::gone;
   bool disposable = false;  // nobody comes back for an assigned id without a session
 };

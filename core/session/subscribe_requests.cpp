@@ -52,9 +52,14 @@ void SubscribeRequests::subscribe(const codec::Subscribe& packet, bool cut_off) 
   }
   const codec::Properties limits = profile_.limits();
   const auto max_qos = static_cast<codec::QoS>(limits.number(PropertyId::maximum_qos).value_or(2));
-  const bool lends_identifiers =
-      !profile_.speaks_5() && limits.number(PropertyId::subscription_identifier_available) != 0U;
+  const bool is_served = session_.upstream().bridge.has_value();
+  const bool lends_identifiers = !is_served && !profile_.speaks_5() &&
+                                 limits.number(PropertyId::subscription_identifier_available) != 0U;
   for (const codec::Subscription& wanted : packet.subscriptions) {
+    if (is_served && codec::is_too_deep(wanted.filter)) {
+      request.local_answer.push_back(ReasonCode::topic_filter_invalid);
+      continue;
+    }
     SubscriptionRecord subscription{std::string(wanted.filter), wanted.options,
                                     packet.properties.number(PropertyId::subscription_identifier).value_or(0),
                                     Sync::subscribe};

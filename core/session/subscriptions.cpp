@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "codec/topic.hpp"
 #include "core/runtime/invariant.hpp"
 
 namespace freshgate::core {
@@ -65,6 +66,7 @@ void Subscriptions::clear() {
 
 void Subscriptions::refresh(const policy::Policy& policy, std::string_view client_id,
                             const ClientProfile& profile) {
+  ++revision_;
   const auto has_identifier = [](const SubscriptionRecord& known) { return known.identifier != 0; };
   const auto names_commands = [&](const SubscriptionRecord& known) {
     return policy.names_commands(client_id, known.filter);

@@ -35,6 +35,8 @@ class Subscriptions {
   bool mark_incomplete() { return !std::exchange(incomplete_, true); }
   void refresh(const policy::Policy& policy, std::string_view client_id, const ClientProfile& profile);
 
+  // Changes with each refresh().
+  std::uint32_t revision() const { return revision_; }
   bool incomplete() const { return incomplete_; }
   bool may_bring_commands() const { return may_bring_commands_; }
   // An unanswered CONNECT may have begun an empty session, so all of them must be repeated.
@@ -58,6 +60,7 @@ class Subscriptions {
  private:
   std::vector<SubscriptionRecord> all_;
   std::unique_ptr<CopyDetector> copies_;
+  std::uint32_t revision_ = 0;
   bool incomplete_;
   bool doubted_;
   bool may_bring_commands_ = false;

@@ -6,6 +6,10 @@
 namespace freshgate::core {
 
 DeviceState state_of(const SessionParts& session) {
+  if (session.role == Role::own_login)
+    return session.broker.is_open() ? DeviceState::relaying : DeviceState::cut_off;
+  if (session.role == Role::served && session.lifetime.present())
+    return session.device.is_connected() ? DeviceState::relaying : DeviceState::holding;
   if (session.device.is_connected())
     return session.broker.is_open() ? DeviceState::relaying : DeviceState::cut_off;
   if (session.broker.is_connected() && session.lifetime.present()) return DeviceState::holding;
@@ -32,11 +36,12 @@ DeviceView view_of(const SessionParts& session) {
                   .void_before = {queue.voided().before, spool.voided().before},
                   .subscriptions = session.subscriptions.all()};
   if (!session.device.is_connected()) {
-    view.note = why_not(session.holding());
+    if (!session.local) view.note = why_not(session.holding());
     view.away_for = session.clock().now() - session.left_at();
   }
   if (session.broker.is_open()) view.upstream_version = session.broker.connection()->version();
   if (session.broker.is_behind()) view.catching_up_for = session.broker.backlog();
+  if (session.local) session.local->describe(view);
   return view;
 }
 

@@ -1,4 +1,4 @@
-// The routes for the last values of state topics.
+// The routes for the last values of state topics, and a site's retained messages.
 #include "codec/topic.hpp"
 #include "core/gateway/gateway.hpp"
 #include "proxy/admin/context.hpp"
@@ -29,6 +29,10 @@ void list_retained(Context& context, const Request& request, const Reply& reply)
     place = cursor_text(value.topic, value.upstream);
     page.add({{"topic", value.topic},
               {"upstream", value.upstream},
+              {"retained_by", value.retainer == core::Retainer::none
+                                  ? Json()
+                                  : Json(value.retainer == core::Retainer::device ? "device" : "broker")},
+              {"sender", value.sender.empty() ? Json() : Json(value.sender)},
               {"qos", static_cast<int>(value.qos)},
               {"arrived_ms", unix_ms(value.arrived_wall)},
               {"age_ms", (gateway.now() - value.arrived).count()},

@@ -92,6 +92,7 @@ class Connections::Connection final : public core::Transport, public net::Stream
     core::ClientInfo origin{.address = stream_->peer().host(), .upstream = upstream_};
     if (std::optional<net::PeerCertificate> certificate = stream_->peer_certificate()) {
       origin.certificate = certificate->issuer + "\n" + certificate->subject;
+      origin.certified = {certificate->common_name, certificate->subject};
       origin.certificate_names = std::move(certificate->alt_names);
       origin.certificate_names.push_back(std::move(certificate->common_name));
     }

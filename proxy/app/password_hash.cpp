@@ -8,6 +8,7 @@
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 
+#include "proxy/config/mosquitto_hash.hpp"
 #include "util/text.hpp"
 
 namespace freshgate::app {
@@ -38,7 +39,7 @@ std::string hash_password(std::string_view password) {
 }
 
 bool verify_password(std::string_view password, std::string_view hash) {
-  if (!hash.starts_with(scheme)) return false;
+  if (!hash.starts_with(scheme)) return config::matches_mosquitto_hash(password, hash);
   int rounds = 0;
   const char* end = hash.data() + hash.size();
   const std::string_view rest(std::from_chars(hash.data() + scheme.size(), end, rounds).ptr, end);

@@ -8,6 +8,7 @@ namespace freshgate::app {
 
 // Empty if the system has no randomness or no SHA-256 to give.
 std::string hash_password(std::string_view password);
+// Also takes the hashes of Mosquitto's password file.
 bool verify_password(std::string_view password, std::string_view hash);
 
 }  // namespace freshgate::app

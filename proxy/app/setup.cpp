@@ -59,7 +59,9 @@ core::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
           .connect_timeout = upstream.connect_timeout,
           .backlog_settle = upstream.backlog_settle,
           .spool_for = upstream.spool_for,
-          .connects_per_second = static_cast<std::uint32_t>(upstream.connect_rate)};
+          .connects_per_second = static_cast<std::uint32_t>(upstream.connect_rate),
+          .login = upstream.login,
+          .bridge = upstream.bridge};
 }
 
 core::ClockMode clock_mode(config::ClockMode mode) {
@@ -102,7 +104,8 @@ core::Settings session_settings(const config::Loaded& loaded) {
                  .state_size = limits.state_size},
       .clock = clock_mode(loaded.config.clock),
       .policy = loaded.policy,
-      .policy_fingerprint = core::fingerprint(loaded.policy_includes, {loaded.policy_text})};
+      .policy_fingerprint = core::fingerprint(loaded.policy_includes, {loaded.policy_text}),
+      .access = loaded.access};
   for (const config::Upstream& upstream : loaded.config.upstreams) {
     settings.upstreams.push_back(upstream_settings(upstream));
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 
 #include <unistd.h>
 
@@ -15,9 +16,11 @@ std::string absolute_path_in(const char* variable) {
 }
 
 template <typename Item, typename Member>
-bool agree_on(Member Item::* member, const std::vector<Item>& left, const std::vector<Item>& right) {
+bool agree_on(Member member, const std::vector<Item>& left, const std::vector<Item>& right) {
   return std::equal(left.begin(), left.end(), right.begin(), right.end(),
-                    [&](const Item& one, const Item& other) { return one.*member == other.*member; });
+                    [&](const Item& one, const Item& other) {
+                      return std::invoke(member, one) == std::invoke(member, other);
+                    });
 }
 
 }  // namespace
@@ -28,6 +31,15 @@ std::vector<std::string> changes_needing_restart(const Config& running, const Co
   if (!agree_on(&Upstream::name, running.upstreams, next.upstreams)) keys.emplace_back("upstreams[].name");
   // Open connections would stay with the old broker.
   if (!agree_on(&Upstream::urls, running.upstreams, next.upstreams)) keys.emplace_back("upstreams[].urls");
+  const auto own_id = [](const Upstream& upstream) {
+    return upstream.login ? upstream.login->client_id : "";
+  };
+  if (running.upstreams.size() == next.upstreams.size()) {
+    if (!agree_on(own_id, running.upstreams, next.upstreams))
+      keys.emplace_back("upstreams[].login.client_id");
+    if (!agree_on(&Upstream::bridge, running.upstreams, next.upstreams))
+      keys.emplace_back("upstreams[].bridge");
+  }
   if (running.state_dir != next.state_dir) keys.emplace_back("state_dir");
   if (running.admin.enabled != next.admin.enabled ||
       (next.admin.enabled && running.admin.listen != next.admin.listen)) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/runtime/settings.hpp"
 #include "proxy/config/url.hpp"
 #include "proxy/log/log.hpp"
 #include "proxy/net/tls.hpp"
@@ -31,6 +32,10 @@ struct Listener {
   std::vector<std::string> origins;          // as a browser writes them, or "*"
 };
 
+struct Login : core::LoginSettings {
+  std::string password_file;  // load() reads `password` from it
+};
+
 struct Upstream {
   std::string name = "main";
   std::vector<Url> urls;             // at least one
@@ -46,9 +51,18 @@ struct Upstream {
   Duration backlog_settle{0};
   Duration spool_for = std::chrono::days(7);
   std::size_t connect_rate = 100;  // a second
+  std::optional<Login> login;
+  std::optional<std::vector<core::BridgedTopic>> bridge;
 
   // If so, tls.cert and perhaps tls.key hold client_id_placeholder.
   bool has_device_certificates() const { return tls.cert.find(client_id_placeholder) != std::string::npos; }
+};
+
+struct Access {
+  std::string password_file;  // empty means none
+  std::string acl_file;
+  bool anonymous = false;
+  policy::CertificateUser certificate_user = policy::CertificateUser::none;
 };
 
 struct Limits {
@@ -87,6 +101,7 @@ struct Log {
 struct Config {
   std::vector<Listener> listeners;  // at least one
   std::vector<Upstream> upstreams;  // at least one; names are unique
+  std::optional<Access> access;
   std::string state_dir;
   Admin admin;
   Limits limits;

@@ -8,6 +8,7 @@
 #include "proxy/config/parse.hpp"
 #include "proxy/config/policy_file.hpp"
 #include "proxy/config/review.hpp"
+#include "proxy/config/site.hpp"
 #include "util/document/reader.hpp"
 #include "util/document/text.hpp"
 #include "util/document/units.hpp"
@@ -93,7 +94,7 @@ Place place_of(const Finding& finding, const Document* file, const Source& sourc
 
 std::vector<std::string> warnings_or_throw(const Config& config, const Document* file, const Source& source) {
   std::vector<std::string> warnings;
-  for (const auto check : {review, review_files}) {
+  for (const auto check : {review, review_site, review_files}) {
     for (const Finding& finding : check(config)) {
       if (finding.is_error) throw Error(place_of(finding, file, source), finding.problem);
       warnings.push_back(document::describe(place_of(finding, file, source), finding.problem));
@@ -130,6 +131,11 @@ void adopt_policy(PolicyFile file, Loaded& loaded) {
 Loaded load_file(const Document& file, const Source& source) {
   Loaded loaded{.config = settings_from_file(file, source)};
   loaded.warnings = warnings_or_throw(loaded.config, &file, source);
+  for (Upstream& upstream : loaded.config.upstreams) {
+    std::optional<Login>& login = upstream.login;
+    if (login && !login->password_file.empty()) login->password = load_password(login->password_file);
+  }
+  if (loaded.config.access) loaded.access = load_access(*loaded.config.access, loaded.warnings);
   adopt_policy(policy_of(file), loaded);
   return loaded;
 }

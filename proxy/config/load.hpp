@@ -39,7 +39,8 @@ struct Loaded {
   std::string policy_text;                       // as written, in UTF-8; an empty policy if there is none
   std::string policy_path;                       // empty if the policy is inline, or there is none
   std::size_t policy_tests = 0;
-  std::uint64_t policy_includes = 0;  // a fingerprint of the policies that it includes
+  std::uint64_t policy_includes = 0;             // a fingerprint of the policies that it includes
+  std::shared_ptr<const policy::Access> access;  // null without the key
   std::vector<std::string> warnings;
 };
 

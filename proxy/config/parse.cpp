@@ -7,6 +7,8 @@
 
 #include <unistd.h>
 
+#include "proxy/config/site.hpp"
+
 namespace freshgate::config {
 namespace {
 
@@ -132,12 +134,13 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   for (const Node& member : node.members()) {
     if (member.key().starts_with("user") || member.key().starts_with("pass")) {
       member.fail("unknown key " + document::quote(member.key()) +
-                  "; each device logs in to the broker with its own user name and password");
+                  "; each device logs in to the broker with its own user name and password, unless there are "
+                  "\"login\" and \"bridge\"");
     }
   }
-  const Object object =
-      node.object({"name", "urls", "clients", "protocol", "tls", "hold_for", "offline_login",
-                   "probe_interval", "connect_timeout", "backlog_settle", "spool_for", "connect_rate"});
+  const Object object = node.object({"name", "urls", "clients", "protocol", "tls", "hold_for",
+                                     "offline_login", "probe_interval", "connect_timeout", "backlog_settle",
+                                     "spool_for", "connect_rate", "login", "bridge"});
   Upstream upstream;
   if (!is_alone || object.has("name")) upstream.name = read_name(object.require("name"));
   for (const Node& url : short_list(object.require("urls"))) {
@@ -163,6 +166,8 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   }
   read_duration(object, "spool_for", upstream.spool_for);
   read_count(object, "connect_rate", upstream.connect_rate);
+  if (const auto login = object.find("login")) upstream.login = read_login(*login, folder);
+  if (const auto bridge = object.find("bridge")) upstream.bridge = read_bridge(*bridge);
   return upstream;
 }
 
@@ -219,7 +224,8 @@ Log read_log(const Node& node) {
 }  // namespace
 
 std::vector<std::string_view> top_level_keys() {
-  return {"$schema", "listeners", "upstreams", "state_dir", "admin", "policy", "limits", "clock", "log"};
+  return {"$schema", "listeners", "upstreams", "access", "state_dir",
+          "admin",   "policy",    "limits",    "clock",  "log"};
 }
 
 Config parse_config(const Object& top, const std::string& folder) {
@@ -232,6 +238,7 @@ Config parse_config(const Object& top, const std::string& folder) {
   const std::vector<Node> upstreams = short_list(top.require("upstreams"));
   for (const Node& node : upstreams)
     config.upstreams.push_back(read_upstream(node, folder, upstreams.size() == 1));
+  if (const auto access = top.find("access")) config.access = read_access(*access, folder);
   config.state_dir = top.has("state_dir") ? read_path(top.require("state_dir"), folder) : default_state_dir();
   if (const auto admin = top.find("admin")) config.admin = read_admin(*admin, folder);
   if (const auto limits = top.find("limits")) config.limits = read_limits(*limits);

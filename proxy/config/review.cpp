@@ -185,10 +185,17 @@ Findings review_files(const Config& config) {
   for (std::size_t index = 0; index < config.upstreams.size(); ++index) {
     const Upstream& upstream = config.upstreams[index];
     const std::string path = item("upstreams", index) + ".tls";
+    if (upstream.login) {
+      review_file(upstream.login->password_file, item("upstreams", index) + ".login.password_file", findings);
+    }
     review_file(upstream.tls.ca, path + ".ca", findings);
     if (upstream.has_device_certificates()) continue;
     review_dated_file(upstream.tls.cert, path + ".cert", net::expiry_of_certificates, findings);
     review_file(upstream.tls.key, path + ".key", findings);
+  }
+  if (config.access) {
+    review_file(config.access->password_file, "access.password_file", findings);
+    review_file(config.access->acl_file, "access.acl_file", findings);
   }
   if (config.admin.enabled) review_server_files(config.admin.tls, "admin", findings);
   return findings;

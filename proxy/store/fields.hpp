@@ -21,7 +21,7 @@ concept Is = std::same_as<std::remove_const_t<T>, Record>;
 auto fields(Is<core::Message> auto& r) {
   return std::tie(r.properties, r.qos, r.retain, r.origin, r.maybe_run, r.arrived, r.arrived_wall,
                   r.clock_trusted, r.backlog, r.stall, r.rule, r.deadline, r.deadline_reason, r.number,
-                  r.silence);
+                  r.silence, r.sender, r.remote_topic);
 }
 
 auto fields(Is<core::Will> auto& r) {
@@ -50,7 +50,7 @@ auto fields(Is<core::SessionRecord> auto& r) {
                   r.keep_alive_s, r.connect_properties, r.connack_properties, r.will, r.will_state,
                   r.expiry_s, r.present, r.lost, r.clean_pending, r.hold_stopped, r.subscriptions_unknown,
                   r.subscriptions, r.presence, r.linked, r.left_at, r.login_ended, r.caught_up, r.flows,
-                  r.url_tag, r.will_at_broker, r.subscriptions_doubted);
+                  r.url_tag, r.will_at_broker, r.subscriptions_doubted, r.own_login);
 }
 
 auto fields(Is<core::StateReader> auto& r) {
@@ -59,7 +59,7 @@ auto fields(Is<core::StateReader> auto& r) {
 
 auto fields(Is<core::StateValue> auto& r) {
   return std::tie(r.upstream, r.topic, r.payload, r.properties, r.qos, r.arrived, r.arrived_wall, r.deadline,
-                  r.readers);
+                  r.readers, r.retainer, r.sender, r.clock_trusted, r.backlog, r.stall);
 }
 
 auto fields(Is<core::Drop> auto& r) {

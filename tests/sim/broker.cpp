@@ -266,7 +266,7 @@ void Broker::take(Client& client, const codec::Publish& publish) {
 
 void Broker::route(const Client& client, const Letter& letter) {
   if (!client.direct) on_routed.tell(letter);
-  publish(letter);
+  distribute(letter, client.session);
 }
 
 void Broker::settle(Client& client, const codec::Ack& ack) {
@@ -298,10 +298,11 @@ void Broker::subscribe(Client& client, const codec::Subscribe& subscribe) {
   }
   client.send(answer);
   for (const auto& [filter, wanted] : subscribe.subscriptions) {
-    const Grant grant{wanted.qos, identifier};
+    const Grant grant{wanted.qos, identifier, wanted.no_local, wanted.retain_as_published};
     const bool is_new = client.session->subscriptions.insert_or_assign(std::string(filter), grant).second;
     if (wanted.retain_handling == codec::RetainHandling::do_not_send) continue;
     if (wanted.retain_handling == codec::RetainHandling::send_if_new && !is_new) continue;
+    if (!options.replays_for_wildcards && filter.find_first_of("+#") != std::string_view::npos) continue;
     for (const auto& [topic, value] : retained_) {
       if (codec::topic_matches(filter, topic)) offer(*client.session, value, grant);
     }
@@ -309,6 +310,10 @@ void Broker::subscribe(Client& client, const codec::Subscribe& subscribe) {
 }
 
 void Broker::publish(Letter letter) {
+  distribute(std::move(letter), nullptr);
+}
+
+void Broker::distribute(Letter letter, const Session* from) {
   if (engine_.tracing())
     engine_.note("broker", "routes " + letter.topic + " " + letter.payload.substr(0, 60));
   if (!options.speaks_v5) letter.expiry_s.reset();
@@ -317,9 +322,12 @@ void Broker::publish(Letter letter) {
   if (sent.expiry_s.value_or(0) != 0) parcel.expires = engine_.now() + std::chrono::seconds(*sent.expiry_s);
   if (sent.retain) retained_[sent.topic] = parcel;
   if (sent.retain && sent.payload.empty()) retained_.erase(sent.topic);
-  parcel.letter.retain = false;
+  const bool retain = sent.retain;
   for (auto& [client_id, session] : sessions_) {
-    if (const Grant* grant = session.grant_for(sent.topic)) offer(session, parcel, *grant);
+    const Grant* grant = session.grant_for(sent.topic);
+    if (grant == nullptr || (grant->no_local && &session == from)) continue;
+    parcel.letter.retain = retain && grant->retain_as_published;
+    offer(session, parcel, *grant);
   }
 }
 

@@ -63,6 +63,8 @@ class Broker {
   struct Grant {
     QoS qos = QoS::at_most_once;
     std::uint32_t identifier = 0;
+    bool no_local = false;
+    bool retain_as_published = false;
   };
   struct Session {
     Client* client = nullptr;
@@ -91,6 +93,7 @@ class Broker {
   void settle(Client& client, const codec::Ack& ack);
   void subscribe(Client& client, const codec::Subscribe& subscribe);
   void route(const Client& client, const Letter& letter);
+  void distribute(Letter letter, const Session* from);
   void offer(Session& session, Parcel parcel, const Grant& grant);
   void hand_over(Session& session);
   void pump_at(Client& client, Time time);

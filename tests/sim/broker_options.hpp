@@ -31,6 +31,7 @@ struct BrokerOptions {
   bool rounds_expiry_down = false;
   bool reuses_ids = false;  // takes the lowest free packet id
   bool routes_on_pubrel = false;
+  bool replays_for_wildcards = true;  // retained messages; RabbitMQ and AWS IoT do not
   Identifiers identifiers = Identifiers::when_queued;
   // The longest that a session's queue takes to react. PINGRESP does not wait for it.
   Duration handover{0};

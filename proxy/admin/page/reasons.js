@@ -25,6 +25,7 @@ export const REASONS = {
   identity_changed: ["Identity changed", "Another identity logged in under this client id."],
   purged: ["Purged", "An operator purged the queue."],
   cancelled: ["Cancelled", "An operator cancelled it."],
+  not_authorized: ["Not authorized", "While it waited, the ACL stopped letting its device read the topic."],
 };
 
 export const labelOf = (/** @type {string} */ reason) => REASONS[reason]?.[0] ?? reason;

@@ -1,4 +1,4 @@
-// The last values of state topics.
+// The last values of state topics, and a site's retained messages.
 import { ask, outcomeOf } from "./api.js";
 import { button, code, refreshNow, small } from "./dom.js";
 import { countdown, payload, shortened, time, wholeSeconds } from "./format.js";
@@ -7,9 +7,11 @@ import { Filter, List } from "./list.js";
 let severalUpstreams = false;
 
 /** @param {StateValue} value */
-async function clear({ topic, upstream }) {
-  const question = `Forget the value of “${shortened(topic)}”? It is no longer served while the uplink is down. `
-    + "A copy that the broker retains stays, and comes back when a device subscribes.";
+async function clear({ topic, upstream, retained_by }) {
+  const consequence = retained_by === null
+    ? "It is no longer served while the uplink is down. A copy that the broker retains stays, and comes back when a device subscribes."
+    : "New subscribers no longer get it. A copy that the broker retains stays, and comes back with the next uplink connection if its topic is bridged in.";
+  const question = `Forget the value of “${shortened(topic)}”? ${consequence}`;
   if (!confirm(question)) return;
   await ask("retained/clear", { method: "POST", body: JSON.stringify({ topic, upstream }) })
     .catch((error) => alert(outcomeOf(error)));
@@ -20,7 +22,7 @@ const filter = new Filter("state");
 /** @type {List<StateValue>} */
 const list = new List("state-list", [
   { title: "Topic", kind: "topic", cell: (item) => [code(shortened(item.topic)), severalUpstreams && small(item.upstream)] },
-  { title: "Value", kind: "topic", cell: (item) => payload(item.payload) },
+  { title: "Value", kind: "topic", cell: (item) => [payload(item.payload), item.retained_by !== null && small(`retained by ${shortened(item.sender ?? "the broker")}`)] },
   { title: "Age", kind: "short", cell: (item) => [wholeSeconds(item.age_ms), small(`arrived ${time(item.arrived_ms)}`)] },
   { title: "Time left", kind: "short", cell: countdown },
   { title: "", kind: "number", cell: (item) => button("Clear…", () => clear(item)) },
@@ -35,7 +37,7 @@ export const state = {
   },
   refresh(status, signal) {
     severalUpstreams = status.upstreams.length > 1;
-    const emptyText = filter.isSet ? "No value matches." : "No values. They are kept for rules whose kind is state.";
+    const emptyText = filter.isSet ? "No value matches." : "No values. They are kept for rules whose kind is state, and for retained messages at a site.";
     return list.load({ path: "retained", query: filter.values, key: "values", emptyText }, signal);
   },
 };

@@ -57,7 +57,7 @@ interface DeviceDetails extends Device {
 }
 
 interface Timed { topic: string; arrived_ms: number; age_ms: number; remaining_ms: number | null; payload: Payload }
-interface StateValue extends Timed { upstream: string }
+interface StateValue extends Timed { upstream: string; retained_by: "device" | "broker" | null; sender: string | null }
 interface QueuedMessage extends Timed { sequence: number; qos: number; rule: string | null; stage: string }
 
 interface Drop {

@@ -62,6 +62,11 @@ class Site(contextlib.ExitStack):
         gateway = self.adopt(Gateway(*self.place("gateway"), self.port(), self.port(), urls, **options))
         return gateway.start() if start else gateway
 
+    def site_gateway(self, *brokers, bridge=(), login=None, access=None, upstream=None, **options):
+        """A gateway that serves its devices itself, and logs in to the broker as "site"."""
+        own = {"login": {"client_id": "site", **(login or {})}, "bridge": list(bridge), **(upstream or {})}
+        return self.gateway(*brokers, upstream=own, access=access or {"anonymous": True}, **options)
+
     def mock_broker(self, **options):
         return self.adopt(MockBroker(self.port(), **options)).start()
 

@@ -15,7 +15,7 @@ SHORT, LONG = 3, 600
 
 RULES = [
     {"name": "plain", "topics": [COMMAND], "kind": "command", "ttl": LONG},
-    {"name": "brief", "topics": [BRIEF], "kind": "command", "ttl": SHORT},
+    {"name": "brief", "topics": [BRIEF, f"remote/{BRIEF}"], "kind": "command", "ttl": SHORT},
     {"name": "dated", "topics": [DATED], "kind": "command", "ttl": LONG, "timestamp": {"field": "/at"}},
     {"name": "numbered", "topics": [NUMBERED], "kind": "command", "ttl": LONG, "id": {"field": "/id"}},
     {"name": "values", "topics": [f"{VALUES}/+"], "kind": "state"},
@@ -53,6 +53,9 @@ class Setup:
         """The sender has a listener of its own, which a dead uplink leaves alone."""
         return self.site.mosquitto(settings=[*settings, f"listener {self.uplink} 127.0.0.1"], **options)
 
+    def _sender_server(self):
+        return self.broker
+
     def connect(self, persistent=True, **options):
         return self.site.connect(self.front, DEVICE, persistent=persistent, **options)
 
@@ -67,9 +70,10 @@ class Setup:
 
     def send(self, name, topic=COMMAND, fields=None, **options):
         if self._sender is None or self._sender.closed:
-            self._sender = self.site.connect(self.broker, "sender")
+            self._sender = self.site.connect(self._sender_server(), "sender")
         answer = self._sender.publish(topic, json.dumps({"name": name, **(fields or {})}), **options)
-        assert answer.reason < 0x80
+        # freshgate tells its own clients of a command that is stale on arrival.
+        assert answer.reason < 0x80 or (name == "stale" and self._sender_server() is self.front)
         self._sent += 1
 
     def wait_taken(self):
@@ -120,6 +124,39 @@ class Freshgate(Setup):
 
     def wait_uplink_back(self, since):
         self.front.wait_caught_up(DEVICE, since)
+
+
+class CloudToSite(Freshgate):
+    """freshgate serves the device itself, and the sender is at the broker."""
+
+    uplink_client = "site"
+    bridge = [{"filter": "gate/#", "direction": "in", "qos": 2}]
+
+    def _start(self, env):
+        broker = self._start_broker()
+        login, upstream = ({"keep_alive": SHORT}, {"connect_timeout": SHORT}) if self.impatient else ({}, {})
+        front = self.site.site_gateway(f"mqtt://127.0.0.1:{self.uplink}", bridge=self.bridge, login=login,
+                                       rules=RULES, upstream=upstream, env=env)
+        broker.wait_line("Sending SUBACK to site")
+        return broker, front
+
+    def wait_uplink_lost(self):
+        self.front.wait_state("site", "cut_off")
+
+    def wait_uplink_back(self, since):
+        self.front.wait_caught_up("site", since)
+
+
+class WithinSite(CloudToSite):
+    """The sender is served by freshgate too. Commands under "remote/" go to the broker."""
+
+    bridge = [*CloudToSite.bridge, {"filter": "#", "local_prefix": "remote/"}]
+
+    def _sender_server(self):
+        return self.front
+
+    def wait_taken(self):
+        """The sender has had its acknowledgements from freshgate itself."""
 
 
 class Alone(Setup):

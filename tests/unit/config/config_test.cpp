@@ -9,6 +9,7 @@
 #include "policy/policy.hpp"
 #include "proxy/config/load.hpp"
 #include "proxy/config/parse.hpp"
+#include "tests/unit/config/folder.hpp"
 #include "tests/unit/config/support.hpp"
 
 namespace freshgate::config {
@@ -16,39 +17,8 @@ namespace {
 
 using namespace std::chrono_literals;
 using Strings = std::vector<std::string>;
-
-class Folder {
- public:
-  Folder() { REQUIRE(mkdtemp(path.data()) != nullptr); }
-  ~Folder() {
-    for (const std::string& file : files_) unlink(file.c_str());
-    rmdir(path.c_str());
-  }
-
-  std::string write(const std::string& name, const std::string& text) {
-    files_.push_back(path + "/" + name);
-    std::FILE* file = std::fopen(files_.back().c_str(), "w");
-    REQUIRE(file != nullptr);
-    std::fputs(text.c_str(), file);
-    std::fclose(file);
-    return files_.back();
-  }
-
-  std::string path = "/tmp/freshgate-config-XXXXXX";
-
- private:
-  Strings files_;
-};
-
-template <typename Action>
-std::string error_of(Action action) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    return error.what();
-  }
-  return "no error";
-}
+using testing::error_of;
+using testing::Folder;
 
 Config parse(const std::string& text) {
   const document::Document file = document::parse(text, "c.json");

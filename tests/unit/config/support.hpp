@@ -36,6 +36,21 @@ inline std::string dump(const Config& config) {
     number("backlog_settle", upstream.backlog_settle.count());
     number("spool_for", upstream.spool_for.count());
     number("connect_rate", upstream.connect_rate);
+    if (const auto& login = upstream.login) {
+      text("login", login->client_id + "," + login->user_name.value_or("") + "," + login->password_file);
+      number("keep_alive", login->keep_alive_s);
+      number("session_expiry", login->session_expiry_s);
+    }
+    for (const auto& topic : upstream.bridge.value_or(std::vector<core::BridgedTopic>())) {
+      text("bridged", topic.local_filter() + "," + topic.remote_filter());
+      number("direction", topic.direction);
+      number("qos", topic.qos);
+    }
+  }
+  if (const auto& access = config.access) {
+    text("access", access->password_file + "," + access->acl_file);
+    number("anonymous", access->anonymous);
+    number("certificate_user", access->certificate_user);
   }
   text("state_dir", config.state_dir);
   text("admin", config.admin.enabled ? config.admin.listen.to_string() : "off");

@@ -1,0 +1,50 @@
+// The router's end of a flow that has no receiver of its own. A message stays there only until it is copied.
+#pragma once
+
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "core/flow/fanout.hpp"
+#include "core/flow/message_queue.hpp"
+
+namespace freshgate::core {
+
+class Inlet {
+ public:
+  explicit Inlet(MessageQueue& queue) : queue_(queue) {}
+
+  // The oldest. Stored ones are from before the upstream had a bridge.
+  std::optional<Position> next() const {
+    Entries& stored = queue_.queued();
+    while (!stored.empty() && stored.front().progress.stage == Stage::released) pass_on(stored.begin());
+    if (!stored.empty()) return stored.begin();
+    return queue_.arriving().empty() ? std::nullopt : std::optional(queue_.arriving().begin());
+  }
+  Position last() const { return std::prev(queue_.arriving().end()); }
+
+  // Null if nobody is owed an acknowledgement. It gives `reason`, unless no copy finds room.
+  std::shared_ptr<Fanout> fan_out(Entry& entry, codec::ReasonCode reason) const {
+    OwedAck* ack = std::exchange(entry.ack, nullptr);
+    if (ack == nullptr) return nullptr;
+    // The copies go on without their sender, so its repeat must be known as one.
+    if (queue_.traits().sender_repeats_faithfully && ack->kind == codec::AckKind::puback)
+      ack->fingerprint = packet_fingerprint(ack->packet_id, entry.topic, entry.payload);
+    FlowServices& services = queue_.services();
+    const bool is_stored = ack->kind == codec::AckKind::pubrec && !services.quota.disk_full();
+    return ack->copies = std::make_shared<Fanout>(queue_.acks(), *ack, queue_.session(), reason,
+                                                  is_stored ? services.writes.save_meta() : 0);
+  }
+  // Without fan_out(), it is acknowledged and goes to nobody.
+  void pass_on(Position entry) const { queue_.pass_on(entry); }
+  void drop(Position entry, DropReason reason, std::string detail) const {
+    queue_.drop(entry, reason, std::move(detail));
+  }
+
+ private:
+  MessageQueue& queue_;
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,104 @@
+// Identifies a device, checks its password off the loop, and finds or makes its session.
+#include "core/gateway/site_login.hpp"
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "util/text.hpp"
+
+namespace freshgate::core {
+
+using codec::ReasonCode;
+
+SiteLogin::SiteLogin(SessionServices& services, SessionTable& sessions, LoginFailures& failures,
+                     UpstreamHealth& upstream, Actor& handshake, Login& login, const ClientInfo& client)
+    : services_(services),
+      sessions_(sessions),
+      failures_(failures),
+      upstream_(upstream),
+      handshake_(handshake),
+      login_(login),
+      admittance_{login.identity.user_name.value_or(""), client.certified},
+      give_up_at_(services.links.clock.now() + services.links.limits.handshake_timeout) {}
+
+SiteLogin::~SiteLogin() {
+  if (job_) services_.passwords.cancel(*job_);
+}
+
+SiteLogin::Refusal SiteLogin::fail(std::string_view why) {
+  failures_.charge(login_.address, login_.client_id);
+  return {ReasonCode::not_authorized, why};
+}
+
+SiteLogin::Decision SiteLogin::decide(Alarm& alarm) {
+  using enum policy::Identity::Standing;
+  if (password_ == Password::checking) return Pending{};
+  if (login_.enhanced_auth)
+    return Refusal{ReasonCode::bad_authentication_method, "a site has no enhanced authentication"};
+  // Asked anew, since a reload may have come while the password was being checked.
+  policy::Identity identity = access().identify(admittance_.user_name, admittance_.certified);
+  if (identity != admittance_.identity) password_ = Password::unchecked;
+  admittance_.identity = std::move(identity);
+  if (admittance_.identity.standing == refused) return fail(admittance_.identity.refusal);
+  if (admittance_.identity.standing == admitted || password_ == Password::right) return find_session();
+  if (!login_.password) return fail("it gave no password");
+  if (password_ == Password::wrong) return fail("the password is wrong");
+  return check_password(alarm);
+}
+
+// A whole site logs in at once after a power cut, so a full line of checks is waited for.
+SiteLogin::Decision SiteLogin::check_password(Alarm& alarm) {
+  constexpr Duration retry_after = std::chrono::milliseconds(20);
+  job_ =
+      services_.passwords.verify(login_.password.value_or(""), admittance_.identity.hash, [this](bool right) {
+        job_.reset();
+        password_ = right ? Password::right : Password::wrong;
+        services_.links.scheduler.touch(handshake_);
+      });
+  if (job_) {
+    password_ = Password::checking;
+  } else if (alarm.reached(give_up_at_)) {
+    return Refusal{ReasonCode::server_busy, "too many passwords are waiting to be checked"};
+  } else {
+    alarm.set(services_.links.clock.now() + retry_after);
+  }
+  return Pending{};
+}
+
+// What nobody can log in to any more, or anybody could, belongs to nobody.
+bool SiteLogin::is_anothers(const SessionParts& session) const {
+  const Identity& owner = session.credentials.identity();
+  const bool is_in_use = session.lifetime.present() || !session.flows.empty() || session.will.is_due();
+  if (!is_in_use || owner == login_.identity) return false;
+  return owner.user_name ? access().vouches_for(*owner.user_name) : !owner.certificate.empty();
+}
+
+SiteLogin::Decision SiteLogin::find_session() {
+  // A user may change certificates; without a user, the certificate is all that tells devices apart.
+  const std::string& user = admittance_.identity.user;
+  login_.identity = user.empty() ? Identity{.certificate = login_.identity.certificate} : Identity{user};
+  if (login_.id_assigned) {
+    const auto random = std::bit_cast<std::array<unsigned char, 8>>(services_.links.host.random());
+    login_.client_id = "auto-" + util::to_hex(random, util::Letters::lower);
+  }
+  if (Session* session = sessions_.find(login_.client_id, upstream_.name())) {
+    if (!is_anothers(session->parts())) return session;
+    return Refusal{ReasonCode::client_identifier_not_valid,
+                   "another user has a session under this client id"};
+  }
+  if (!sessions_.make_room()) return Refusal{ReasonCode::quota_exceeded, "limits.max_devices is reached"};
+  const SessionId id = services_.flows.writes.draw_sequence();
+  return &sessions_.add(upstream_, {.id = id,
+                                    .upstream = upstream_.name(),
+                                    .client_id = login_.client_id,
+                                    .identity = login_.identity,
+                                    .identity_tag = id});
+}
+
+void SiteLogin::let_in(Session& session, std::unique_ptr<Connection> device) {
+  session.arrival().accept_served(login_, std::move(device));
+  ServedDevice::of(session.parts()).on_login(std::move(admittance_));
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,112 @@
+// Renames what crosses, and keeps echoes and old replays out.
+#include "core/routing/bridge.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace freshgate::core {
+namespace {
+
+// On a connection that is neither behind nor stalled.
+constexpr Duration longest_echo = std::chrono::seconds(30);
+
+}  // namespace
+
+Bridge::Bridge(OwnLogin& login, Router& router, const std::vector<BridgedTopic>& topics)
+    : login_(login), router_(router), map_(topics), sync_(login, map_, router.retained()) {
+  router.set_uplink(this);
+}
+
+void Bridge::add_subscriptions(std::vector<SubscriptionRecord>& all) const {
+  for (const BridgeMap::Crossing& filter : map_.remote_filters())
+    all.push_back({filter.topic, {.qos = filter.qos, .no_local = true, .retain_as_published = true}});
+}
+
+void Bridge::on_connected() {
+  last_behind_ = session().clock().now();
+  sync_.on_connected();
+}
+
+bool Bridge::crosses(const Message& message, Copy& copy) {
+  std::optional<BridgeMap::Crossing> crossing = map_.to_remote(message.topic);
+  if (!crossing) return false;
+  remote_topic_ = std::move(crossing->topic);
+  copy = {.qos = std::min(message.qos, crossing->qos), .retain = message.retain};
+  if (remote_topic_ != message.topic) copy.remote_topic = remote_topic_;
+  if (message.retain) sync_.on_retained_here(message.topic);
+  return true;
+}
+
+void Bridge::on_written(const Entry& entry) {
+  if (!speaks_5() && map_.to_local(entry.wire_topic()))
+    echoes_.expect(entry.wire_topic(), entry.payload, session().clock().now());
+}
+
+bool Bridge::on_publish(const codec::Publish& publish) {
+  const std::optional<BridgeMap::Crossing> crossing = map_.to_local(publish.topic);
+  if (!crossing) return false;
+  codec::Publish local = publish;
+  local.topic = crossing->topic;
+  const std::optional<Position> entry = login_.receive(local);
+  if (!entry) return true;
+  if (!publish.retain && echoes_.take(publish.topic, publish.payload)) {
+    inlet().pass_on(*entry);
+  } else {
+    route_from_broker(*entry, local);
+  }
+  return true;
+}
+
+// Before MQTT 5 a live message does not say whether it was retained. The next replay corrects a wrong guess.
+bool Bridge::replaces_a_value(const Entry& entry) const {
+  const policy::Rule* rule = login_.session().services.flows.settings.policy->match(entry.view({}));
+  if (rule != nullptr && rule->kind != policy::Kind::event) return rule->kind == policy::Kind::state;
+  const StateValue* known = router_.retained().find(entry.topic);
+  return known != nullptr && known->retainer == Retainer::broker;
+}
+
+void Bridge::route_from_broker(Position entry, const codec::Publish& packet) {
+  Router::Source source = Router::Source::broker;
+  if (entry->retain) {
+    const RetainedSync::Finding finding = sync_.on_retained_there(*entry);
+    if (finding == RetainedSync::Finding::nothing_new) {
+      router_.renew_retained(*entry);
+      return inlet().pass_on(entry);
+    }
+    if (finding == RetainedSync::Finding::replay) source = Router::Source::broker_replay;
+  } else if (!speaks_5() && replaces_a_value(*entry)) {
+    entry->retain = true;
+    sync_.on_replaced_there(entry->topic);
+  }
+  throttle_.route(router_, entry, {.inlet = inlet(), .source = source, .packet = &packet});
+}
+
+// The notices of messages that could not leave.
+void Bridge::route_waiting() {
+  while (const std::optional<Position> entry = inlet().next()) {
+    const bool is_notice = (*entry)->origin == Origin::notice;
+    throttle_.route(router_, *entry,
+                    {.inlet = inlet(), .source = is_notice ? Router::Source::site : Router::Source::broker});
+  }
+}
+
+// Subscribers hear of it as they would have without the outage.
+void Bridge::clear_retained(std::string topic) {
+  Message message{.topic = std::move(topic), .qos = codec::QoS::at_least_once, .retain = true};
+  session().clock().stamp_arrival(message);
+  session().flows.queue.add(std::move(message));
+  throttle_.route(router_, inlet().last(), {.inlet = inlet(), .source = Router::Source::broker_replay});
+}
+
+void Bridge::step(Alarm& alarm) {
+  for (std::string& topic : sync_.step(alarm)) clear_retained(std::move(topic));
+  route_waiting();
+  throttle_.step(router_, session().handle);
+
+  const BrokerLink& broker = session().broker;
+  const Instant now = session().clock().now();
+  if (!broker.is_connected() || broker.is_behind() || broker.is_stalled()) last_behind_ = now;
+  if (now - last_behind_ >= longest_echo) echoes_.forget_before(now - longest_echo);
+}
+
+}  // namespace freshgate::core

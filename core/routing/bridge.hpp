@@ -1,0 +1,44 @@
+// Joins a site's router to the gateway's own login. What comes from the broker never goes back to it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/routing/echo_filter.hpp"
+#include "core/routing/retained_sync.hpp"
+#include "core/routing/throttle.hpp"
+
+namespace freshgate::core {
+
+class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
+ public:
+  Bridge(OwnLogin& login, Router& router, const std::vector<BridgedTopic>& topics);
+
+  void add_subscriptions(std::vector<SubscriptionRecord>& all) const override;
+  void on_connected() override;
+  bool on_publish(const codec::Publish& publish) override;
+  void on_written(const Entry& entry) override;
+  void step(Alarm& alarm) override;
+  bool overloaded() const override { return throttle_.is_closed(); }
+
+ private:
+  SessionParts& session() override { return login_.session(); }
+  bool crosses(const Message& message, Copy& copy) override;
+  Inlet inlet() { return session().flows.queue.inlet(); }
+  bool speaks_5() { return session().broker.connection()->speaks_5(); }
+  bool replaces_a_value(const Entry& entry) const;
+  void route_from_broker(Position entry, const codec::Publish& packet);
+  void route_waiting();
+  void clear_retained(std::string topic);
+
+  OwnLogin& login_;
+  Router& router_;
+  BridgeMap map_;
+  RetainedSync sync_;
+  EchoFilter echoes_;
+  Instant last_behind_ = long_ago;
+  std::string remote_topic_;  // of the copy that is being made
+  Throttle throttle_;
+};
+
+}  // namespace freshgate::core

@@ -1,0 +1,72 @@
+// The gateway's own connection to a broker: a session with no device, which stays connected whatever happens.
+// Its endpoints say what it subscribes to, take what arrives, and publish through its spool.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/session/session_parts.hpp"
+
+namespace freshgate::core {
+
+class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
+ public:
+  class Endpoint {
+   public:
+    virtual ~Endpoint() = default;
+
+    // Its subscriptions are repeated on every connection, and so bring their retained messages again.
+    virtual void add_subscriptions(std::vector<SubscriptionRecord>& all) const = 0;
+    // The first endpoint's that has one counts.
+    virtual std::optional<Will> will() const { return std::nullopt; }
+    // The subscriptions are on their way.
+    virtual void on_connected() {}
+    // Returns whether the topic is its own. It then calls receive(), or skips the message.
+    virtual bool on_publish(const codec::Publish& publish) = 0;
+    // A message from the spool.
+    virtual void on_written(const Entry& /*entry*/) {}
+    virtual void step(Alarm& /*alarm*/) {}
+    virtual bool overloaded() const { return false; }
+  };
+
+  explicit OwnLogin(SessionParts& session);
+  // Before the first step. Earlier ones are asked first.
+  void add(std::unique_ptr<Endpoint> endpoint) { endpoints_.push_back(std::move(endpoint)); }
+
+  SessionParts& session() const { return session_; }
+  // The message with what is known of its age, in the session's queue, from where the endpoint must pass it
+  // on or drop it. Nothing for a repeat.
+  std::optional<Position> receive(const codec::Publish& publish);
+  // Makes the subscriptions `wanted` as well as the endpoints' own, and ends all others.
+  void subscribe_also(const std::vector<std::string>& wanted);
+
+  void on_publish(const codec::Publish& publish) override;
+  void on_written(const Entry& entry) override;
+  void step(Alarm& alarm) override;
+  bool overloaded() const override;
+  bool take_turn() override;
+  void on_reconfigured() override;
+  void describe(DeviceView& view) const override;
+
+ private:
+  const LoginSettings& settings() const { return *session_.handle.upstream().login; }
+  std::vector<SubscriptionRecord> endpoints_subscriptions() const;
+  void change_subscriptions(const std::vector<SubscriptionRecord>& kept,
+                            const std::vector<SubscriptionRecord>& sent);
+  void steer(Alarm& alarm);
+
+  void on_accepted(const codec::Connack& connack, AcceptedLink link) override;
+  void on_refused(const codec::Connack& connack) override;
+  void on_unreachable() override;
+  void on_unanswered(std::string_view /*client_id*/) override {}
+
+  SessionParts& session_;
+  std::vector<std::unique_ptr<Endpoint>> endpoints_;
+  std::optional<codec::ReasonCode> refusal_;  // of the last attempt that was answered
+  Instant leave_at_ = never;
+};
+
+}  // namespace freshgate::core

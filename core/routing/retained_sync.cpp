@@ -1,0 +1,145 @@
+// Rounds of replays, and what their silence means.
+#include "core/routing/retained_sync.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace freshgate::core {
+namespace {
+
+// Longer than the pauses of a broker that paces its replays.
+constexpr Duration replay_pause = std::chrono::seconds(2);
+// Until this long after a round the retain flag still marks a command as of any age.
+constexpr Duration late_replays = std::chrono::seconds(10);
+// AWS IoT allows a connection 50 subscriptions.
+constexpr std::size_t names_per_round = 16;
+// Hosted brokers refuse a subscription by closing the connection.
+constexpr unsigned max_interrupted_askings = 3;
+
+}  // namespace
+
+bool RetainedSync::spool_has_backlog() const {
+  const Flow& spool = login_.session().flows.spool;
+  return spool.any_only_on_disk() || spool.messages().has_unwritten_before(no_barrier);
+}
+
+void RetainedSync::on_connected() {
+  if (round_ == Round::by_names && interrupted_askings_ < max_interrupted_askings) ++interrupted_askings_;
+  begin_by_filters();
+}
+
+void RetainedSync::begin_by_filters() {
+  heard_.clear();
+  changed_here_.clear();
+  doubted_.clear();
+  asked_.clear();
+  spool_was_behind_ = spool_has_backlog();
+  wants_another_round_ = false;
+  if (!map_.remote_filters().empty()) begin(Round::by_filters);
+}
+
+void RetainedSync::begin(Round round) {
+  round_ = round;
+  last_replay_ = now();
+  replays_end_ = never;
+  pinged_ = false;
+}
+
+// Twice what the store can hold. Beyond that, whatever it holds is still noted.
+void RetainedSync::note(Topics& topics, std::string_view topic) const {
+  constexpr std::size_t longest_topic = 1024;
+  const std::size_t limit = 2 * login_.session().services.flows.settings.limits.max_state_values;
+  if ((topics.size() < limit && topic.size() <= longest_topic) || store_.find(topic) != nullptr)
+    topics.emplace(topic);
+}
+
+void RetainedSync::on_retained_here(std::string_view topic) {
+  if (now() < replays_end_ && broker().is_open()) note(changed_here_, topic);
+}
+
+RetainedSync::Finding RetainedSync::on_retained_there(const Message& message) {
+  const bool both_ways = map_.to_remote(message.topic).has_value();
+  // Before MQTT 5 only replays have the flag.
+  if (now() >= replays_end_ && broker().connection()->speaks_5()) {
+    // What waits in the spool may yet replace it at the broker.
+    if (both_ways && spool_has_backlog()) wants_another_round_ = true;
+    return Finding::live;
+  }
+  if (round_ != Round::none && !heard_.contains(message.topic)) {
+    note(heard_, message.topic);
+    last_replay_ = now();
+    pinged_ = false;
+  }
+  const StateValue* known = store_.find(message.topic);
+  if (known != nullptr && same_content(*known, message)) return Finding::nothing_new;
+  const bool may_be_newer_here = both_ways && (known == nullptr || known->retainer == Retainer::device);
+  if (!may_be_newer_here || !(spool_was_behind_ || changed_here_.contains(message.topic)))
+    return Finding::replay;
+  wants_another_round_ = true;
+  return Finding::nothing_new;
+}
+
+// Silence counts only if a ping then shows that the connection was alive.
+bool RetainedSync::has_round_ended(Alarm& alarm) {
+  if (!login_.session().requests.empty() || broker().is_behind() || broker().connection()->paused()) {
+    last_replay_ = never;
+    pinged_ = false;
+    return false;
+  }
+  last_replay_ = std::min(last_replay_, now());
+  if (!alarm.reached(last_replay_ + replay_pause) || broker().awaits_pingresp()) return false;
+  if (pinged_) return true;
+  broker().ping();
+  pinged_ = broker().awaits_pingresp();
+  return false;
+}
+
+bool RetainedSync::is_unconfirmed(std::string_view topic) const {
+  const StateValue* value = store_.find(topic);
+  return value != nullptr && value->retainer == Retainer::broker && !heard_.contains(topic);
+}
+
+std::vector<std::string> RetainedSync::step(Alarm& alarm) {
+  if (!broker().is_connected()) return {};
+  if (round_ == Round::none) {
+    if (!alarm.reached(replays_end_)) return {};
+    heard_.clear();
+    changed_here_.clear();
+    if (!wants_another_round_ || spool_has_backlog() || !login_.session().requests.empty()) return {};
+    std::vector<std::string> filters;
+    for (const BridgeMap::Crossing& filter : map_.remote_filters()) filters.push_back(filter.topic);
+    login_.subscribe_also(filters);
+    begin_by_filters();
+    return {};
+  }
+  if (!has_round_ended(alarm)) return {};
+  if (round_ == Round::by_filters) {
+    store_.visit_all([&](const StateValue& value) {
+      if (is_unconfirmed(value.topic)) doubted_.push_back(value.topic);
+    });
+    if (interrupted_askings_ >= max_interrupted_askings) asked_ = std::exchange(doubted_, {});
+  } else {
+    interrupted_askings_ = 0;
+  }
+  std::vector<std::string> cleared = std::exchange(asked_, {});
+  std::erase_if(cleared, [&](const std::string& topic) { return !is_unconfirmed(topic); });
+  ask_by_names();
+  login_.session().handle.touch();
+  return cleared;
+}
+
+void RetainedSync::ask_by_names() {
+  std::vector<std::string> names;
+  for (; !doubted_.empty() && names.size() < names_per_round; doubted_.pop_back()) {
+    if (!is_unconfirmed(doubted_.back())) continue;
+    // One that is no longer bridged has no name, and nothing would ever bring it up to date.
+    for (std::string& name : map_.remote_names(doubted_.back())) names.push_back(std::move(name));
+    asked_.push_back(std::move(doubted_.back()));
+  }
+  if (round_ == Round::by_names || !names.empty()) login_.subscribe_also(names);
+  if (!asked_.empty()) return begin(Round::by_names);
+  round_ = Round::none;
+  replays_end_ = now() + late_replays;
+}
+
+}  // namespace freshgate::core

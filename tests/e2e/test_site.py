@@ -1,0 +1,121 @@
+"""A gateway that is its site's own server, with one connection to a real Mosquitto."""
+import json
+import subprocess
+
+import pytest
+
+from harness import V311, Reason, Will, wait_until
+
+BRIDGE = [{"filter": "cmnd/#", "direction": "in", "remote_prefix": "site7/"},
+          {"filter": "tele/#", "direction": "out", "remote_prefix": "site7/"},
+          {"filter": "conf/#", "direction": "both", "remote_prefix": "site7/"}]
+RULES = [{"name": "pump", "topics": ["cmnd/+/power"], "kind": "command", "ttl": "60s",
+          "notify": {"topic": "tele/dropped/{client_id}"}}]
+
+
+def wait_subscribed(broker):
+    broker.wait_line("Sending SUBACK to site")
+    broker.wait_line("site7/conf/#")
+
+
+def retained(gateway):
+    return {value["topic"]: value["payload"]["preview"] for value in gateway.api("retained").json()["values"]}
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_one_connection_carries_the_bridged_topics_without_echo(site, broker, protocol):
+    gateway = site.site_gateway(broker, bridge=BRIDGE, rules=RULES, upstream={"protocol": protocol})
+    wait_subscribed(broker)
+    cloud = site.connect(broker, "cloud")
+    cloud.subscribe("#", no_local=True)
+    pump = site.subscriber(gateway, "pump", "#", version=V311)
+    controller = site.connect(gateway, "controller")
+
+    for topic in ("private", "cmnd/pump/power", "conf/a", "tele/level"):
+        controller.publish(topic, "from here")
+    assert [cloud.receive().topic for _ in range(2)] == ["site7/conf/a", "site7/tele/level"]
+    for topic in ("site8/cmnd/pump/power", "site7/tele/level", "site7/conf/a", "site7/cmnd/pump/power"):
+        cloud.publish(topic, "from there")
+    cloud.publish("site7/cmnd/end", "end")
+
+    assert [(message.topic, message.text) for message in pump.receive_until()][4:] == [
+        ("conf/a", "from there"), ("cmnd/pump/power", "from there")]
+    controller.publish("tele/end", "end")
+    assert cloud.texts_until() == []
+    assert broker.count(" as pump ") + broker.count(" as controller ") == 0
+
+
+def test_site_works_through_an_outage_and_a_crash(site):
+    broker = site.mosquitto(persistence=True)
+    site.subscriber(broker, "cloud", "site7/tele/#", persistent=True).disconnect()
+    broker.stop()
+    gateway = site.site_gateway(broker, bridge=BRIDGE, rules=RULES)
+    site.absent_device(gateway, "pump", "cmnd/pump/#")
+    controller = site.connect(gateway, "controller", will=Will("tele/controller", b"offline"))
+    controller.publish("cmnd/pump/power", "too late", expiry=1)
+    controller.publish("cmnd/pump/power", "start", retain=True)
+    controller.publish("tele/level", "3.2", retain=True)
+    gateway.wait_drops(reason="expired")
+    gateway.wait_queued("site", spool=2)
+
+    gateway.restart(kill=True)
+    assert site.connect(gateway, "pump", persistent=True).receive().text == "start"
+    assert retained(gateway) == {"tele/level": "3.2"}
+    broker.start()
+
+    cloud = site.connect(broker, "cloud", persistent=True)
+    heard = {message.topic: message.text for message in [cloud.receive() for _ in range(3)]}
+    assert json.loads(heard.pop("site7/tele/dropped/pump"))["reason"] == "expired"
+    assert heard == {"site7/tele/level": "3.2", "site7/tele/controller": "offline"}
+
+
+def test_retained_values_from_the_cloud_are_right_after_an_outage(site, broker):
+    cloud = site.connect(broker, "cloud")
+    for name in ("same", "changed", "cleared", "forgotten"):
+        cloud.publish(f"site7/conf/{name}", "old", retain=True)
+    gateway = site.site_gateway(broker, bridge=BRIDGE)
+    wait_until(lambda: len(retained(gateway)) == 4, "the replay")
+    gateway.stop()
+    cloud.publish("site7/conf/changed", "new", qos=0, retain=True)  # the broker does not queue these
+    cloud.publish("site7/conf/cleared", "", qos=0, retain=True)
+    cloud.ping()
+    gateway.start()
+
+    wait_until(lambda: "conf/cleared" not in retained(gateway), "the clear", timeout=60)
+    answer = gateway.api("retained/clear", "POST", {"topic": "conf/forgotten", "upstream": "main"})
+    assert answer.json()["cleared"]
+    assert retained(gateway) == {"conf/same": "old", "conf/changed": "new"}
+
+
+def test_overlapping_filters_bring_a_command_once(site, broker):
+    bridge = [{"filter": name, "direction": "in"} for name in ("cmnd/+/power", "cmnd/pump/+")]
+    gateway = site.site_gateway(broker, bridge=bridge)
+    broker.wait_count("Sending SUBACK to site", 2)
+    pump = site.subscriber(gateway, "pump", "cmnd/#", "cmnd/pump/#")
+    site.connect(broker, "cloud").publish_all("cmnd/pump/power", ["toggle", "toggle", "end"])
+    assert pump.texts_until() == ["toggle", "toggle"]
+
+
+def test_passwords_are_reloaded_and_the_gateways_own_is_never_shown(site):
+    secret = "uplink-s3cret"
+    broker = site.mosquitto(users={"site7": secret})
+    own, users = site.folder / "cloud.password", site.folder / "passwd"
+    own.write_text(f"wrong-{secret}\n")
+    subprocess.run(["mosquitto_passwd", "-c", "-b", users, "pump", "first"], check=True)
+    gateway = site.site_gateway(broker, bridge=BRIDGE, login={"username": "site7", "password_file": own},
+                                access={"password_file": users})
+    gateway.wait_alarm("refuses the gateway's own login")
+    assert site.open(gateway).login("pump").reason == Reason.NOT_AUTHORIZED
+    pump = site.connect(gateway, "pump", username="pump", password=b"first")
+
+    own.write_text(f"{secret}\n")
+    subprocess.run(["mosquitto_passwd", "-b", users, "pump", "second"], check=True)
+    gateway.reload()
+
+    assert pump.wait_closed() == Reason.NOT_AUTHORIZED
+    site.connect(gateway, "pump", username="pump", password=b"second")
+    wait_subscribed(broker)
+    shown = [gateway.api(path).text for path in ("status", "devices", "devices/site", "policy")]
+    assert secret not in "".join([*shown, gateway.http("/metrics").text, gateway.output()])
+    files = [path for path in gateway.state_dir.rglob("*") if path.is_file()]
+    assert all(secret.encode() not in path.read_bytes() for path in files)

@@ -1,0 +1,179 @@
+// A site's one connection to the broker.
+#include "tests/unit/core/site_rig.hpp"
+
+namespace freshgate::sim {
+namespace {
+
+std::string topics_received(const Rig& rig) {
+  std::string text;
+  for (const Letter& letter : rig.received) text += (text.empty() ? "" : " ") + letter.topic;
+  return text;
+}
+
+Letter retained_letter(std::string topic, std::string payload, QoS qos = QoS::at_least_once) {
+  return {std::move(topic), std::move(payload), qos, {}, true};
+}
+
+TEST_CASE("only bridged topics cross, under their prefixes, and nothing comes back") {
+  for (const bool speaks_5 : {true, false}) {
+    SiteRig site;
+    site.rig.broker.options.speaks_v5 = speaks_5;
+    site.start();
+    Puppet& device = site.device("d0", "#");
+    for (const char* topic : {"from/a", "to/a", "both/a", "private"}) site.publish(device, {topic, "here"});
+    site.rig.wait(1s);
+    for (const char* topic : {"site/to/b", "site/from/b", "site/both/a", "to/b"})
+      site.rig.broker.publish({topic, "here"});
+    site.rig.wait(1s);
+    CHECK(topics_received(site.rig) == "site/from/a site/both/a");
+    REQUIRE(device.letters.size() == 6);
+    CHECK(device.letters[4].topic == "to/b");
+    CHECK(device.letters[5].topic == "both/a");
+  }
+}
+
+TEST_CASE("a device that comes and goes costs the uplink nothing") {
+  SiteRig site;
+  site.start();
+  const std::size_t logins = site.rig.logins.size();
+  const std::size_t pings = site.rig.pings.size();
+  for (int count = 0; count < 5; ++count) site.rig.leave(site.device("d0", "to/d0/#"));
+  CHECK(site.rig.logins.size() == logins);
+  CHECK(site.rig.pings.size() == pings);
+  CHECK(site.rig.received.empty());
+}
+
+TEST_CASE("what leaves is spooled through an outage, a power cut and a change of client id") {
+  SiteRig site;
+  SUBCASE("after a connection") {
+    site.start();
+  }
+  SUBCASE("before the first") {}
+  site.outage(1min);
+  Puppet& device = site.device("d0");
+  site.publish(device, {"from/zero", "x", QoS::at_most_once});
+  CHECK(site.publish(device, {"from/d0/cmd", "stale"}));
+  CHECK(site.publish(device, {"from/one", "x"}));
+  site.rig.machine.cut_power(false);
+  site.rig.upstream().login = {.client_id = "renamed"};
+  site.rig.machine.start();
+  site.rig.wait(2min);
+  CHECK(topics_received(site.rig) == "site/from/zero site/from/one");
+  CHECK(site.rig.drops() == "ttl_exceeded");
+}
+
+TEST_CASE("a command that waited at the broker is dropped for each of its receivers") {
+  SiteRig site;
+  site.start();
+  const Puppet& device = site.device("d0", "to/+/cmd");
+  site.rig.leave(site.device("d1", "to/+/cmd"));
+  site.outage(1min);
+  site.rig.broker.publish({"site/to/all/cmd", "stale"});
+  site.rig.wait(3min);
+  site.rig.broker.publish({"site/to/all/cmd", "fresh"});
+  site.rig.wait(0ms);
+  CHECK(device.payloads() == "fresh");
+  CHECK(site.rig.drops() == "unknown_age unknown_age");
+}
+
+TEST_CASE("a retained command passes while it is live, and never as a replay") {
+  SiteRig site;
+  site.start();
+  const Puppet& device = site.device("d0", "to/#");
+  site.rig.broker.publish(retained_letter("site/to/d0/cmd", "open"));
+  site.rig.wait(1s);
+  site.outage(1s);
+  site.rig.wait(1min);
+  CHECK(device.payloads() == "open");
+  CHECK(site.rig.drops() == "retained_command");
+  CHECK(site.retained() == "");
+}
+
+TEST_CASE("the broker's retained values are right after an outage, and only changes are passed on") {
+  for (const bool speaks_5 : {true, false}) {
+    SiteRig site;
+    site.rig.broker.options.speaks_v5 = speaks_5;
+    for (const char* topic : {"site/to/changed", "site/to/cleared", "site/to/same"})
+      site.rig.broker.publish(retained_letter(topic, "old"));
+    site.start();
+    const Puppet& device = site.device("d0", "to/#");
+    site.outage(1min);
+    // The broker queues none of these.
+    site.rig.broker.publish(retained_letter("site/to/changed", "new", QoS::at_most_once));
+    site.rig.broker.publish(retained_letter("site/to/cleared", "", QoS::at_most_once));
+    site.rig.wait(3min);
+    CHECK(site.retained() == "to/changed=new to/same=old");
+    CHECK(device.payloads() == "old old old new ");
+  }
+}
+
+TEST_CASE("a value stays when the broker replays nothing for a wildcard") {
+  SiteRig site;
+  site.rig.broker.options.replays_for_wildcards = false;
+  site.start();
+  for (int number = 10; number < 50; ++number)
+    site.rig.broker.publish(retained_letter("site/to/" + std::to_string(number), "v"));
+  site.rig.wait(1s);
+  site.outage(10s);
+  site.rig.broker.publish(retained_letter("site/to/10", "", QoS::at_most_once));
+  site.rig.wait(3min);
+  CHECK(site.rig.machine.gateway().status().state_values == 39);
+  CHECK(site.rig.machine.gateway().devices_named("site").at(0).subscriptions.size() == 2);
+}
+
+TEST_CASE("a replay does not undo what was retained here during the outage") {
+  SiteRig site;
+  for (const char* topic : {"site/both/cleared", "site/both/here", "site/both/there"})
+    site.rig.broker.publish(retained_letter(topic, "old"));
+  site.start();
+  site.outage(1min);
+  Puppet& device = site.device("d0");
+  site.publish(device, retained_letter("both/here", "new"));
+  site.publish(device, retained_letter("both/cleared", ""));
+  site.rig.broker.publish(retained_letter("site/both/there", "new", QoS::at_most_once));
+  const Puppet& watcher =
+      site.device("watcher", "both/#", {.retain_handling = codec::RetainHandling::do_not_send});
+  site.rig.wait(3min);
+  CHECK(site.retained() == "both/here=new both/there=new");
+  CHECK(site.rig.broker.retained("site/both/here") == "new");
+  CHECK(watcher.payloads() == "new");
+}
+
+TEST_CASE("the gateway's own login comes back after a refusal, a takeover and a lost session") {
+  SiteRig site;
+  site.rig.upstream().login = {.client_id = "site", .user_name = "user", .password = "secret"};
+  site.start();
+  const Puppet& device = site.device("d0", "to/#");
+  SUBCASE("refusal") {
+    site.rig.broker.passwords["user"] = "other";
+    site.outage(1s);
+    site.rig.wait(10min);
+    CHECK(site.rig.logins.size() < 30);
+    site.rig.broker.passwords["user"] = "secret";
+  }
+  SUBCASE("takeover") {
+    site.rig.greet(site.rig.open(true), {.id = "site"}, true);
+  }
+  SUBCASE("lost session") {
+    site.rig.broker.go_down(5s, false);
+  }
+  site.rig.wait(2min);
+  site.rig.broker.publish({"site/to/d0/cmd", "open"});
+  site.rig.wait(0ms);
+  CHECK(device.payloads() == "open");
+}
+
+TEST_CASE("a silent device does not use up the broker's window") {
+  SiteRig site;
+  site.rig.broker.options.window = 1;
+  site.start();
+  site.device("deaf", "to/deaf/#").acknowledges = false;
+  const Puppet& pump = site.device("pump", "to/pump/#");
+  for (int count = 0; count < 50; ++count) site.rig.broker.publish({"site/to/deaf/x", "x"});
+  site.rig.broker.publish({"site/to/pump/cmd", "start"});
+  site.rig.wait(400ms);
+  CHECK(pump.payloads() == "start");
+}
+
+}  // namespace
+}  // namespace freshgate::sim

@@ -3,6 +3,7 @@ import collections
 import contextlib
 import socket
 import threading
+import time
 
 from .environment import TIMEOUT
 from .packets import Packet, Type, as_bytes, encode, take_packet
@@ -189,6 +190,7 @@ class Connection:
             while data := self._read_some():
                 buffer += data
                 while packet := take_packet(buffer, self.version):
+                    packet.read_at = time.monotonic()
                     self.trace.append(("got", packet))
                     self.history.append(packet)
                     self._on_packet(packet)

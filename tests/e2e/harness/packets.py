@@ -106,13 +106,14 @@ class Packet:
     filters: list = field(default_factory=list)
     reasons: list = field(default_factory=list)
     size: int = field(default=0, compare=False)  # on the wire, of a decoded packet
+    read_at: float = field(default=0, compare=False)  # on the monotonic clock
 
     @property
     def text(self):
         return self.payload.decode()
 
     def __repr__(self):
-        values = ((item.name, getattr(self, item.name)) for item in fields(self)[1:-1])
+        values = ((item.name, getattr(self, item.name)) for item in fields(self)[1:-2])
         shown = ", ".join(f"{name}={repr(value)[:200]}" for name, value in values if value)
         return f"{self.type.name}({shown})"
 

@@ -1,11 +1,17 @@
-"""A TCP relay that stands for a bad link: it can delay, stall and cut."""
+"""A TCP relay that stands for a bad link: it can delay, throttle, stall and cut."""
 import contextlib
 import queue
 import socket
+import struct
 import threading
 import time
 
 from .sockets import Server, reset_on_close, shut, spawn, tune
+
+_SEGMENT = 1400
+# bytes_acked, bytes_received, segs_out and segs_in of Linux's struct tcp_info.
+_TCP_COUNTERS = struct.Struct("120xQQII")
+_HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 
 
 class _Link:
@@ -31,11 +37,13 @@ class _Link:
     def _carry(self, source, sink, direction):
         chunks = queue.SimpleQueue()
         spawn(self._write, chunks, sink, direction)
-        return spawn(self._read, source, chunks)
+        return spawn(self._read, source, chunks, self.relay.up_rate if direction == "up" else None)
 
-    def _read(self, source, chunks):
+    def _read(self, source, chunks, rate):
         with contextlib.suppress(OSError):
-            while data := source.recv(65536):
+            while data := source.recv(_SEGMENT if rate else 65536):
+                if rate:
+                    time.sleep(len(data) / rate)
                 chunks.put((time.monotonic() + self.relay.delay, data))
         chunks.put((time.monotonic() + self.relay.delay, b""))
 
@@ -58,15 +66,26 @@ class Relay(Server):
     """"up" is towards `target`. `delay` is in seconds, each way.
 
     A stall holds back data and closes, but the relay's own TCP still acknowledges what it is sent.
+    `up_rate` is in bytes a second, for each connection. What exceeds it stays in the sender's socket.
     """
 
-    def __init__(self, port, target, delay=0):
+    def __init__(self, port, target, delay=0, up_rate=None):
         super().__init__(port)
-        self.target, self.delay = target, delay
+        self.target, self.delay, self.up_rate = target, delay, up_rate
         self.flowing = {"up": threading.Event(), "down": threading.Event()}
         self.connections = 0
         self._links = []
         self.resume()
+
+    def traffic(self):
+        """IP packets and their bytes so far, both ways, between the relay and its clients. `cut` forgets."""
+        packets = payload = 0
+        for link in list(self._links):
+            sent, received, segments_out, segments_in = _TCP_COUNTERS.unpack(
+                link.near.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_COUNTERS.size))
+            packets += segments_out + segments_in
+            payload += sent + received
+        return packets, payload + packets * _HEADER_BYTES
 
     def stall(self, *directions):
         for direction in directions or self.flowing:
@@ -86,6 +105,12 @@ class Relay(Server):
         for link in list(self._links):
             self._links.remove(link)
             link.cut(reset)
+
+    def _prepare(self, listener):
+        if self.up_rate:
+            # With the loopback's own sizes, TCP would acknowledge seconds of an upload in advance.
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * _SEGMENT)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, _SEGMENT)
 
     def _serve(self, sock):
         self.connections += 1

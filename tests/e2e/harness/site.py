@@ -70,8 +70,8 @@ class Site(contextlib.ExitStack):
     def mock_broker(self, **options):
         return self.adopt(MockBroker(self.port(), **options)).start()
 
-    def relay(self, target, delay=0):
-        return self.adopt(Relay(self.port(), target, delay)).start()
+    def relay(self, target, delay=0, up_rate=None):
+        return self.adopt(Relay(self.port(), target, delay, up_rate)).start()
 
     def open(self, server, version=V5, name="client", auto_ack=True, read=True):
         """A client that has sent nothing yet. `server` may also be a connected socket."""

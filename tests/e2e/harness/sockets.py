@@ -55,6 +55,7 @@ class Server(Endpoint):
 
     def start(self):
         self._listener = socket.create_server((self.host, self.port), backlog=1024)
+        self._prepare(self._listener)
         self._acceptor = spawn(self._accept_all, self._listener)
         return self
 
@@ -75,6 +76,9 @@ class Server(Endpoint):
 
     def cut(self):
         raise NotImplementedError
+
+    def _prepare(self, listener):
+        """For socket options that connections must have from their first packet."""
 
     def _serve(self, sock):
         raise NotImplementedError

@@ -57,6 +57,13 @@ class Machine:
         _replace(self._folder / "booted_at", int(time.clock_gettime(time.CLOCK_BOOTTIME)))
         self.set_clock(synchronised, skip)
 
+    def set_uptime(self, seconds):
+        _replace(self._folder / "booted_at", int(time.clock_gettime(time.CLOCK_BOOTTIME)) - seconds)
+
+    def restart_container(self):
+        """As under LXC: the boot id is new, but the boot-time clock is the host's and runs on."""
+        _replace(self._folder / "boot_id", uuid.uuid4())
+
     def set_clock(self, synchronised, skip=0):
         _replace(self._folder / "skipped", skip)
         _replace(self._folder / "synchronised", int(synchronised))

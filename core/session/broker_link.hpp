@@ -78,7 +78,7 @@ class BrokerLink {
   Duration backlog() const { return age_->backlog_bound(); }
   // A request that is made now will be answered by the broker, if slowly.
   bool will_answer() const {
-    return upstream_.is_far_away() && (attempt() != nullptr || (is_connected() && !is_stalled()));
+    return upstream_.is_far_away() && (attempt() != nullptr || is_connected());
   }
   // Steps the spool and the requests, whatever the state.
   void send(Alarm& alarm);

@@ -143,6 +143,36 @@ TEST_CASE("an upload that moves costs no command") {
   CHECK(sender.ages.size() == 14);
 }
 
+TEST_CASE("no command is lost under steady traffic, uploads and reconnects on a link of 200 ms") {
+  for (const Habits& habits : {like_mosquitto, like_rabbitmq}) {
+    INFO(std::string(habits.name));
+    Rig rig;
+    rig.broker.options = habits.options;
+    rig.uplink = {.delay = 100ms, .bytes_per_second = 32'000};
+    Operator sender(rig, R"("ttl": "5s")");
+    Puppet* device = &rig.join({.keep_alive_s = 60});
+    constexpr int commands = 2000;
+    for (int count = 0; count < commands; ++count) rig.engine.after(count * 200ms, [&] { sender.send(); });
+    for (int count = 0; count < 2 * commands; ++count)
+      rig.engine.after(count * 100ms, [&rig] { rig.broker.publish({"to/d0/news", "x"}); });
+    for (PacketId turn = 1; sender.sent < commands; ++turn) {
+      sender.watch(*device, rig.engine.random.between(2s, 5s));
+      if (turn % 2 == 0) {
+        const std::size_t received = rig.received.size();
+        device->send(Letter{"from/d0/photo", std::string(48'000, 'x')}, turn, false);
+        while (rig.received.size() == received) sender.watch(*device, 100ms);
+      } else {
+        device->socket->reset();
+        rig.wait(rig.engine.random.between(0s, 1s));
+        device = &rig.connect({.keep_alive_s = 60});
+      }
+    }
+    sender.watch(*device, 5s);
+    CHECK(rig.drops().empty());
+    CHECK(sender.ages.size() >= commands);
+  }
+}
+
 TEST_CASE("no stall that outlasts a command's life goes unseen") {
   struct Row {
     const char* name;

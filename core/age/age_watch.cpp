@@ -133,11 +133,21 @@ void AgeWatch::on_acknowledged(Owed owed) {
   if (acks_.stuck() > 0) advance_acks();
 }
 
+void AgeWatch::on_upload_moved() {
+  path_.on_upload_moved();
+  if (!stalled()) return backlog_.on_upload_moved(now(), window());
+  // The broker's TCP backs off for about as long as the stall has lasted, and only then sends what was stuck.
+  const Instant since = std::max(upload_.moving_since(), keep_alive().carried_at());
+  if (now() - since < since - keep_alive().carried_at() + reach()) return;
+  member_.keep_alive.resume(now());
+  path_.on_timely_answer(now());
+}
+
 void AgeWatch::step(Alarm& alarm, Load load) {
   path_.set_brings_commands(member_, load.brings_commands);
   member_.is_read = !connection_.paused();
   if (std::exchange(written_, connection_.written()) != written_) last_write_ = now();
-  if (upload_.poll(connection_, alarm, now())) path_.on_upload_moved();
+  if (upload_.poll(connection_, alarm, now())) on_upload_moved();
   if (keep_alive().awaiting()) {
     member_.keep_alive.postpone(path_.upload_moved_at());
     const Instant sent = keep_alive().oldest().sent;
@@ -156,7 +166,8 @@ void AgeWatch::step(Alarm& alarm, Load load) {
 
 bool AgeWatch::wants_ping(Alarm& alarm) const {
   if (keep_alive().is_due(alarm)) return true;
-  return is_catching_up() && !keep_alive().awaiting() &&
+  const bool answers_come = !keep_alive().awaiting() || now() < keep_alive().oldest().sent + reach();
+  return is_catching_up() && answers_come &&
          backlog_.wants_ping(alarm, window(), keep_alive().quickest_round_trip());
 }
 

@@ -84,6 +84,7 @@ class AgeWatch {
   Instant oldest_unconfirmed(Instant proven) const;
   Instant corrected(Instant moment) const;
   void advance_acks();
+  void on_upload_moved();
 
   AgeEvidence& evidence_;
   const Clock& clock_;

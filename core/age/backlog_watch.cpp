@@ -2,6 +2,7 @@
 #include "core/age/backlog_watch.hpp"
 
 #include <utility>
+#include <cstdint>
 
 namespace freshgate::core {
 namespace {
@@ -9,10 +10,12 @@ namespace {
 using namespace std::chrono_literals;
 using BrokerKind = BrokerTraits::Kind;
 
-// How long the window must have had room. The more time that would excuse, the longer.
+// How long the window must have had room. The more time that would excuse, the longer. A broker may be slow to
+// begin with a resumed session's queue.
 constexpr Duration min_room = 150ms;
-constexpr Duration min_room_on_resuming = 250ms;
-constexpr Duration max_room = 1s;
+constexpr Duration max_room = 250ms;
+constexpr Duration max_room_on_resuming = 400ms;
+constexpr Duration max_room_to_begin = 1s;
 
 // AWS IoT sends ten stored messages a second, and may save up one second's worth.
 constexpr Duration fastest_pace = 100ms;
@@ -25,8 +28,10 @@ constexpr Duration pause_in_known_pace = 1500ms;
 constexpr Duration short_absence = 3s;
 
 constexpr Duration ping_spacing = 100ms;
+constexpr Duration idle_ping_spacing = 1s;
 constexpr Duration window_test_lasts = 700ms;
-constexpr Duration rest_after_fruitless_test = 10min;
+constexpr Duration min_rest = 2s;
+constexpr Duration max_rest = 10min;
 constexpr std::size_t usual_window = 10;
 
 }  // namespace
@@ -52,11 +57,13 @@ void BacklogWatch::enter(State state, Instant now) {
 
 Duration BacklogWatch::patience(Instant now) const {
   const Duration at_stake = std::min(room_since_, now) - floor_;
-  return std::clamp(at_stake / 8, resuming() ? min_room_on_resuming : min_room, max_room);
+  if (!resuming()) return std::clamp(at_stake / 8, min_room, max_room);
+  return std::clamp(at_stake / 8, max_room, max_room_on_resuming);
 }
 
 Instant BacklogWatch::empty_at(Instant now) const {
-  return std::max(room_since_ + patience(now), paced_until_);
+  const Instant begun_by = resuming() ? since_ + std::min((since_ - floor_) / 8, max_room_to_begin) : long_ago;
+  return std::max({room_since_ + patience(now), begun_by, paced_until_});
 }
 
 void BacklogWatch::before_message(Instant now, const Window& window) {
@@ -68,9 +75,10 @@ void BacklogWatch::before_message(Instant now, const Window& window) {
 
 void BacklogWatch::after_message(Instant now, const Window& window, Instant sent_after) {
   ++load_since_ping_;
-  // Mosquitto 2.0.11 exceeds its window in answer to acknowledgements, so only what comes apart from them
-  // counts.
-  if (now >= window.last_ack + window.reach) traits_.window = std::max(traits_.window, window.held);
+  // Mosquitto 2.0.11 exceeds its window in answer to acknowledgements, so what follows one proves little.
+  const std::size_t credible = now >= window.last_ack + window.reach ? SIZE_MAX
+                               : traits_.kind == BrokerKind::in_order ? 0 : usual_window;
+  traits_.window = std::max(traits_.window, std::min(window.held, credible));
   if (resuming()) note_pace(now);
   if (window.held + window.returning < traits_.window) return;
   if (state_ == State::live) {
@@ -115,7 +123,9 @@ bool BacklogWatch::wants_ping(Alarm& alarm, const Window& window, Duration round
   const Instant useful_from = traits_.kind == BrokerKind::in_order
                                   ? paced_until_
                                   : std::max(empty_at(never) - round_trip, room_since_ - window.reach);
-  return alarm.reached(std::max(useful_from, ping_sent_ + ping_spacing));
+  // Otherwise a round trip that is taken for longer than it is would never be corrected.
+  const Instant to_measure = std::max(ping_sent_, since_) + std::max(idle_ping_spacing, 2 * round_trip);
+  return alarm.reached(std::min(std::max(useful_from, ping_sent_ + std::max(ping_spacing, round_trip)), to_measure));
 }
 
 void BacklogWatch::on_ping(Instant now, const Window& window) {
@@ -136,11 +146,20 @@ void BacklogWatch::on_timely_answer(Instant now, Instant ping_sent, const Window
   floor_ = ping_sent;
 }
 
+void BacklogWatch::on_upload_moved(Instant now, const Window& window) {
+  if (!behind()) return;
+  if (now >= empty_at(now)) return enter(State::live, now);
+  // The acknowledgements wait behind the upload, so the broker has sent all that it can.
+  if (!resuming() && now >= window.last_ack + window.reach + patience(now)) enter(State::window_full, now);
+}
+
 void BacklogWatch::test_window(Alarm& alarm, Instant now, const Window& window) {
   if (window_before_test_ != 0) {
     if (traits_.window < 2 * std::size_t{window_before_test_} + usual_window && !alarm.reached(test_ends_))
       return;
-    if (traits_.window > std::exchange(window_before_test_, 0)) traits_.next_window_test = now;
+    const bool grown = traits_.window > std::exchange(window_before_test_, 0);
+    traits_.rest_from_tests = grown ? 0ms : std::clamp(2 * traits_.rest_from_tests, min_rest, max_rest);
+    traits_.next_window_test = now + traits_.rest_from_tests;
     test_ends_ = long_ago;
     return;
   }
@@ -148,8 +167,7 @@ void BacklogWatch::test_window(Alarm& alarm, Instant now, const Window& window) 
   const bool keeps_filling = behind() && room_since_ != never && room_since_ > now;
   if (!keeps_filling || now < std::max(since_ + wait, traits_.next_window_test)) return;
   window_before_test_ = static_cast<std::uint32_t>(traits_.window);
-  traits_.next_window_test = now + rest_after_fruitless_test;
-  test_ends_ = now + window.reach + window_test_lasts;
+  traits_.next_window_test = test_ends_ = now + window.reach + std::max(window_test_lasts, 2 * window.reach);
   alarm.set(test_ends_);
 }
 

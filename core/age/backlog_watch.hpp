@@ -49,6 +49,8 @@ class BacklogWatch {
   bool wants_ping(Alarm& alarm, const Window& window, Duration round_trip) const;
   void on_ping(Instant now, const Window& window);
   void on_timely_answer(Instant now, Instant ping_sent, const Window& window);
+  // So does an upload that moves.
+  void on_upload_moved(Instant now, const Window& window);
 
   // Steady traffic looks like a full window that is as small as the traffic. Holding the acknowledgements
   // back for a moment tells which it is.

@@ -66,12 +66,19 @@ void KeepAlive::doubt() {
   if (!awaiting()) ping_soon();
 }
 
+void KeepAlive::resume(Instant now) {
+  for (Ping& ping : unanswered_) ping.due = now;
+  doubted_ = false;
+  carried_at_ = now;
+}
+
 void KeepAlive::learn(Instant now, const Ping& ping) {
   if (ping.due != ping.sent) return;
   const Duration took = now - ping.sent;
   quickest_ = std::min(quickest_, took);
   // A stall moves the estimate only a little, but a link that stays slow is learned.
-  round_trip_ = learned_at_ == long_ago ? quickest_ : (3 * round_trip_ + std::min(took, patience_)) / 4;
+  round_trip_ = learned_at_ == long_ago ? quickest_
+                : took < round_trip_ ? (round_trip_ + 3 * took) / 4 : (3 * round_trip_ + std::min(took, patience_)) / 4;
   patience_ = patience_for(round_trip_);
   learned_at_ = now;
 }

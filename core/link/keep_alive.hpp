@@ -42,6 +42,8 @@ class KeepAlive {
   Instant carried_at() const { return carried_at_; }
   void note_carried(Instant moment, Instant now);
   void doubt();
+  // An upload has shown that the stall is over, though the pings still wait behind it.
+  void resume(Instant now);
 
   Duration round_trip() const { return round_trip_; }
   Duration quickest_round_trip() const { return quickest_; }

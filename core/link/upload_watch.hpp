@@ -30,16 +30,22 @@ class UploadWatch {
     if (!slow_) end_ = connection.written();
     look_at_ = end_ <= through_ + small ? never : now + spacing;
     alarm.set(look_at_);
-    return moved && (slow_ || was_slow);
+    if (!moved || !(slow_ || was_slow)) return false;
+    if (now - std::exchange(moved_at_, now) > longest_gap) moving_since_ = now;
+    return true;
   }
+  Instant moving_since() const { return moving_since_; }
 
  private:
   static constexpr std::uint64_t small = 8U << 10U;
   static constexpr Duration spacing{250};
+  static constexpr Duration longest_gap{1000};
 
   std::uint64_t through_ = 0;
   std::uint64_t end_ = 0;  // of what is being followed
   Instant look_at_ = never;
+  Instant moved_at_ = long_ago;
+  Instant moving_since_ = never;
   std::uint32_t progress_ = 0;
   bool slow_ = false;
 };

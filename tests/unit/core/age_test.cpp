@@ -43,11 +43,12 @@ class Operator {
 
   // Lets time pass, and notes the age of what the device gets meanwhile.
   void watch(Puppet& device, Duration span) {
-    for (const Time end = rig_.engine.now() + span; rig_.engine.now() < end; rig_.wait(10ms)) {
+    for (const Time end = rig_.engine.now() + span;; rig_.wait(10ms)) {
       for (const Letter& letter : std::exchange(device.letters, {})) {
         if (letter.topic.ends_with("/cmd"))
           ages.push_back(rig_.engine.now() - Time(std::stoll(letter.payload)));
       }
+      if (rig_.engine.now() >= end) return;
     }
   }
 
@@ -130,12 +131,35 @@ TEST_CASE("steady traffic after a reconnect costs no command") {
   }
 }
 
-TEST_CASE("an upload that moves costs no command") {
+TEST_CASE("traffic at any steady rate lets a backlog end") {
+  for (const Habits& habits : {like_rabbitmq, Habits{"no window", {.speaks_v5 = false, .window = 1000}}}) {
+    for (const Duration spacing : {50ms, 200ms, 450ms, 700ms, 1000ms}) {
+      INFO(std::string(habits.name), " ", spacing.count());
+      Rig rig;
+      rig.broker.options = habits.options;
+      rig.uplink.delay = 100ms;
+      rig.upstream().hold_for = 0s;
+      Operator sender(rig, R"("ttl": "5s")");
+      rig.leave(rig.join());
+      rig.wait(20s);
+      Puppet& device = rig.connect();
+      for (Duration passed = 0s; passed < 15s; passed += spacing) {
+        sender.send();
+        sender.watch(device, spacing);
+      }
+      sender.watch(device, 1s);
+      CHECK(sender.ages.size() * spacing >= (spacing > 50ms && spacing < 450ms ? 11s : 12s));
+    }
+  }
+}
+
+TEST_CASE("an upload that moves costs no command, not even after a hiccup") {
   Rig rig;
   Operator sender(rig, R"("ttl": "5s")");
   Puppet& device = rig.join({.keep_alive_s = 60});
   rig.uplink = {.delay = 20ms, .bytes_per_second = 32'000};
   device.send(Letter{"from/d0/photo", std::string(400'000, 'x')}, 1, false);
+  rig.engine.after(3s, [&rig] { rig.uplink.down_until = rig.engine.now() + 1500ms; });
   for (int count = 0; count < 14; ++count) {
     sender.send();
     sender.watch(device, 1s);

@@ -32,6 +32,7 @@ AgeWatch::AgeWatch(AgeEvidence& evidence, const Clock& clock, const UpstreamSett
       url_tag_(upstream.url_tags[link.url]),
       connected_at_(now()) {
   path_.join(member_);
+  member_.keep_alive.expect_round_trip(path_.round_trip);
   path_.traits.recognise(link.connack_properties, receive_maximum);
   if (!resumed) {
     resumed_from_ = {link.connect_sent_at, url_tag_, link.connect_sent_at};
@@ -185,6 +186,7 @@ void AgeWatch::answered() {
   const Instant carried_at = keep_alive().carried_at();
   if (!member_.keep_alive.answered(now())) return backlog_.on_blocked(now(), carried_at);
   member_.shared_a_stall = false;
+  path_.round_trip = keep_alive().round_trip();
   path_.on_timely_answer(ping.due);
   advance_acks();
   backlog_.on_timely_answer(now(), ping.sent, window());

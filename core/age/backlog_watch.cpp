@@ -1,8 +1,8 @@
 // The evidence that a backlog is over.
 #include "core/age/backlog_watch.hpp"
 
-#include <utility>
 #include <cstdint>
+#include <utility>
 
 namespace freshgate::core {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 using BrokerKind = BrokerTraits::Kind;
 
-// How long the window must have had room. The more time that would excuse, the longer. A broker may be slow to
-// begin with a resumed session's queue.
+// How long the window must have had room. The more time that would excuse, the longer. A broker may be slow
+// to begin with a resumed session's queue.
 constexpr Duration min_room = 150ms;
 constexpr Duration max_room = 250ms;
 constexpr Duration max_room_on_resuming = 400ms;
@@ -30,7 +30,9 @@ constexpr Duration short_absence = 3s;
 constexpr Duration ping_spacing = 100ms;
 constexpr Duration idle_ping_spacing = 1s;
 constexpr Duration window_test_lasts = 700ms;
+constexpr Duration pause_at_full_window = 250ms;
 constexpr Duration min_rest = 2s;
+constexpr Duration rest_at_usual_window = 1min;
 constexpr Duration max_rest = 10min;
 constexpr std::size_t usual_window = 10;
 
@@ -62,7 +64,8 @@ Duration BacklogWatch::patience(Instant now) const {
 }
 
 Instant BacklogWatch::empty_at(Instant now) const {
-  const Instant begun_by = resuming() ? since_ + std::min((since_ - floor_) / 8, max_room_to_begin) : long_ago;
+  const Instant begun_by =
+      resuming() ? since_ + std::min((since_ - floor_) / 8, max_room_to_begin) : long_ago;
   return std::max({room_since_ + patience(now), begun_by, paced_until_});
 }
 
@@ -76,9 +79,13 @@ void BacklogWatch::before_message(Instant now, const Window& window) {
 void BacklogWatch::after_message(Instant now, const Window& window, Instant sent_after) {
   ++load_since_ping_;
   // Mosquitto 2.0.11 exceeds its window in answer to acknowledgements, so what follows one proves little.
-  const std::size_t credible = now >= window.last_ack + window.reach ? SIZE_MAX
-                               : traits_.kind == BrokerKind::in_order ? 0 : usual_window;
-  traits_.window = std::max(traits_.window, std::min(window.held, credible));
+  const std::size_t credible = now >= window.last_ack + window.reach  ? SIZE_MAX
+                               : traits_.kind == BrokerKind::in_order ? 0
+                                                                      : usual_window;
+  if (std::min(window.held, credible) > traits_.window) {
+    traits_.window = std::min(window.held, credible);
+    if (window_before_test_ != 0 && traits_.window >= usual_window) test_ends_ = now + pause_at_full_window;
+  }
   if (resuming()) note_pace(now);
   if (window.held + window.returning < traits_.window) return;
   if (state_ == State::live) {
@@ -125,7 +132,8 @@ bool BacklogWatch::wants_ping(Alarm& alarm, const Window& window, Duration round
                                   : std::max(empty_at(never) - round_trip, room_since_ - window.reach);
   // Otherwise a round trip that is taken for longer than it is would never be corrected.
   const Instant to_measure = std::max(ping_sent_, since_) + std::max(idle_ping_spacing, 2 * round_trip);
-  return alarm.reached(std::min(std::max(useful_from, ping_sent_ + std::max(ping_spacing, round_trip)), to_measure));
+  return alarm.reached(
+      std::min(std::max(useful_from, ping_sent_ + std::max(ping_spacing, round_trip)), to_measure));
 }
 
 void BacklogWatch::on_ping(Instant now, const Window& window) {
@@ -155,15 +163,22 @@ void BacklogWatch::on_upload_moved(Instant now, const Window& window) {
 
 void BacklogWatch::test_window(Alarm& alarm, Instant now, const Window& window) {
   if (window_before_test_ != 0) {
-    if (traits_.window < 2 * std::size_t{window_before_test_} + usual_window && !alarm.reached(test_ends_))
-      return;
-    const bool grown = traits_.window > std::exchange(window_before_test_, 0);
-    traits_.rest_from_tests = grown ? 0ms : std::clamp(2 * traits_.rest_from_tests, min_rest, max_rest);
-    traits_.next_window_test = now + traits_.rest_from_tests;
+    const bool is_ample = traits_.window >= 2 * std::size_t{window_before_test_} + usual_window;
+    if (!is_ample && !alarm.reached(test_ends_)) return;
+    // A small one may have had too little traffic to fill it. A usual one has most likely been found.
+    const bool is_small = traits_.window < usual_window;
+    const bool may_be_larger = is_ample || (is_small && traits_.window > window_before_test_);
+    traits_.rest_from_tests =
+        may_be_larger
+            ? 0ms
+            : std::clamp(2 * traits_.rest_from_tests, is_small ? min_rest : rest_at_usual_window, max_rest);
+    // The acknowledgements that now leave together fill the window for a moment.
+    traits_.next_window_test = now + 2 * window.reach + traits_.rest_from_tests;
+    window_before_test_ = 0;
     test_ends_ = long_ago;
     return;
   }
-  const Duration wait = traits_.window < usual_window ? 500ms : 2500ms;
+  const Duration wait = traits_.window < usual_window || traits_.rest_from_tests == 0ms ? 500ms : 2500ms;
   const bool keeps_filling = behind() && room_since_ != never && room_since_ > now;
   if (!keeps_filling || now < std::max(since_ + wait, traits_.next_window_test)) return;
   window_before_test_ = static_cast<std::uint32_t>(traits_.window);

@@ -39,7 +39,7 @@ struct BrokerTraits {
   std::size_t window = 1;  // it has had this many in flight at once, so with fewer it has room
   Instant next_window_test = long_ago;
   Duration rest_from_tests{0};  // grows with each that shows no more
-  bool resends_late = false;  // not on resuming, but by a timer of its own, behind newer messages
+  bool resends_late = false;    // not on resuming, but by a timer of its own, behind newer messages
 };
 
 }  // namespace freshgate::core

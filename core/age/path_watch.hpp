@@ -48,7 +48,8 @@ class PathWatch final : public Actor {
   void step(Alarm& alarm) override;
 
   BrokerTraits traits;
-  std::uint64_t cluster;  // the same for addresses that are known to share sessions
+  Duration round_trip = policy::endless;  // as last measured on any connection
+  std::uint64_t cluster;                  // the same for addresses that are known to share sessions
 
  private:
   enum class State : std::uint8_t { working, suspect, stalled };

@@ -78,7 +78,8 @@ void KeepAlive::learn(Instant now, const Ping& ping) {
   quickest_ = std::min(quickest_, took);
   // A stall moves the estimate only a little, but a link that stays slow is learned.
   round_trip_ = learned_at_ == long_ago ? quickest_
-                : took < round_trip_ ? (round_trip_ + 3 * took) / 4 : (3 * round_trip_ + std::min(took, patience_)) / 4;
+                : took < round_trip_    ? (round_trip_ + 3 * took) / 4
+                                        : (3 * round_trip_ + std::min(took, patience_)) / 4;
   patience_ = patience_for(round_trip_);
   learned_at_ = now;
 }

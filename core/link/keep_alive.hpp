@@ -1,6 +1,7 @@
 // The pings on one broker connection: when one is due, the round trip, and whether an answer is overdue.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -45,6 +46,8 @@ class KeepAlive {
   // An upload has shown that the stall is over, though the pings still wait behind it.
   void resume(Instant now);
 
+  // A CONNACK also takes the time of a login, so other connections know better at first.
+  void expect_round_trip(Duration usual) { round_trip_ = std::min(round_trip_, usual); }
   Duration round_trip() const { return round_trip_; }
   Duration quickest_round_trip() const { return quickest_; }
   Duration patience() const { return patience_; }

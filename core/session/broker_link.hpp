@@ -77,9 +77,7 @@ class BrokerLink {
   bool is_behind() const { return is_open() && age_->is_catching_up(); }
   Duration backlog() const { return age_->backlog_bound(); }
   // A request that is made now will be answered by the broker, if slowly.
-  bool will_answer() const {
-    return upstream_.is_far_away() && (attempt() != nullptr || is_connected());
-  }
+  bool will_answer() const { return upstream_.is_far_away() && (attempt() != nullptr || is_connected()); }
   // Steps the spool and the requests, whatever the state.
   void send(Alarm& alarm);
   // Returns why the connection has been reset, if it has.

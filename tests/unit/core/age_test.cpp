@@ -148,7 +148,7 @@ TEST_CASE("traffic at any steady rate lets a backlog end") {
         sender.watch(device, spacing);
       }
       sender.watch(device, 1s);
-      CHECK(sender.ages.size() * spacing >= (spacing > 50ms && spacing < 450ms ? 11s : 12s));
+      CHECK(sender.ages.size() * spacing >= 12s);
     }
   }
 }

@@ -27,23 +27,32 @@ class Inlet {
 
   // Null if nobody is owed an acknowledgement. It gives `reason`, unless no copy finds room.
   std::shared_ptr<Fanout> fan_out(Entry& entry, codec::ReasonCode reason) const {
+    note_fingerprint(entry);
     OwedAck* ack = std::exchange(entry.ack, nullptr);
     if (ack == nullptr) return nullptr;
-    // The copies go on without their sender, so its repeat must be known as one.
-    if (queue_.traits().sender_repeats_faithfully && ack->kind == codec::AckKind::puback)
-      ack->fingerprint = packet_fingerprint(ack->packet_id, entry.topic, entry.payload);
     FlowServices& services = queue_.services();
     const bool is_stored = ack->kind == codec::AckKind::pubrec && !services.quota.disk_full();
     return ack->copies = std::make_shared<Fanout>(queue_.acks(), *ack, queue_.session(), reason,
                                                   is_stored ? services.writes.save_meta() : 0);
   }
   // Without fan_out(), it is acknowledged and goes to nobody.
-  void pass_on(Position entry) const { queue_.pass_on(entry); }
+  void pass_on(Position entry) const {
+    note_fingerprint(*entry);
+    queue_.pass_on(entry);
+  }
   void drop(Position entry, DropReason reason, std::string detail) const {
     queue_.drop(entry, reason, std::move(detail));
   }
 
  private:
+  // The copies go on without their sender, and an echo is expected only once, so a repeat must be known as
+  // one.
+  void note_fingerprint(const Entry& entry) const {
+    OwedAck* ack = entry.ack;
+    if (ack != nullptr && queue_.traits().sender_repeats_faithfully && ack->kind == codec::AckKind::puback)
+      ack->fingerprint = packet_fingerprint(ack->packet_id, entry.topic, entry.payload);
+  }
+
   MessageQueue& queue_;
 };
 

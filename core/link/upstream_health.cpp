@@ -28,8 +28,9 @@ UpstreamHealth::UpstreamHealth(LinkServices& services, Sessions& sessions, std::
       urls_(settings_.url_count()) {}
 
 UpstreamView UpstreamHealth::view() const {
-  return {name(), reachable_, reachable_ == false ? last_error_url_ : current_url_, connections_,
-          last_error_};
+  return {name(),       reachable_,  reachable_ == false ? last_error_url_ : current_url_,
+          connections_, last_error_, settings_.bridge.has_value(),
+          own_refusal_};
 }
 
 void UpstreamHealth::report(Severity severity, std::string_view message, std::string_view detail) const {

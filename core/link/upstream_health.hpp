@@ -19,6 +19,8 @@ struct UpstreamView {
   std::size_t url = 0;            // the one that answered last, or that gave last_error
   std::size_t connections = 0;
   std::string last_error;
+  bool is_site = false;
+  std::optional<codec::ReasonCode> own_refusal;  // the broker's last answer to the gateway's own login
 };
 
 class UpstreamHealth final : public ConnectionOwner {
@@ -56,6 +58,8 @@ class UpstreamHealth final : public ConnectionOwner {
   void note_failure(std::size_t url);
   void note_unreachable(std::size_t url, std::string_view why);
   void note_answer(std::size_t url, codec::Version version, Duration took);
+  void set_own_refusal(std::optional<codec::ReasonCode> reason) { own_refusal_ = reason; }
+  std::optional<codec::ReasonCode> own_refusal() const { return own_refusal_; }
   void note_opened() { ++connections_; }
   void note_closed() { --connections_; }
   Instant last_answer() const { return last_answer_; }
@@ -95,6 +99,7 @@ class UpstreamHealth final : public ConnectionOwner {
   std::size_t current_url_ = 0;
   std::size_t connections_ = 0;
   std::optional<bool> reachable_;
+  std::optional<codec::ReasonCode> own_refusal_;
   std::string last_error_;
   std::size_t last_error_url_ = 0;
   Instant last_answer_ = long_ago;

@@ -125,7 +125,7 @@ bool OwnLogin::take_turn() {
 
 void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
   session_.broker.cancel_attempt();
-  refusal_.reset();
+  session_.broker.upstream().set_own_refusal(std::nullopt);
   session_.profile.remember_limits(connack.properties);
   session_.profile.expiry_s = connack.properties.number(codec::PropertyId::session_expiry_interval)
                                   .value_or(settings().session_expiry_s);
@@ -147,10 +147,9 @@ void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
 void OwnLogin::on_refused(const codec::Connack& connack) {
   session_.broker.cancel_attempt();
   session_.handle.touch();
-  refusal_ = connack.reason;
-  const std::string why =
-      "it refuses the gateway's own login: " + std::string(codec::describe(connack.reason));
-  session_.broker.upstream().note_unreachable(session_.broker.upstream().view().url, why);
+  session_.broker.upstream().set_own_refusal(connack.reason);
+  session_.handle.report(Severity::error, "broker refuses the gateway's own login",
+                         codec::describe(connack.reason));
   session_.broker.back_off();
 }
 
@@ -161,7 +160,7 @@ void OwnLogin::on_unreachable() {
 }
 
 void OwnLogin::on_reconfigured() {
-  if (!refusal_) return;
+  if (!session_.broker.upstream().own_refusal()) return;
   // The password may have been mended.
   session_.broker.reset_backoff();
   session_.broker.retry_after(Duration{0});
@@ -172,7 +171,8 @@ void OwnLogin::describe(DeviceView& view) const {
   view.version = view.upstream_version.value_or(codec::Version::v5);
   view.away_for.reset();
   view.note = "the gateway's own login";
-  if (refusal_) view.note.append(", which the broker refuses: ").append(codec::describe(*refusal_));
+  if (const auto refusal = session_.broker.upstream().own_refusal())
+    view.note.append(", which the broker refuses: ").append(codec::describe(*refusal));
 }
 
 }  // namespace freshgate::core

@@ -65,7 +65,7 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
 
   SessionParts& session_;
   std::vector<std::unique_ptr<Endpoint>> endpoints_;
-  std::optional<codec::ReasonCode> refusal_;  // of the last attempt that was answered
+
   Instant leave_at_ = never;
 };
 

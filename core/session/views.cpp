@@ -46,7 +46,7 @@ DeviceView view_of(const SessionParts& session) {
 }
 
 void count_into(StatusView& status, const SessionParts& session) {
-  ++status.devices[static_cast<std::size_t>(state_of(session))];
+  if (session.role != Role::own_login) ++status.devices[static_cast<std::size_t>(state_of(session))];
   if (session.flows.any_full()) ++status.devices_full;
   if (session.broker.is_behind()) ++status.devices_catching_up;
   if (session.broker.is_stalled()) ++status.devices_stalled;

@@ -27,8 +27,16 @@ std::optional<std::string> why_cut_off(const core::StatusView& status, const cor
   const BrokerChecks::Result result = check ? check->result : pending;
   if (result == silent) return "The broker of the upstream " + name + " does not answer.";
   if (result == failed) return "The upstream " + name + " cannot be reached: " + check->detail;
+  if (upstream.own_refusal && upstream.reachable.value_or(true)) {
+    return "The broker of the upstream " + name +
+           " refuses the gateway's own login: " + std::string(codec::describe(*upstream.own_refusal)) +
+           ". Check \"login\", and reload.";
+  }
   if (upstream.reachable.value_or(true)) return std::nullopt;
   const std::string cause = upstream.last_error.empty() ? "." : ": " + upstream.last_error;
+  if (upstream.is_site)
+    return "The uplink to " + name + " is down, so devices reach only each other and the rest is spooled" +
+           cause;
   if (result != answered) {
     return "The last attempt to reach the upstream " + name +
            ", which is tried only when a device needs it, failed" + cause;

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness import V311, Reason, Will, wait_until
+from harness.tls import Authority, add_listener, secure_mosquitto, tls_to
 
 BRIDGE = [{"filter": "cmnd/#", "direction": "in", "remote_prefix": "site7/"},
           {"filter": "tele/#", "direction": "out", "remote_prefix": "site7/"},
@@ -61,6 +62,7 @@ def test_site_works_through_an_outage_and_a_crash(site):
     gateway.restart(kill=True)
     assert site.connect(gateway, "pump", persistent=True).receive().text == "start"
     assert retained(gateway) == {"tele/level": "3.2"}
+    wait_until(lambda: "devices reach only each other" in gateway.api("status").text, "the alarm")
     broker.start()
 
     cloud = site.connect(broker, "cloud", persistent=True)
@@ -105,6 +107,7 @@ def test_passwords_are_reloaded_and_the_gateways_own_is_never_shown(site):
     gateway = site.site_gateway(broker, bridge=BRIDGE, login={"username": "site7", "password_file": own},
                                 access={"password_file": users})
     gateway.wait_alarm("refuses the gateway's own login")
+    assert "refuses the gateway's own login" in gateway.api("status").text
     assert site.open(gateway).login("pump").reason == Reason.NOT_AUTHORIZED
     pump = site.connect(gateway, "pump", username="pump", password=b"first")
 
@@ -119,3 +122,27 @@ def test_passwords_are_reloaded_and_the_gateways_own_is_never_shown(site):
     assert secret not in "".join([*shown, gateway.http("/metrics").text, gateway.output()])
     files = [path for path in gateway.state_dir.rglob("*") if path.is_file()]
     assert all(secret.encode() not in path.read_bytes() for path in files)
+
+
+def test_certificates_name_the_users_and_the_uplink_fails_over_to_wss(site):
+    ca = Authority(site)
+    broker, url = secure_mosquitto(site, "wss", ca.server())
+    acl = site.folder / "acl"
+    acl.write_text("pattern write tele/%u\npattern read cmnd/%u/#\n")
+    gateway = site.site_gateway(f"mqtts://127.0.0.1:{site.port()}", url, bridge=BRIDGE, start=False,
+                                upstream={"tls": {"ca": ca.cert}},
+                                access={"certificate_user": "common_name", "acl_file": acl})
+    door = add_listener(site, gateway, "mqtts", **ca.server().files, client_ca=ca.cert)
+    gateway.start()
+    wait_subscribed(broker)
+    cloud = site.subscriber(broker, "cloud", "site7/tele/#")
+
+    assert site.open(gateway).login("p1", username="pump").reason == Reason.NOT_AUTHORIZED
+    pump = site.subscriber(tls_to(door, ca, ca.issue("pump")), "p1", "#", username="valve")
+    assert site.open(tls_to(door, ca, ca.issue("valve"))).login("p1").reason >= 0x80
+    assert pump.publish("tele/valve", "forged").reason == Reason.NOT_AUTHORIZED
+    pump.publish("tele/pump", "3.2")
+    assert cloud.receive().text == "3.2"
+    cloud.publish("site7/cmnd/valve/power", "not for the pump")
+    cloud.publish("site7/cmnd/pump/power", "start")
+    assert pump.receive().text == "start"

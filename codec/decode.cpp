@@ -52,15 +52,14 @@ class Decoder {
     require(condition, ReasonCode::protocol_error, fault);
   }
 
+  // An answer to nothing, or a ping or a goodbye in the wrong direction, does no harm. A request might.
   void check_direction() {
     using enum PacketType;
     well_formed(type_ != will && (type_ != auth || v5()), "the packet type is reserved");
     if (sender_ == Sender::client) {
-      lawful(!PacketTypes(connack, suback, unsuback, pingresp).contains(type_),
-             "only a server may send this packet");
+      lawful(type_ != connack, "only a server may send this packet");
     } else {
-      lawful(!PacketTypes(connect, subscribe, unsubscribe, pingreq).contains(type_) &&
-                 (type_ != disconnect || v5()),
+      lawful(!PacketTypes(connect, subscribe, unsubscribe).contains(type_),
              "only a client may send this packet");
     }
   }

@@ -53,6 +53,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has no room left for some devices; see 'freshgate devices'"
 
+      - alert: FreshgateSpoolStranded
+        expr: freshgate_devices_stranded > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has messages that cannot go to the broker; see 'freshgate devices'"
+
+      - alert: FreshgateTooManyDevices
+        expr: freshgate_devices_crowded_out > 0 or freshgate_device_limit_reached > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Absent devices of {{ $labels.instance }} are making way for others; see 'freshgate status'"
+
       - alert: FreshgateBacklogDoesNotEnd
         expr: freshgate_devices_catching_up > 0
         for: 10m

@@ -91,6 +91,14 @@ const Rule* Policy::rule_named(std::string_view name) const {
   return found != by_name_.end() && rules_[*found].name == name ? &rules_[*found] : nullptr;
 }
 
+bool Policy::names_mail(std::string_view client_id, std::optional<std::string_view> filter) const {
+  const auto overlaps = [&](const std::string& topic) { return overlaps_subscription(topic, *filter); };
+  return std::ranges::any_of(rules_, [&](const Rule& rule) {
+    return rule.mailbox && applies_to(rule, client_id, Direction::to_device) &&
+           (!filter || std::ranges::any_of(rule.topics, overlaps));
+  });
+}
+
 bool Policy::names_commands(std::string_view client_id, std::string_view filter) const {
   const std::string_view subscription = codec::shared_filter(filter).value_or(filter);
   for (const Rule& rule : rules_) {

@@ -31,6 +31,8 @@ class Policy {
 
   // Could a subscription with this filter, shared or not, bring this client a command?
   bool names_commands(std::string_view client_id, std::string_view filter) const;
+  // Or a message of a rule with `mailbox`? Without a filter: could any subscription?
+  bool names_mail(std::string_view client_id, std::optional<std::string_view> filter = {}) const;
   bool has_commands() const { return has_commands_; }
 
  private:

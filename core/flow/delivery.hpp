@@ -30,6 +30,7 @@ class Delivery {
   std::optional<SendWindow::Mark> end_burst() {
     return wants_round_trip() ? std::optional(window_.end_burst()) : std::nullopt;
   }
+  bool any_at_most_once_on_its_way() const { return window_.any_at_most_once(); }
   void on_round_trip(SendWindow::Mark burst, Duration delay) { window_.confirm(burst, delay); }
 
  private:

@@ -49,7 +49,7 @@ bool drop_if_due(MessageQueue& queue, Position entry) {
 }
 
 bool drop_if_not_queued(MessageQueue& queue, Position entry) {
-  if (!queue.traits().receiver_is_a_subscriber || entry->written) return false;
+  if (!queue.traits().receiver_is_a_subscriber || entry->written || entry->is_mail()) return false;
   if (entry->qos == codec::QoS::at_most_once && !entry->stored()) {
     if (entry->is_command()) {
       queue.drop(entry, DropReason::not_queued, "the device is away, and QoS 0 is not queued");

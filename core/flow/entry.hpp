@@ -62,6 +62,7 @@ struct Entry : Judged {
   bool stored() const { return custody != Custody::relayed; }
   bool owned() const { return custody == Custody::owned; }
   bool in_flight() const { return phase >= Phase::awaiting_puback; }
+  bool is_mail() const { return matched != nullptr && matched->mailbox; }
   bool queued_as(policy::QueueMode mode) const {
     return key.direction == Direction::to_device && matched != nullptr && matched->queue == mode;
   }

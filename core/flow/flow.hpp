@@ -21,6 +21,7 @@ class Flow {
   Flow(const Flow&) = delete;
   Flow& operator=(const Flow&) = delete;
 
+  MessageQueue& messages() { return queue_; }
   const MessageQueue& messages() const { return queue_; }
   bool empty() const { return queue_.empty(); }
   bool any_only_on_disk() const { return queue_.only_on_disk() > 0; }

@@ -124,6 +124,21 @@ Position MessageQueue::add(const Message& original, const Copy& copy) {
   return entry;
 }
 
+void MessageQueue::take_over(Message message) {
+  message.key = {session_.id(), traits_.direction, services_.writes.draw_sequence()};
+  message.progress.packet_id = 0;
+  message.progress.due = std::min(message.deadline, message.arrived + session_.upstream().spool_for);
+  ++only_on_disk_;
+  ++usage_.messages;
+  usage_.bytes += message.size();
+  services_.quota.add_stored(message.size());
+  evictable_ = Evictable::events;
+  last_put_ = services_.writes.put(std::move(message));
+  renumber_arriving();
+  session_.note_stored(last_put_);
+  session_.touch();
+}
+
 Position MessageQueue::load(Message& message, Phase phase) {
   const auto entry = new_entry(phase);
   static_cast<Message&>(*entry) = std::move(message);

@@ -60,6 +60,8 @@ class MessageQueue {
   Position add(const codec::Publish& publish);
   Position add(Message message);
   Position add(const Message& original, const Copy& copy);
+  // One that is leaving another flow. It goes straight to the disk, in the commit that erases it there.
+  void take_over(Message message);
   // A message that is only on disk comes into memory, as `phase`.
   Position load(Message& message, Phase phase);
 

@@ -7,6 +7,7 @@
 
 #include "core/gateway/caught_up_notes.hpp"
 #include "core/gateway/expiry_sweeper.hpp"
+#include "core/gateway/namesakes.hpp"
 #include "core/gateway/pending_logins.hpp"
 #include "core/routing/sites.hpp"
 
@@ -47,19 +48,23 @@ struct Gateway::Parts {
   FlowServices flows{clock, settings, writes, quota, counters};
   Sites sites;
   StateCache state_cache;
-  SessionServices services{links,
-                           flows,
-                           age,
-                           passwords,
-                           state_cache,
-                           [this](Session& session) { sessions.remove(session); },
-                           [this](SessionParts& session) { return sites.make_end(session); }};
+  SessionServices services{
+      links,
+      flows,
+      age,
+      passwords,
+      state_cache,
+      sessions,
+      [this](std::uint64_t bytes, SessionId asker) { return eviction.make_room(bytes, asker); },
+      [this](Session& session) { sessions.remove(session); },
+      [this](SessionParts& session) { return sites.make_end(session); }};
   Upstreams upstreams{links, sessions, settings};  // before the sessions, which view their names
   SessionTable sessions{services};
+  Eviction eviction{services, sessions};
   Passwords passwords{links.host, sessions};
 
   ExpirySweeper sweeper;
-  PendingLogins logins{services, sessions, upstreams};
+  PendingLogins logins{services, sessions, eviction, upstreams};
   Instant stop_waiting_at = never;
 };
 
@@ -246,16 +251,17 @@ StatusView Gateway::status() const {
     if (parts_->age.overrides_probe_interval(upstream))
       status.life_against_probe_interval = parts_->age.shortest_life();
   }
+  status.at_device_limit = parts_->eviction.is_crowded();
   return status;
 }
 
 std::vector<DeviceView> Gateway::devices(std::string_view after_id, std::string_view after_upstream,
-                                         std::size_t limit) const {
+                                         SessionId after_session, std::size_t limit) const {
   const SessionTable::ByName& all = parts_->sessions.all();
   std::vector<DeviceView> views;
-  for (auto named = all.upper_bound({after_id, after_upstream}); named != all.end() && views.size() < limit;
-       ++named) {
-    views.push_back(named->second->view());
+  for (auto named = all.upper_bound({after_id, after_upstream, after_session});
+       named != all.end() && views.size() < limit; ++named) {
+    views.emplace_back(named->second->view()).has_namesakes = parts_->sessions.has_namesakes(*named->second);
   }
   return views;
 }
@@ -263,9 +269,9 @@ std::vector<DeviceView> Gateway::devices(std::string_view after_id, std::string_
 std::vector<DeviceView> Gateway::devices_named(std::string_view client_id) const {
   const SessionTable::ByName& all = parts_->sessions.all();
   std::vector<DeviceView> views;
-  for (auto named = all.lower_bound({client_id, {}}); named != all.end() && named->first.first == client_id;
-       ++named) {
-    views.push_back(named->second->view());
+  for (auto named = all.lower_bound({client_id, {}, 0});
+       named != all.end() && named->second->client_id() == client_id; ++named) {
+    views.emplace_back(named->second->view()).has_namesakes = parts_->sessions.has_namesakes(*named->second);
   }
   return views;
 }
@@ -276,6 +282,26 @@ std::uint64_t Gateway::purge(SessionId id, Direction direction, const Clocks& cl
   if (session == nullptr) return 0;
   session->handle().touch();
   return session->flows()[direction].drop_all(DropReason::purged);
+}
+
+std::uint64_t Gateway::release(SessionId id, SessionId heir_id, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  Session* session = parts_->sessions.find(id);
+  Session* heir = parts_->sessions.find(heir_id);
+  if (session == nullptr || heir == nullptr || !session->parts().spool_is_stranded()) return 0;
+  return release_spool(*session, *heir);
+}
+
+bool Gateway::forget(SessionId id, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  Session* session = parts_->sessions.find(id);
+  if (session == nullptr) return true;
+  if (session->device().is_connected() || session->device().is_logging_in() ||
+      session->parts().role == Role::own_login)
+    return false;
+  session->parts().forget(DropReason::purged);
+  parts_->eviction.note_relief();
+  return true;
 }
 
 void Gateway::visit_state_values(const std::function<bool(const StateValue&)>& visit) const {

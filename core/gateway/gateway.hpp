@@ -58,12 +58,17 @@ class Gateway {
   // For operators. Call on_time() first for fresh countdowns.
   Instant now() const;
   StatusView status() const;
-  // In the order of client id, then upstream name, starting after that pair.
+  // In the order of client id, upstream name and session, starting after those three.
   std::vector<DeviceView> devices(std::string_view after_id, std::string_view after_upstream,
-                                  std::size_t limit) const;
+                                  SessionId after_session, std::size_t limit) const;
   std::vector<DeviceView> devices_named(std::string_view client_id) const;
   // Drops what waits in that direction, and says how many messages that is.
   std::uint64_t purge(SessionId session, Direction direction, const Clocks& clocks);
+  // Lets a stranded spool go out under the login of `heir`, and says how many messages that is. If that is
+  // `session` itself, they go as soon as the broker accepts it.
+  std::uint64_t release(SessionId session, SessionId heir, const Clocks& clocks);
+  // Drops all that is kept of a device, its login too. False if it is here, or the gateway's own.
+  bool forget(SessionId session, const Clocks& clocks);
   // In the order of topic, then upstream name, until `visit` returns false.
   void visit_state_values(const std::function<bool(const StateValue&)>& visit) const;
   // Says whether there was such a value.

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "core/gateway/namesakes.hpp"
 #include "core/session/device_events.hpp"
+#include "core/session/mailbox.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -16,6 +18,7 @@ constexpr Duration cut_off_after = 2s;
 // For a broker connection of the same session to finish opening or closing.
 constexpr Duration max_wait_for_turn = 1s;
 constexpr std::size_t max_connect_size = 256U << 10U;
+constexpr std::uint32_t smallest_connack = 5;
 constexpr std::size_t max_early_bytes = 16U << 10U;
 
 Login login_from(const codec::Connect& connect, ClientInfo& client) {
@@ -85,7 +88,7 @@ void Handshake::refuse(const codec::Connack& connack, std::string_view why) {
   const std::string detail = std::string(why) + " (from " + client_.address + ")";
   const std::string_view upstream = upstream_ != nullptr ? std::string_view(upstream_->name()) : "";
   links().host.report({Severity::warning, "login refused", upstream, login_.client_id, detail});
-  device_->send(connack);
+  if (device_->limits().max_packet_size >= smallest_connack) device_->send(connack);
   device_->close();
   early_.clear();
 }
@@ -137,11 +140,14 @@ ConnectRequest Handshake::connect_request() const {
           .clean_start = login_.clean_start || (known != nullptr && known->lifetime().owes_clean_start()),
           .resumes = known != nullptr && known->lifetime().present(),
           .bridge = login_.bridge,
-          .certificate_names_id = login_.certificate_names_id};
+          .certificate_names_id = login_.certificate_names_id,
+          .upgraded = login_.version != codec::Version::v5,
+          .urgent = true};
 }
 
 Session* Handshake::known_session() const {
-  return login_.id_assigned ? nullptr : services_.sessions.find(login_.client_id, upstream_->name());
+  return login_.id_assigned ? nullptr
+                            : services_.sessions.find(login_.client_id, upstream_->name(), login_.identity);
 }
 
 void Handshake::on_connect(const codec::Connect& connect) {
@@ -157,6 +163,8 @@ void Handshake::on_connect(const codec::Connect& connect) {
                         (connect.version == codec::Version::v3_1_1 && !connect.clean_start);
   if (services_.shared.stopping) {
     refuse(ReasonCode::server_unavailable, "the gateway is stopping");
+  } else if (device_->limits().max_packet_size < smallest_connack) {
+    refuse(ReasonCode::packet_too_large, "its Maximum Packet Size leaves no room for a CONNACK");
   } else if (login_.id_assigned && needs_id) {
     refuse(ReasonCode::client_identifier_not_valid, "this kind of session needs a client id");
   } else if (upstream_ == nullptr) {
@@ -165,18 +173,58 @@ void Handshake::on_connect(const codec::Connect& connect) {
     refuse(ReasonCode::client_identifier_not_valid, "this client id is the gateway's own");
   } else if (services_.failures.is_locked_out(client_.address, login_.client_id)) {
     refuse(ReasonCode::connection_rate_exceeded, "too many failed logins; see limits.login_failures");
-  } else if (known_session() == nullptr && !services_.sessions.has_room()) {
+  } else if (!upstream_->settings().bridge && known_session() == nullptr && !services_.eviction.has_place()) {
+    services_.eviction.note_refusal();
     refuse(ReasonCode::quota_exceeded, "limits.max_devices is reached");
   }
   if (refused_) return leave();
   if (upstream_->settings().bridge) return;
 
   cut_off_at_ = now() + cut_off_after;
-  if (Session* session = known_session();
-      session != nullptr && session->credentials().matches(login_) == Credentials::Match::yes) {
-    expecting_ = session->id();
-    session->arrival().expect_device(*this);
-  }
+  Session* session = known_session();
+  Mailbox::adapt(login_, *services_.shared.flows.settings.policy, upstream_->settings(),
+                 session != nullptr ? &session->parts() : nullptr);
+  if (session == nullptr) return;
+  const Credentials::Match match = session->credentials().matches(login_);
+  if (match == Credentials::Match::yes) return expect_at(*session);
+  if (match == Credentials::Match::no || !session->credentials().unchecked() ||
+      session->flows().spool.empty())
+    return;
+  // The spool may go out only under the password that it was published with.
+  step_ = Step::recognising;
+  if (verify(*session, &Handshake::on_recognised)) return;
+  refuse(ReasonCode::server_unavailable, "too many passwords are waiting to be checked");
+  leave();
+}
+
+void Handshake::expect_at(Session& session) {
+  expecting_ = session.id();
+  session.arrival().expect_device(*this);
+}
+
+// Against the session's hash. Returns false if too many are waiting.
+bool Handshake::verify(Session& session, void (Handshake::*then)(Session* recognised)) {
+  const std::string& hash = session.credentials().password_hash();
+  verifying_ = services_.shared.passwords.verify(*login_.password, hash, [this, hash, then](bool matches) {
+    verifying_.reset();
+    Session* later = known_session();
+    const bool good = matches && later != nullptr && later->credentials().password_hash() == hash &&
+                      later->credentials().matches(login_) != Credentials::Match::no;
+    if (good) services_.failures.refund(client_.address, login_.client_id);
+    if (!matches) wrong_hash_ = hash;
+    (this->*then)(good ? later : nullptr);
+  });
+  // Charged beforehand, or many guesses could be checked at once.
+  if (verifying_) services_.failures.charge(client_.address, login_.client_id);
+  return verifying_.has_value();
+}
+
+void Handshake::on_recognised(Session* session) {
+  step_ = Step::awaiting_turn;
+  links().scheduler.touch(*this);
+  if (session == nullptr) return;
+  session->credentials().recognise(login_);
+  expect_at(*session);
 }
 
 void Handshake::step(Alarm& alarm) {
@@ -187,6 +235,7 @@ void Handshake::step(Alarm& alarm) {
     return leave();
   }
   if (upstream_->settings().bridge) return serve_here(alarm);
+  if (step_ == Step::recognising) return;
   if (step_ == Step::awaiting_turn) {
     Session* session = services_.sessions.find(expecting_);
     if (session != nullptr && session->arrival().is_mid_handshake() &&
@@ -208,8 +257,8 @@ void Handshake::step(Alarm& alarm) {
 
 void Handshake::serve_here(Alarm& alarm) {
   if (!site_login_) {
-    site_login_ = std::make_unique<SiteLogin>(services_.shared, services_.sessions, services_.failures,
-                                              *upstream_, *this, login_, client_);
+    site_login_ = std::make_unique<SiteLogin>(services_.shared, services_.sessions, services_.eviction,
+                                              services_.failures, *upstream_, *this, login_, client_);
   }
   const SiteLogin::Decision decision = site_login_->decide(alarm);
   if (const auto* refusal = std::get_if<SiteLogin::Refusal>(&decision)) {
@@ -230,30 +279,25 @@ void Handshake::consider_cut_off() {
   Session* session = known_session();
   if (session == nullptr || !session->arrival().allows_offline_login())
     return turn_away("it has no recent login here");
+  if ((closed_on_ || (attempt_ && attempt_->was_closed_on())) && !session->arrival().is_as_before(login_))
+    return turn_away("its connection was closed on a CONNECT unlike the one that the broker last accepted");
   const Credentials::Match match = session->credentials().matches(login_);
   if (match == Credentials::Match::yes) return let_in_cut_off(*session);
+  if (!wrong_hash_.empty() && wrong_hash_ == session->credentials().password_hash())
+    return on_verified(nullptr);
   if (services_.failures.is_locked_out(client_.address, login_.client_id))
     return turn_away("too many failed logins");
-  // Charged beforehand, or many guesses could be checked at once.
-  services_.failures.charge(client_.address, login_.client_id);
-  if (match == Credentials::Match::no)
-    return turn_away("these are not the credentials that the broker last accepted");
-  verified_hash_ = session->credentials().password_hash();
-  verifying_ = services_.shared.passwords.verify(*login_.password, verified_hash_,
-                                                 [this](bool good) { on_verified(good); });
-  if (verifying_) return;
-  services_.failures.refund(client_.address, login_.client_id);
-  turn_away("too many passwords are waiting to be checked");
+  if (match == Credentials::Match::no) {
+    services_.failures.charge(client_.address, login_.client_id);
+    return on_verified(nullptr);
+  }
+  if (!verify(*session, &Handshake::on_verified)) turn_away("too many passwords are waiting to be checked");
 }
 
-void Handshake::on_verified(bool matches) {
-  verifying_.reset();
-  Session* session = known_session();
-  const bool unchanged = session != nullptr && session->credentials().password_hash() == verified_hash_ &&
-                         session->credentials().matches(login_) != Credentials::Match::no;
-  if (!matches || !unchanged) return turn_away("these are not the credentials that the broker last accepted");
-  services_.failures.refund(client_.address, login_.client_id);
-  let_in_cut_off(*session);
+void Handshake::on_verified(Session* session) {
+  if (session == nullptr) return turn_away("these are not the credentials that the broker last accepted");
+  session->credentials().recognise(login_);
+  consider_cut_off();
 }
 
 // The device hears only that the server is unavailable; the log says why it was not served locally.
@@ -265,6 +309,7 @@ void Handshake::turn_away(std::string_view why) {
 
 void Handshake::let_in_cut_off(Session& session) {
   if (!device_->is_open() && early_.empty()) return attempt_ ? void() : leave();
+  if (make_room() == nullptr) return leave();
   Connection& device = *device_;
   session.arrival().accept_cut_off(login_, std::move(device_), std::move(attempt_));
   finish(session, device);
@@ -282,39 +327,40 @@ void Handshake::finish(Session& session, Connection& device) {
   if (!open) session.on_lost(device, Closure::closed, "it did not wait for CONNACK");
 }
 
+// Returns the session for this login. If there is no room for it, the device has been refused.
+Session* Handshake::make_room() {
+  const auto found = services_.eviction.session_for(login_, *upstream_);
+  if (Session* const* session = std::get_if<Session*>(&found)) return *session;
+  refuse(ReasonCode::quota_exceeded, std::get<std::string_view>(found));
+  return nullptr;
+}
+
 void Handshake::on_accepted(const codec::Connack& connack, AcceptedLink link) {
   login_.client_id = attempt_->client_id();
   if (refused_ && login_.id_assigned) login_.expiry_s = 0;  // nobody knows the id to come back for
   links().scheduler.retire(std::move(attempt_));
-  Session* session = services_.sessions.find(login_.client_id, upstream_->name());
+  Session* session = make_room();
   if (session == nullptr) {
-    if (!services_.sessions.make_room()) {
-      link.connection->send(codec::Disconnect{});
-      links().scheduler.retire(std::move(link.connection));
-      refuse(ReasonCode::quota_exceeded, "limits.max_devices is reached");
-      return leave();
-    }
-    const SessionId id = services_.shared.flows.writes.draw_sequence();
-    session = &services_.sessions.add(*upstream_, {.id = id,
-                                                   .upstream = upstream_->name(),
-                                                   .client_id = login_.client_id,
-                                                   .identity = login_.identity,
-                                                   .identity_tag = id});
+    link.connection->send(codec::Disconnect{});
+    links().scheduler.retire(std::move(link.connection));
+    return leave();
   }
+  settle_namesakes(services_.sessions, *session, connack.session_present, link.connect_sent_at);
   Connection& device = *device_;
   const bool goes_on = session->arrival().accept(login_, std::move(device_), connack, std::move(link));
   // A device that never got its CONNACK has not heard that its session is new.
-  if (!device.is_open() && !goes_on && login_.expiry_s != 0 && early_.empty())
+  if (!device.is_open() && !goes_on && login_.expiry_s != 0 && !login_.mailbox && early_.empty())
     session->parts().deny_session();
   finish(*session, device);
 }
 
 void Handshake::on_refused(const codec::Connack& connack) {
-  if (refuses_credentials(connack.reason)) {
+  if (refuses_credentials(connack.reason)) revoke_if_known();
+  if (wrong_hash_.empty() && (refuses_credentials(connack.reason) ||
+                              (attempt_->was_closed_on() && !refuses_for_now(connack.reason)))) {
     services_.failures.charge(client_.address, login_.client_id);
-    revoke_if_known();
   }
-  refuse(connack, "the broker said: " + std::string(describe(connack.reason)));
+  refuse(connack, "the broker said: " + describe_refusal(connack));
   leave();
 }
 
@@ -335,6 +381,7 @@ void Handshake::revoke_if_known() {
 }
 
 void Handshake::on_unreachable() {
+  closed_on_ = attempt_->was_closed_on();
   links().scheduler.retire(std::move(attempt_));
   consider_cut_off();
 }
@@ -346,7 +393,7 @@ void Handshake::on_challenge(const codec::Auth& auth) {
 }
 
 void Handshake::on_unanswered(std::string_view client_id) {
-  if (Session* session = services_.sessions.find(client_id, upstream_->name()))
+  if (Session* session = services_.sessions.find(client_id, upstream_->name(), login_.identity))
     session->reconnector().on_unanswered(client_id);
 }
 

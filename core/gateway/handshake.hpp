@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "core/gateway/eviction.hpp"
 #include "core/gateway/login_failures.hpp"
 #include "core/gateway/session_table.hpp"
 #include "core/gateway/site_login.hpp"
@@ -17,6 +18,7 @@ namespace freshgate::core {
 struct HandshakeServices {
   SessionServices& shared;
   SessionTable& sessions;
+  Eviction& eviction;
   const Upstreams& upstreams;
   LoginFailures& failures;
 };
@@ -51,7 +53,7 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   void on_retired() override;
 
  private:
-  enum class Step : std::uint8_t { awaiting_connect, awaiting_turn, connecting };
+  enum class Step : std::uint8_t { awaiting_connect, recognising, awaiting_turn, connecting };
 
   void on_connect(const codec::Connect& connect);
   LinkServices& links() const { return services_.shared.links; }
@@ -59,8 +61,12 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   ConnectRequest connect_request() const;
   Session* known_session() const;
   void serve_here(Alarm& alarm);
+  void expect_at(Session& session);
+  bool verify(Session& session, void (Handshake::*then)(Session* recognised));
+  void on_recognised(Session* session);
+  Session* make_room();
   void consider_cut_off();
-  void on_verified(bool matches);
+  void on_verified(Session* session);
   void let_in_cut_off(Session& session);
   void finish(Session& session, Connection& device);
   void turn_away(std::string_view why);
@@ -87,13 +93,14 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   std::string early_;  // frames that came before CONNACK
   std::optional<codec::Error> early_fault_;
   std::optional<JobId> verifying_;
-  std::string verified_hash_;
+  std::string wrong_hash_;  // the password is known not to match it
   SessionId expecting_ = 0;
   Instant began_;
   Instant early_since_ = never;
   Instant cut_off_at_ = never;
   Step step_ = Step::awaiting_connect;
   bool refused_ = false;
+  bool closed_on_ = false;
 };
 
 }  // namespace freshgate::core

@@ -10,9 +10,10 @@ constexpr std::size_t max_orphans = 128;
 
 }  // namespace
 
-PendingLogins::PendingLogins(SessionServices& services, SessionTable& sessions, const Upstreams& upstreams)
+PendingLogins::PendingLogins(SessionServices& services, SessionTable& sessions, Eviction& eviction,
+                             const Upstreams& upstreams)
     : failures_(services.links.clock, services.links.limits, services.links.host.random()),
-      services_{services, sessions, upstreams, failures_} {}
+      services_{services, sessions, eviction, upstreams, failures_} {}
 
 Connection& PendingLogins::admit(Transport& transport, ClientInfo client) {
   Handshake::Owner& owner = *this;

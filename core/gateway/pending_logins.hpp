@@ -12,7 +12,8 @@ namespace freshgate::core {
 
 class PendingLogins final : Handshake::Owner {
  public:
-  PendingLogins(SessionServices& services, SessionTable& sessions, const Upstreams& upstreams);
+  PendingLogins(SessionServices& services, SessionTable& sessions, Eviction& eviction,
+                const Upstreams& upstreams);
 
   Connection& admit(Transport& transport, ClientInfo client);
   void stop();

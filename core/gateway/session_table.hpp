@@ -6,29 +6,35 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "core/session/session.hpp"
 
 namespace freshgate::core {
 
-class SessionTable final : public UpstreamHealth::Sessions, public Passwords::Sessions {
+class SessionTable final : public UpstreamHealth::Sessions,
+                           public Passwords::Sessions,
+                           public SpoolHandover::Heirs {
  public:
-  using Name = std::pair<std::string_view, std::string_view>;  // client id and upstream
+  using Name = std::tuple<std::string_view, std::string_view, SessionId>;  // after client id and upstream
   using ByName = std::map<Name, std::unique_ptr<Session>>;
 
   explicit SessionTable(SessionServices& services) : services_(services) {}
 
   Session* find(SessionId id) const;
-  Session* find(std::string_view client_id, std::string_view upstream) const;
+  // The one that a login gets.
+  Session* find(std::string_view client_id, std::string_view upstream, const Identity& identity) const;
+  std::vector<Session*> named(std::string_view client_id, std::string_view upstream) const;
+  bool has_namesakes(const Session& session) const;
   const ByName& all() const { return by_name_; }
 
   Session& add(UpstreamHealth& upstream, const SessionRecord& record);
+  Session& begin(UpstreamHealth& upstream, const std::string& client_id, const Identity& identity,
+                 Standing standing);
   void remove(Session& session);
-  // At limits.max_devices, a new device needs an absent one with nothing stored to make way.
-  bool has_room() const;
-  bool make_room();
   void touch_all();
 
   void check_invariants() const;
@@ -38,7 +44,12 @@ class SessionTable final : public UpstreamHealth::Sessions, public Passwords::Se
   void on_probed(SessionId id, bool broker_was_down) override;
   std::optional<std::string> password_to_hash(SessionId id) override;
   void on_hashed(SessionId id, std::string_view password, std::string hash) override;
-  Session* most_dispensable() const;
+  void ping_one(const UpstreamHealth& upstream, std::size_t url) override;
+  std::optional<SessionId> give_up_hold(const UpstreamHealth& upstream, std::size_t url,
+                                        std::string_view client_id) override;
+  bool has_connection(SessionId id) const override;
+  void resume_hold(SessionId id) override;
+  MessageQueue& spool_of_heir(SessionId owner, SessionId heir) override;
 
   SessionServices& services_;
   ByName by_name_;

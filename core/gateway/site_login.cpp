@@ -1,20 +1,25 @@
 // Identifies a device, checks its password off the loop, and finds or makes its session.
 #include "core/gateway/site_login.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
 
+#include "core/session/device_events.hpp"
+#include "core/session/mailbox.hpp"
 #include "util/text.hpp"
 
 namespace freshgate::core {
 
 using codec::ReasonCode;
 
-SiteLogin::SiteLogin(SessionServices& services, SessionTable& sessions, LoginFailures& failures,
-                     UpstreamHealth& upstream, Actor& handshake, Login& login, const ClientInfo& client)
+SiteLogin::SiteLogin(SessionServices& services, SessionTable& sessions, Eviction& eviction,
+                     LoginFailures& failures, UpstreamHealth& upstream, Actor& handshake, Login& login,
+                     const ClientInfo& client)
     : services_(services),
       sessions_(sessions),
+      eviction_(eviction),
       failures_(failures),
       upstream_(upstream),
       handshake_(handshake),
@@ -70,7 +75,7 @@ SiteLogin::Decision SiteLogin::check_password(Alarm& alarm) {
 bool SiteLogin::is_anothers(const SessionParts& session) const {
   const Identity& owner = session.credentials.identity();
   const bool is_in_use = session.lifetime.present() || !session.flows.empty() || session.will.is_due();
-  if (!is_in_use || owner == login_.identity) return false;
+  if (!is_in_use || session.standing >= Standing::apart || owner == login_.identity) return false;
   return owner.user_name ? access().vouches_for(*owner.user_name) : !owner.certificate.empty();
 }
 
@@ -82,18 +87,24 @@ SiteLogin::Decision SiteLogin::find_session() {
     const auto random = std::bit_cast<std::array<unsigned char, 8>>(services_.links.host.random());
     login_.client_id = "auto-" + util::to_hex(random, util::Letters::lower);
   }
-  if (Session* session = sessions_.find(login_.client_id, upstream_.name())) {
-    if (!is_anothers(session->parts())) return session;
+  const std::vector<Session*> namesakes = sessions_.named(login_.client_id, upstream_.name());
+  if (std::ranges::any_of(namesakes, [this](const Session* other) { return is_anothers(other->parts()); }))
     return Refusal{ReasonCode::client_identifier_not_valid,
                    "another user has a session under this client id"};
+  const auto found = eviction_.session_for(login_, upstream_);
+  if (const auto* limit = std::get_if<std::string_view>(&found))
+    return Refusal{ReasonCode::quota_exceeded, *limit};
+  Session* session = std::get<Session*>(found);
+  for (Session* other : namesakes) {
+    if (other == session || other->parts().standing >= Standing::apart) continue;
+    if (other->device().is_connected()) {
+      DeviceEvents(other->parts())
+          .dismiss(ReasonCode::session_taken_over, "another connection has taken its session over");
+    }
+    other->parts().give_way();
   }
-  if (!sessions_.make_room()) return Refusal{ReasonCode::quota_exceeded, "limits.max_devices is reached"};
-  const SessionId id = services_.flows.writes.draw_sequence();
-  return &sessions_.add(upstream_, {.id = id,
-                                    .upstream = upstream_.name(),
-                                    .client_id = login_.client_id,
-                                    .identity = login_.identity,
-                                    .identity_tag = id});
+  Mailbox::adapt(login_, *services_.flows.settings.policy, upstream_.settings(), &session->parts());
+  return session;
 }
 
 void SiteLogin::let_in(Session& session, std::unique_ptr<Connection> device) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <variant>
 
+#include "core/gateway/eviction.hpp"
 #include "core/gateway/login_failures.hpp"
 #include "core/gateway/session_table.hpp"
 #include "core/routing/served_device.hpp"
@@ -23,7 +24,7 @@ class SiteLogin {
   using Decision = std::variant<Pending, Refusal, Session*>;
 
   // `handshake` takes a step when a password has been checked.
-  SiteLogin(SessionServices& services, SessionTable& sessions, LoginFailures& failures,
+  SiteLogin(SessionServices& services, SessionTable& sessions, Eviction& eviction, LoginFailures& failures,
             UpstreamHealth& upstream, Actor& handshake, Login& login, const ClientInfo& client);
   ~SiteLogin();
   SiteLogin(const SiteLogin&) = delete;
@@ -43,6 +44,7 @@ class SiteLogin {
 
   SessionServices& services_;
   SessionTable& sessions_;
+  Eviction& eviction_;
   LoginFailures& failures_;
   UpstreamHealth& upstream_;
   Actor& handshake_;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "core/link/upstream_health.hpp"
 #include "util/text.hpp"
@@ -17,12 +18,33 @@ using codec::Version;
 // The proxy must notice a dead uplink even for a device that never pings.
 constexpr std::uint16_t default_keep_alive_s = 60;
 
+constexpr std::size_t max_bytes_before_connack = 256U << 10U;
+// Other logins may take the room that has been made.
+constexpr std::size_t max_holds_given_up = 3;
+constexpr Duration look_for_room_every = std::chrono::milliseconds(10);
+
+// MQTT 3.1.1 has one code for every kind of "not now".
+bool may_lack_room(ReasonCode reason, Version version) {
+  return reason == ReasonCode::quota_exceeded || reason == ReasonCode::server_busy ||
+         (reason == ReasonCode::server_unavailable && version != Version::v5);
+}
+
+bool is_the_same_in_any_version(ReasonCode reason) {
+  return refuses_for_now(reason) || reason == ReasonCode::bad_user_name_or_password ||
+         reason == ReasonCode::not_authorized || reason == ReasonCode::banned;
+}
+
 // 18 letters and digits, which every broker must accept.
 std::string invent_client_id(std::uint64_t random) {
   return "fg" + util::to_hex(std::bit_cast<std::array<unsigned char, 8>>(random), util::Letters::lower);
 }
 
 }  // namespace
+
+std::string describe_refusal(const codec::Connack& connack) {
+  const auto words = connack.properties.text(PropertyId::reason_string);
+  return std::string(describe(connack.reason)) + (words ? ": " + std::string(*words) : "");
+}
 
 bool refuses_credentials(ReasonCode reason) {
   return reason == ReasonCode::bad_user_name_or_password || reason == ReasonCode::not_authorized ||
@@ -37,7 +59,11 @@ bool refuses_for_now(ReasonCode reason) {
 
 ConnectAttempt::ConnectAttempt(LinkServices& services, UpstreamHealth& upstream, ConnectRequest request,
                                Caller& caller)
-    : services_(services), upstream_(upstream), request_(std::move(request)), caller_(&caller) {
+    : services_(services),
+      upstream_(upstream),
+      request_(std::move(request)),
+      caller_(&caller),
+      began_in_outage_(upstream.is_down()) {
   if (request_.keep_alive_s == 0) request_.keep_alive_s = default_keep_alive_s;
   url_ = upstream.first_url();
   start_url();
@@ -47,14 +73,19 @@ void ConnectAttempt::start_url() {
   version_ = upstream_.version_for(url_);
   wipe_ = Wipe::not_begun;
   silent_closes_ = 0;
+  broker_ = Broker::unexamined;
+  refusal_of_upgrade_.reset();
   url_started_at_ = now();
   attempt();
 }
 
+Destination ConnectAttempt::destination() const {
+  return {upstream_.index(), url_, request_.client_id, request_.certificate_names_id};
+}
+
 void ConnectAttempt::attempt() {
   hang_up();
-  const Destination destination{upstream_.index(), url_, request_.client_id, request_.certificate_names_id};
-  connection_ = std::make_unique<Connection>(services_, *this, destination);
+  connection_ = std::make_unique<Connection>(services_, *this, destination());
   connection_->set_version(version_);
   attempted_at_ = now();
   deadline_ = now() + upstream_.settings().connect_timeout;
@@ -67,11 +98,13 @@ void ConnectAttempt::hang_up() {
   answered_ = false;
   if (connection_) connection_->reset();
   services_.scheduler.retire(std::move(connection_));
+  services_.scheduler.retire(std::move(inquiry_));
+  early_.clear();
   connect_sent_at_ = never;
 }
 
 void ConnectAttempt::on_retired() {
-  if (connection_ && silent_closes_ > 0) note_unanswered();
+  if ((connection_ || inquiry_) && silent_closes_ > 0) note_unanswered();
   if (connection_ && has_sent_connect() && wipe_ != Wipe::closing && connection_->all_acknowledged()) {
     connection_->send(codec::Disconnect{});  // so that the broker discards the will
     connection_->close();
@@ -80,6 +113,8 @@ void ConnectAttempt::on_retired() {
 }
 
 void ConnectAttempt::step(Alarm& alarm) {
+  if (inquiry_) return on_finding(inquiry_->finding());
+  if (!connection_) return await_room(alarm);
   if (!alarm.reached(deadline_)) return;
   if (wipe_ == Wipe::closing) return on_lost(*connection_, Closure::closed, {});
   next_url(has_sent_connect() ? "no answer to CONNECT within connect_timeout"
@@ -150,7 +185,7 @@ void ConnectAttempt::answer(const codec::Auth& auth) {
 }
 
 void ConnectAttempt::on_packet(Connection& /*connection*/, const codec::Packet& packet,
-                               std::string_view /*frame*/) {
+                               std::string_view frame) {
   if (wipe_ == Wipe::closing) return;
   if (!has_sent_connect()) return next_url("the broker spoke before CONNECT");
   if (const auto* connack = std::get_if<codec::Connack>(&packet)) return on_connack(*connack);
@@ -160,38 +195,100 @@ void ConnectAttempt::on_packet(Connection& /*connection*/, const codec::Packet& 
     upstream_.note_answer(url_, version_, now() - url_started_at_);
     return caller_->on_challenge(*auth);
   }
-  next_url("the broker answered CONNECT with something other than CONNACK");
+  // Some brokers resume a session before they have answered for it.
+  const bool of_the_session =
+      std::holds_alternative<codec::Publish>(packet) || std::holds_alternative<codec::Ack>(packet);
+  if (!of_the_session || early_.size() > max_bytes_before_connack)
+    return next_url("the broker answered CONNECT with something other than CONNACK");
+  early_.append(frame);
 }
 
 void ConnectAttempt::on_connack(const codec::Connack& connack) {
   const bool modern = version_ == Version::v5;
   answered_ = true;
-  if (connack.reason == ReasonCode::unsupported_protocol_version) {
-    if (!modern || upstream_.settings().protocol) {
+  if (is_failure(connack.reason)) return on_refusal(connack);
+  if (modern && silent_closes_ > 0) note_unanswered();
+  upstream_.note_answer(url_, version_, now() - url_started_at_);
+  if (modern) upstream_.note_accepted_5(url_);
+  // At the end of an outage, a broker that has just come up looks the same. So does an odd MQTT 5 CONNECT.
+  const bool speaks_for_all = !began_in_outage_ && !upstream_.known_to_speak_5(url_) &&
+                              request_.properties.empty() &&
+                              (!request_.will || request_.will->properties.empty());
+  if (!modern && silent_closes_ > 0 && speaks_for_all) {
+    upstream_.note_refused_5(url_);
+  } else if (!modern && (silent_closes_ > 0 || refusal_of_upgrade_) && wipe_ != Wipe::done) {
+    const std::string detail = refusal_of_upgrade_ ? "the broker refuses this login over MQTT 5: " +
+                                                         std::string(describe(*refusal_of_upgrade_))
+                                                   : "the broker closes MQTT 5 connections without an answer";
+    services_.host.report(
+        {Severity::warning, "falling back to MQTT 3.1.1", upstream_.name(), request_.client_id, detail});
+  }
+  accept(connack);
+}
+
+void ConnectAttempt::on_refusal(const codec::Connack& connack) {
+  const ReasonCode reason = connack.reason;
+  if (reason == ReasonCode::unsupported_protocol_version) {
+    if (refusal_of_upgrade_) return refuse(*refusal_of_upgrade_, {});
+    if (version_ != Version::v5 || upstream_.settings().protocol)
       return next_url("the broker refuses this MQTT version; check the upstream's protocol setting");
-    }
     upstream_.note_refused_5(url_);
     version_ = Version::v3_1_1;
     return attempt();
   }
-  const bool elsewhere =
-      connack.reason == ReasonCode::server_unavailable || connack.reason == ReasonCode::server_busy ||
-      connack.reason == ReasonCode::use_another_server || connack.reason == ReasonCode::server_moved;
-  if (elsewhere && urls_tried_ + 1 < upstream_.settings().url_count())
-    return next_url(describe(connack.reason));
-  if (modern && silent_closes_ > 0) note_unanswered();
-  if (!modern && silent_closes_ > 0) {
-    services_.host.report({Severity::warning,
-                           "falling back to MQTT 3.1.1",
-                           upstream_.name(),
-                           {},
-                           "the broker closes MQTT 5 connections without an answer"});
-  }
+  if (may_lack_room(reason, version_) && make_room()) return;
+  const bool elsewhere = reason == ReasonCode::server_unavailable || reason == ReasonCode::server_busy ||
+                         reason == ReasonCode::use_another_server || reason == ReasonCode::server_moved;
+  if (elsewhere && urls_tried_ + 1 < upstream_.settings().url_count()) return next_url(describe(reason));
+  if (version_ == Version::v5 && silent_closes_ > 0) note_unanswered();
   upstream_.note_answer(url_, version_, now() - url_started_at_);
-  if (is_failure(connack.reason)) {
-    connection_->reset();
-    return caller_->on_refused(connack);
+  if (may_undo_upgrade() && !(upstream_.has_accepted_5(url_) && is_the_same_in_any_version(reason)))
+    return undo_upgrade(reason);
+  connection_->reset();
+  caller_->on_refused(connack);
+}
+
+void ConnectAttempt::refuse(ReasonCode reason, std::string_view why) {
+  hang_up();
+  std::string properties;
+  if (!why.empty()) codec::PropertyWriter(properties).add(PropertyId::reason_string, why);
+  caller_->on_refused({.reason = reason, .properties = codec::Properties(properties)});
+}
+
+bool ConnectAttempt::may_undo_upgrade() const {
+  return request_.upgraded && version_ == Version::v5 && !upstream_.settings().protocol;
+}
+
+// The device did not ask for MQTT 5, and must not be refused for it.
+void ConnectAttempt::undo_upgrade(ReasonCode refusal) {
+  refusal_of_upgrade_ = refusal;
+  version_ = Version::v3_1_1;
+  attempt();
+}
+
+bool ConnectAttempt::make_room() {
+  if (!request_.urgent) return false;
+  const auto session = holds_given_up_.size() < max_holds_given_up
+                           ? upstream_.give_up_hold(url_, request_.client_id)
+                           : std::nullopt;
+  if (!session) {
+    upstream_.note_given_up_in_vain(std::exchange(holds_given_up_, {}));
+    return false;
   }
+  hang_up();
+  holds_given_up_.push_back(*session);
+  deadline_ = now() + upstream_.settings().connect_timeout;
+  services_.scheduler.touch(*this);
+  return true;
+}
+
+void ConnectAttempt::await_room(Alarm& alarm) {
+  if (alarm.reached(deadline_) || !upstream_.has_connection(holds_given_up_.back())) return attempt();
+  alarm.set(now() + look_for_room_every);
+}
+
+void ConnectAttempt::accept(const codec::Connack& connack) {
+  const bool modern = version_ == Version::v5;
   if (wiping()) {
     wipe_ = Wipe::closing;
     connection_->send(codec::Disconnect{});
@@ -206,6 +303,9 @@ void ConnectAttempt::on_connack(const codec::Connack& connack) {
   answer.session_present = connack.session_present && !request_.clean_start;
   connection_->obey(connack.properties);
   const std::uint32_t keep_alive = connack.properties.number(PropertyId::server_keep_alive).value_or(0);
+  Connection& connection = *connection_;
+  const std::string early = std::exchange(early_, {});
+  const Instant sent_at = connect_sent_at_;
   caller_->on_accepted(answer, {.connection = std::move(connection_),
                                 .url = url_,
                                 .opening = connect_sent_at_ - attempted_at_,
@@ -216,6 +316,7 @@ void ConnectAttempt::on_connack(const codec::Connack& connack) {
                                 .has_will = request_.will.has_value(),
                                 .outlives = modern ? request_.expiry_s != 0 : !old_clean_session(),
                                 .connack_properties = connack.properties});
+  if (connection.is_open()) connection.replay(early, sent_at);
 }
 
 void ConnectAttempt::on_fault(Connection& /*connection*/, const codec::Error& error) {
@@ -235,14 +336,49 @@ void ConnectAttempt::on_lost(Connection& /*connection*/, Closure closure, std::s
         {Severity::warning, "device certificate unusable", upstream_.name(), request_.client_id, why});
     return caller_->on_unreachable();
   }
+  const bool in_conversation = urls_tried_ >= upstream_.settings().url_count();
+  // A broker that is full may close before the connection is even open.
+  if (!by_other_end(closure) || in_conversation || !(has_sent_connect() || upstream_.is_serving(url_)))
+    return next_url(why);
+  on_closed_by_broker(why);
+}
+
+void ConnectAttempt::on_closed_by_broker(std::string_view why) {
+  closed_on_ = closed_on_ || has_sent_connect();
   // Some older brokers refuse MQTT 5 by closing. So does a bad link, hence the second try, and the memory.
-  const bool may_mean_no = has_sent_connect() && by_other_end(closure) && version_ == Version::v5 &&
-                           !upstream_.settings().protocol && !upstream_.known_to_speak_5(url_) &&
-                           urls_tried_ < upstream_.settings().url_count();
-  if (!may_mean_no) return next_url(why);
-  answered_ = true;  // unless 3.1.1 turns out not to be what the broker wants
-  if (++silent_closes_ >= 2) version_ = Version::v3_1_1;
-  attempt();
+  if (has_sent_connect() && version_ == Version::v5 && !upstream_.settings().protocol &&
+      !upstream_.known_to_speak_5(url_)) {
+    answered_ = true;  // unless 3.1.1 turns out not to be what the broker wants
+    if (++silent_closes_ >= 2) version_ = Version::v3_1_1;
+    return attempt();
+  }
+  if (broker_ == Broker::answers) {
+    if (may_undo_upgrade()) return undo_upgrade(ReasonCode::unspecified_error);
+    return refuse(ReasonCode::unspecified_error,
+                  "it closes the connection on this CONNECT, and answers others");
+  }
+  if (refusal_of_upgrade_) return refuse(*refusal_of_upgrade_, {});
+  hang_up();
+  closed_how_ = why;
+  inquiry_ = std::make_unique<CloseInquiry>(services_, upstream_, destination(), *this);
+}
+
+void ConnectAttempt::on_finding(CloseInquiry::Finding finding) {
+  switch (finding) {
+    case CloseInquiry::Finding::pending:
+      return;
+    case CloseInquiry::Finding::down:
+      return next_url(closed_how_);
+    case CloseInquiry::Finding::full:
+      if (make_room()) return;
+      return refuse(ReasonCode::server_busy, "it closes new connections, and serves those that are open");
+    case CloseInquiry::Finding::answers:
+      // It may have come up only now, so it is asked once more.
+      broker_ = Broker::answers;
+      upstream_.note_answer(url_, Version::v3_1_1, now() - attempted_at_);
+      version_ = upstream_.version_for(url_);
+      return attempt();
+  }
 }
 
 }  // namespace freshgate::core

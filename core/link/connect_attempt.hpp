@@ -6,7 +6,9 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "core/link/close_inquiry.hpp"
 #include "core/link/connection.hpp"
 #include "core/link/upstream_health.hpp"
 
@@ -25,6 +27,8 @@ struct ConnectRequest {
   bool resumes = false;  // a session is known to exist
   bool bridge = false;
   bool certificate_names_id = false;
+  bool upgraded = false;  // the device itself does not speak MQTT 5
+  bool urgent = false;    // a device or its messages wait for it, so it comes before held connections
 };
 
 // A connection that the broker has accepted.
@@ -63,6 +67,8 @@ class ConnectAttempt final : public ConnectionOwner {
   const std::string& client_id() const { return request_.client_id; }
   // The broker may act on it, whatever happens here.
   bool has_sent_connect() const { return connect_sent_at_ != never; }
+  // The other end has closed on its CONNECT, which may have been meant as a refusal.
+  bool was_closed_on() const { return closed_on_; }
   void answer(const codec::Auth& auth);
 
   void step(Alarm& alarm) override;
@@ -76,6 +82,10 @@ class ConnectAttempt final : public ConnectionOwner {
   // 3.1.1 cannot say "start clean, then keep the session", so that takes two connections.
   enum class Wipe : std::uint8_t { not_begun, closing, done };
 
+  // What is known of this address since it closed without an answer.
+  enum class Broker : std::uint8_t { unexamined, answers };
+
+  Destination destination() const;
   bool old_clean_session() const;
   bool wiping() const;
   void start_url();
@@ -85,6 +95,15 @@ class ConnectAttempt final : public ConnectionOwner {
   Instant now() const { return services_.clock.now(); }
   void next_url(std::string_view why);
   void on_connack(const codec::Connack& connack);
+  void on_refusal(const codec::Connack& connack);
+  void accept(const codec::Connack& connack);
+  void refuse(codec::ReasonCode reason, std::string_view why);
+  void on_closed_by_broker(std::string_view why);
+  void on_finding(CloseInquiry::Finding finding);
+  bool may_undo_upgrade() const;
+  void undo_upgrade(codec::ReasonCode refusal);
+  bool make_room();
+  void await_room(Alarm& alarm);
   std::optional<codec::ReasonCode> beyond_old_broker() const;
 
   LinkServices& services_;
@@ -92,6 +111,11 @@ class ConnectAttempt final : public ConnectionOwner {
   ConnectRequest request_;
   Caller* caller_;
   std::unique_ptr<Connection> connection_;
+  std::unique_ptr<CloseInquiry> inquiry_;
+  std::string closed_how_;
+  std::string early_;                      // frames that came before CONNACK
+  std::vector<SessionId> holds_given_up_;  // with no connection and no inquiry, the last is closing
+  std::optional<codec::ReasonCode> refusal_of_upgrade_;
   std::size_t url_ = 0;
   std::size_t urls_tried_ = 0;
   Instant url_started_at_;
@@ -101,9 +125,14 @@ class ConnectAttempt final : public ConnectionOwner {
   codec::Version version_ = codec::Version::v5;
   Wipe wipe_ = Wipe::not_begun;
   unsigned silent_closes_ = 0;
+  Broker broker_ = Broker::unexamined;
+  bool began_in_outage_;
   bool answered_ = false;
+  bool closed_on_ = false;
 };
 
+// With its Reason String, if it has one.
+std::string describe_refusal(const codec::Connack& connack);
 // True for a refusal that is about the credentials, and will be the same next time.
 bool refuses_credentials(codec::ReasonCode reason);
 // True for one that is about the broker's load, and may pass.

@@ -150,7 +150,8 @@ void Connection::dispatch(std::string_view frame) {
   if (!error) return owner_->on_packet(*this, packet, frame);
   // A first CONNECT is refused in its own version.
   const auto* connect = std::get_if<codec::Connect>(&packet);
-  if (connect != nullptr && transport_ != nullptr && transport_->written() == 0) version_ = connect->version;
+  if (connect != nullptr && transport_ != nullptr && transport_->written() == 0 && !held_back_)
+    version_ = connect->version;
   fail(*error);
 }
 
@@ -231,6 +232,7 @@ void Connection::shut_down() {
 }
 
 void Connection::close() {
+  let_go();
   const bool clear = transport_ != nullptr && watch_.all_left(*transport_);
   release(clear ? Transport::Ending::flush : Transport::Ending::reset);
 }

@@ -67,7 +67,7 @@ class Connection final : public Part {
   template <class Packet>
   void send(const Packet& packet) {
     if (transport_ == nullptr) return;
-    std::string& out = transport_->output();
+    std::string& out = held_back_ ? *held_back_ : transport_->output();
     const std::size_t start = out.size();
     codec::encode(packet, version_, out);
     constexpr bool is_answer = std::is_same_v<Packet, codec::Ack> || std::is_same_v<Packet, codec::Suback> ||
@@ -84,8 +84,18 @@ class Connection final : public Part {
     }
   }
 
+  // What is sent waits here, and the connection counts as congested, until it is let go or closed.
+  void hold_back() { held_back_ = std::make_unique<std::string>(); }
+  std::size_t held_back() const { return held_back_ ? held_back_->size() : 0; }
+  void let_go() {
+    const std::unique_ptr<std::string> bytes = std::move(held_back_);
+    if (bytes && transport_ != nullptr) transport_->output().append(*bytes);
+  }
+
   bool is_open() const { return transport_ != nullptr; }
-  bool congested() const { return transport_ == nullptr || watch_.is_crowded() || transport_->congested(); }
+  bool congested() const {
+    return transport_ == nullptr || held_back_ || watch_.is_crowded() || transport_->congested();
+  }
   bool paused() const { return paused_; }
   void pause(bool paused);
 
@@ -139,6 +149,7 @@ class Connection final : public Part {
   codec::Framer framer_;
   std::unique_ptr<Oversize> oversize_;
   std::unique_ptr<Unread> unread_;
+  std::unique_ptr<std::string> held_back_;
   SocketWatch watch_;
   Instant last_heard_;
   Instant looked_at_ = long_ago;

@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration shun_failed_url = 60s;
 constexpr Duration remember_refusal_of_5 = 10min;
+constexpr Duration keep_holds_for = 1min;
 constexpr Duration min_turn_spacing = 250ms;
 constexpr Duration max_turn_spacing = 10s;
 // A broker that is going down may still accept a connection, but it does not keep it.
@@ -57,7 +58,7 @@ void UpstreamHealth::note_refused_5(std::size_t url) {
            "the broker refuses MQTT 5, so messages carry no expiry; use ttl and timestamps");
   }
   urls_[url].refused_5_at = now();
-  urls_[url].spoke_5 = false;
+  urls_[url].spoke_5 = urls_[url].accepted_5 = false;
 }
 
 void UpstreamHealth::note_failure(std::size_t url) {
@@ -87,6 +88,15 @@ void UpstreamHealth::note_answer(std::size_t url, codec::Version version, Durati
   current_url_ = url;
   urls_[url].failed_at = long_ago;
   if (version == codec::Version::v5) urls_[url].spoke_5 = true;
+}
+
+std::optional<SessionId> UpstreamHealth::give_up_hold(std::size_t url, std::string_view client_id) {
+  return now() < keep_holds_until_ ? std::nullopt : sessions_.give_up_hold(*this, url, client_id);
+}
+
+void UpstreamHealth::note_given_up_in_vain(const std::vector<SessionId>& sessions) {
+  for (const SessionId session : sessions) sessions_.resume_hold(session);
+  if (!sessions.empty()) keep_holds_until_ = now() + keep_holds_for;
 }
 
 void UpstreamHealth::request_turn(SessionId session) {
@@ -143,8 +153,9 @@ void UpstreamHealth::on_fault(Connection& /*connection*/, const codec::Error& /*
   end_probe(false);
 }
 
-void UpstreamHealth::on_lost(Connection& /*connection*/, Closure /*closure*/, std::string_view why) {
-  if (urls_.size() == 1) note_unreachable(0, why);
+void UpstreamHealth::on_lost(Connection& /*connection*/, Closure closure, std::string_view why) {
+  const bool may_be_full = probe_open_ && by_other_end(closure) && is_serving(0);
+  if (urls_.size() == 1 && !may_be_full) note_unreachable(0, why);
   end_probe(true);
 }
 

@@ -31,6 +31,12 @@ class UpstreamHealth final : public ConnectionOwner {
     // Returns whether it has used its turn to connect.
     virtual bool take_turn(SessionId session) = 0;
     virtual void on_probed(SessionId session, bool broker_was_down) = 0;
+    virtual void ping_one(const UpstreamHealth& upstream, std::size_t url) = 0;
+    // Begins to close the connection that is held for one absent device: that of `client_id` if it can.
+    virtual std::optional<SessionId> give_up_hold(const UpstreamHealth& upstream, std::size_t url,
+                                                  std::string_view client_id) = 0;
+    virtual bool has_connection(SessionId session) const = 0;
+    virtual void resume_hold(SessionId session) = 0;
 
    protected:
     ~Sessions() = default;
@@ -50,6 +56,10 @@ class UpstreamHealth final : public ConnectionOwner {
   std::size_t first_url() const;
   codec::Version version_for(std::size_t url) const;
   bool known_to_speak_5(std::size_t url) const { return urls_[url].spoke_5; }
+  bool has_accepted_5(std::size_t url) const { return urls_[url].accepted_5; }
+  bool is_down() const { return reachable_ == false; }
+  // It has kept two connections with one client id and different identities open at once.
+  bool keeps_identities_apart() const { return keeps_identities_apart_; }
   bool is_serving(std::size_t url) const {
     return connections_ > 0 && url == current_url_ && reachable_ == true;
   }
@@ -60,12 +70,23 @@ class UpstreamHealth final : public ConnectionOwner {
   void note_answer(std::size_t url, codec::Version version, Duration took);
   void set_own_refusal(std::optional<codec::ReasonCode> reason) { own_refusal_ = reason; }
   std::optional<codec::ReasonCode> own_refusal() const { return own_refusal_; }
+  void note_accepted_5(std::size_t url) { urls_[url].accepted_5 = true; }
+  void note_identities_kept_apart() { keeps_identities_apart_ = true; }
+  void note_pingresp(std::size_t url) { ++urls_[url].pingresps; }
+  std::uint64_t pingresps(std::size_t url) const { return urls_[url].pingresps; }
+  void ping_one(std::size_t url) { sessions_.ping_one(*this, url); }
   void note_opened() { ++connections_; }
   void note_closed() { --connections_; }
   Instant last_answer() const { return last_answer_; }
   Duration last_answer_took() const { return last_answer_took_; }
   // It answers, but so slowly that devices are let in before it has.
   bool is_far_away() const { return reachable_ == true && last_answer_took_ >= std::chrono::seconds(1); }
+
+  // At a broker that takes no more connections, a device that is here comes before those that are away.
+  std::optional<SessionId> give_up_hold(std::size_t url, std::string_view client_id);
+  bool has_connection(SessionId session) const { return sessions_.has_connection(session); }
+  // The broker wanted something else, so they are held again, and no more are given up for a while.
+  void note_given_up_in_vain(const std::vector<SessionId>& sessions);
 
   // Sessions::take_turn follows.
   void request_turn(SessionId session);
@@ -82,7 +103,9 @@ class UpstreamHealth final : public ConnectionOwner {
   struct Url {
     Instant failed_at = long_ago;
     Instant refused_5_at = long_ago;
+    std::uint64_t pingresps = 0;
     bool spoke_5 = false;
+    bool accepted_5 = false;
   };
 
   Instant now() const { return services_.clock.now(); }
@@ -104,6 +127,8 @@ class UpstreamHealth final : public ConnectionOwner {
   std::size_t last_error_url_ = 0;
   Instant last_answer_ = long_ago;
   Duration last_answer_took_{0};
+  Instant keep_holds_until_ = long_ago;
+  bool keeps_identities_apart_ = false;
 
   std::deque<SessionId> turns_;  // each session at most once
   Instant next_turn_ = long_ago;

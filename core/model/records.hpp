@@ -29,6 +29,7 @@ struct SubscriptionRecord {
   codec::SubscriptionOptions options;
   std::uint32_t identifier = 0;
   Sync sync = Sync::done;
+  bool dormant = false;  // kept for a mailbox: the device has not made it again since it logged in
   bool operator==(const SubscriptionRecord&) const = default;
 };
 
@@ -55,6 +56,16 @@ enum class WillState : std::uint8_t {
   none,
   due,              // the broker never had it: spool it when its delay has passed
   maybe_published,  // the broker may not have noticed the loss: spool it if the proxy takes the session over
+};
+
+// What the gateway makes of a session.
+enum class Standing : std::uint8_t {
+  regular,      // its device has come back at least once
+  first_visit,  // it may never: some devices take a new client id each time
+  disposable,   // nobody comes back for an assigned id without a session
+  apart,        // no login finds it: it only keeps a spool until an operator decides
+  replaced,     // the broker has given it to another identity
+  forgotten,    // it is going, with all that it holds
 };
 
 // The named states of core/session/, as flags. Each part reads and writes its own members.
@@ -100,6 +111,10 @@ struct SessionRecord {
   bool subscriptions_doubted = false;  // an unanswered CONNECT may have begun an empty session
 
   bool own_login = false;  // the gateway's own session, which has no device
+  Standing standing = Standing::regular;
+  bool login_unchecked = false;  // it was let in while cut off, and the broker has not accepted it since
+  SessionId spool_heir = 0;      // takes over the spool's void messages
+  bool mailbox = false;          // the device's own session is clean; this one only collects its mail
 
   bool operator==(const SessionRecord&) const = default;
 };

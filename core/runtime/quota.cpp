@@ -16,11 +16,15 @@ std::uint64_t share(std::uint64_t quota, bool all) {
 
 }  // namespace
 
+std::uint64_t Quota::max_login_bytes() const {
+  return std::min<std::uint64_t>(settings_.limits.store_size / 4, 32U << 20U);
+}
+
 bool Quota::has_room(const Usage& flow, std::uint64_t size, Claim claim) const {
   if (disk_full_) return false;
   const Limits& limits = settings_.limits;
   const bool whole_store = claim != Claim::ordinary || flow.messages < short_flow;
-  if (stored_bytes_ + size > share(limits.store_size, whole_store)) return false;
+  if (stored_bytes_ + login_bytes_ + size > share(limits.store_size, whole_store)) return false;
   // A will may be the one that passes the quota, or a full spool would leave its device "online".
   if (claim == Claim::will) return flow.messages <= limits.queue_messages && flow.bytes <= limits.queue_size;
   const bool all = claim == Claim::command || !settings_.policy->has_commands();

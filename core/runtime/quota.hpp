@@ -22,6 +22,11 @@ class Quota {
   std::uint64_t stored_bytes() const { return stored_bytes_; }
   void add_stored(std::uint64_t bytes) { stored_bytes_ += bytes; }
   void remove_stored(std::uint64_t bytes) { stored_bytes_ -= bytes; }
+  // Logins and subscriptions share store_size with the messages. They are in memory too, so their part is
+  // small.
+  std::uint64_t login_bytes() const { return login_bytes_; }
+  std::uint64_t max_login_bytes() const;
+  void change_login_bytes(std::uint64_t from, std::uint64_t to) { login_bytes_ += to - from; }
   bool disk_full() const { return disk_full_; }
   void set_disk_full(bool full) { disk_full_ = full; }
 
@@ -34,6 +39,7 @@ class Quota {
  private:
   const Settings& settings_;
   std::uint64_t stored_bytes_ = 0;
+  std::uint64_t login_bytes_ = 0;
   std::size_t memory_bytes_ = 0;
   bool disk_full_ = false;
 };

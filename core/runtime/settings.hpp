@@ -52,6 +52,7 @@ struct UpstreamSettings {
   Duration connect_timeout = std::chrono::seconds(10);
   Duration backlog_settle{0};
   Duration spool_for = std::chrono::days(7);
+  Duration forget_after = std::chrono::days(30);  // 0 means never
   std::uint32_t connects_per_second = 100;
   // A reload neither adds nor removes these two, and changes neither the client id nor the topics.
   std::optional<LoginSettings> login;

@@ -5,6 +5,7 @@
 
 #include "core/session/broker_events.hpp"
 #include "core/session/device_events.hpp"
+#include "core/session/mailbox.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -20,6 +21,25 @@ bool Arrival::allows_offline_login() const {
          (session_.broker.is_open() ||
           session_.clock().now() <
               session_.clock().timeline().corrected(session_.credentials.last_used()) + window);
+}
+
+bool Arrival::is_as_before(const Login& login) const {
+  // A will's payload may carry a time or a counter.
+  constexpr std::size_t leeway = 64;
+  const Will* known = session_.will.get();
+  const bool same_will =
+      !login.will ||
+      (known != nullptr && login.will->topic == known->topic && login.will->qos == known->qos &&
+       login.will->retain == known->retain && login.will->properties == known->properties &&
+       login.will->payload.size() <= known->payload.size() + leeway);
+  return same_will && login.version == session_.profile.version &&
+         login.properties == session_.profile.connect_properties;
+}
+
+// Were a crash to undo it, a will would be lost, or a discarded session would be back.
+bool Arrival::must_be_written(const Login& login) const {
+  return login.will || login.expiry_s != 0 || session_.will.get() != nullptr ||
+         (session_.profile.expiry_s != 0 && session_.lifetime.present()) || !session_.flows.queue.empty();
 }
 
 void Arrival::expect_device(Actor& handshake) {
@@ -61,23 +81,14 @@ bool Arrival::make_way_for(const Login& login, bool session_exists) {
   }
   if (session_.lifetime.present() && session_.clock().now() >= session_.session_end()) session_.end_session();
 
-  const bool same_owner = login.identity == session_.credentials.identity();
-  if (!same_owner) {
-    session_.flows.queue.drop_all(DropReason::identity_changed);
-    session_.flows.spool.drop_all(DropReason::identity_changed);
-    session_.services.state_cache.forget_reader(session_.credentials.identity_tag());
-    session_.credentials.change_identity(login.identity, session_.services.flows.writes.draw_sequence());
-    session_.will.cancel();
-  } else if (login.clean_start) {
-    session_.flows.queue.drop_all(DropReason::session_ended);
-  }
+  if (login.clean_start) session_.flows.queue.drop_all(DropReason::session_ended);
   const bool goes_on = !session_.flows.queue.poll_too_many_withheld() && !login.clean_start &&
                        !session_.lifetime.lost() && session_exists;
   // A delayed will is cancelled by a session that goes on, and due when it ends.
   if (session_.will.is_due() && (!goes_on || session_.will_delay() == 0ms)) session_.spool_will();
   session_.will.cancel();
   // Before MQTT 5 a device may keep its half of an exchange whatever the CONNACK says.
-  if (login.clean_start || !same_owner || (!goes_on && login.version == codec::Version::v5)) {
+  if (login.clean_start || login.mailbox || (!goes_on && login.version == codec::Version::v5)) {
     session_.flows.queue.receiver_forgot();
     session_.flows.spool.acks().forget_all();
   } else if (!goes_on && login.version == codec::Version::v3_1_1) {
@@ -89,18 +100,24 @@ bool Arrival::make_way_for(const Login& login, bool session_exists) {
 bool Arrival::accept(Login login, std::unique_ptr<Connection> device, const codec::Connack& connack,
                      AcceptedLink link) {
   // A session begun while cut off is real to the device, though the broker hears of it only now.
-  const bool begun_here = session_.lifetime.state() == Lifetime::State::local_only &&
-                          login.identity == session_.credentials.identity();
+  const bool begun_here = session_.lifetime.state() == Lifetime::State::local_only;
+  const bool written_first = must_be_written(login);
   const bool goes_on = make_way_for(login, connack.session_present || begun_here);
+  if (session_.credentials.unchecked() && session_.credentials.matches(login) != Credentials::Match::yes &&
+      session_.flows.handover.set_apart() > 0) {
+    session_.handle.report(
+        Severity::warning, "spool kept apart",
+        "it was published while cut off, under a password that the broker has not accepted since");
+  }
   if (!connack.session_present && !goes_on) session_.requests.clear();
   if (connack.session_present && !session_.lifetime.present() && !session_.lifetime.lost())
     session_.note_use_elsewhere();
   if (session_.credentials.accept(login, session_.handle.upstream().offline_login > 0ms))
     session_.services.passwords.hash_for(session_.handle.id());
-  if (login.id_assigned && login.expiry_s == 0) session_.disposable = true;
+  if (login.id_assigned && login.expiry_s == 0) session_.standing = Standing::disposable;
   session_.profile.remember_limits(connack.properties);
   ++session_.services.links.counters.logins_accepted;
-  attach_device(std::move(login), std::move(device), goes_on, connack.properties);
+  attach_device(std::move(login), std::move(device), goes_on, written_first, connack.properties);
   session_.handle.report(Severity::info,
                          session_.device.connection()->is_open() ? "device connected"
                                                                  : "login accepted after the device had gone",
@@ -111,6 +128,7 @@ bool Arrival::accept(Login login, std::unique_ptr<Connection> device, const code
 
 void Arrival::accept_cut_off(Login login, std::unique_ptr<Connection> device,
                              std::unique_ptr<ConnectAttempt> attempt) {
+  const bool written_first = must_be_written(login);
   const bool goes_on =
       make_way_for(login, session_.lifetime.present() && session_.clock().now() < session_.session_end());
   if (login.clean_start || !session_.lifetime.present()) {
@@ -125,7 +143,7 @@ void Arrival::accept_cut_off(Login login, std::unique_ptr<Connection> device,
   session_.broker.retry_after(jittered(session_.services.links.host, 2s));
   session_.will.on_device_back_while_cut_off();
   ++session_.services.links.counters.logins_cut_off;
-  attach_device(std::move(login), std::move(device), goes_on, session_.profile.limits());
+  attach_device(std::move(login), std::move(device), goes_on, written_first, session_.profile.limits());
   session_.handle.report(Severity::info,
                          session_.device.connection()->is_open() ? "device connected while cut off"
                                                                  : "login accepted after the device had gone",
@@ -136,25 +154,29 @@ void Arrival::accept_served(Login login, std::unique_ptr<Connection> device) {
   if (session_.device.is_connected())
     DeviceEvents(session_).dismiss(ReasonCode::session_taken_over,
                                    "another connection has taken its session over");
-  const bool exists = session_.lifetime.present() && session_.clock().now() < session_.session_end() &&
-                      login.identity == session_.credentials.identity();
+  const bool exists = session_.lifetime.present() && session_.clock().now() < session_.session_end();
+  const bool written_first = must_be_written(login);
   const bool goes_on = make_way_for(login, exists);
   if (!goes_on) session_.requests.clear();
   session_.profile.remember_limits({});
   ++session_.services.links.counters.logins_accepted;
-  attach_device(std::move(login), std::move(device), goes_on, {});
+  attach_device(std::move(login), std::move(device), goes_on, written_first, {});
   session_.handle.report(Severity::info, "device connected", session_.device.address());
 }
 
 void Arrival::attach_device(Login login, std::unique_ptr<Connection> device, bool session_present,
-                            codec::Properties connack) {
+                            bool written_first, codec::Properties connack) {
   session_.profile.accept(login, connack);
   session_.will.replace(std::move(login.will));
   session_.lifetime.on_device_accepted();
   session_.ownership.reclaim();
-  session_.device.attach(std::move(device), session_.owner, login, session_present, connack);
+  const Ticket ticket = session_.handle.save();
+  session_.device.answer_after(written_first ? ticket : 0);
+  session_.device.attach(std::move(device), session_.owner, login, session_present && !login.mailbox,
+                         connack);
+  if (login.mailbox) Mailbox(session_).on_device_arrived();
   session_.requests.refresh_table();
-  session_.handle.save();
+  session_.settle_charge();
   session_.handle.touch();
 }
 

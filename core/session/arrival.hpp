@@ -12,6 +12,8 @@ class Arrival {
   Arrival(SessionParts& session, Reconnector& reconnector) : session_(session), reconnector_(reconnector) {}
 
   bool allows_offline_login() const;
+  // Nothing in it that the broker has not accepted before could make the broker close the connection.
+  bool is_as_before(const Login& login) const;
   // While a device with its credentials logs in, the gateway makes no connection that could displace it.
   void expect_device(Actor& handshake);
   void stop_expecting(const Actor& handshake);
@@ -30,7 +32,8 @@ class Arrival {
  private:
   bool make_way_for(const Login& login, bool session_exists);
   void attach_device(Login login, std::unique_ptr<Connection> device, bool session_present,
-                     codec::Properties connack);
+                     bool written_first, codec::Properties connack);
+  bool must_be_written(const Login& login) const;
 
   SessionParts& session_;
   Reconnector& reconnector_;

@@ -17,6 +17,8 @@ using codec::ReasonCode;
 
 void BrokerEvents::attach(AcceptedLink link, bool session_present) {
   session_.credentials.note_used(session_.clock().now());
+  session_.credentials.on_checked();
+  session_.broker_aliases.reset();
   session_.lifetime.on_broker_connected();
   session_.will.on_broker_connected(link.has_will);
   session_.subscriptions.forget_last_message();
@@ -45,11 +47,12 @@ void BrokerEvents::tend(Alarm& alarm) {
 }
 
 void BrokerEvents::on_packet(const codec::Packet& packet) {
-  if (std::holds_alternative<codec::Pingresp>(packet)) return session_.broker.on_pingresp();
+  if (std::holds_alternative<codec::Pingresp>(packet)) return on_pingresp();
   session_.broker.heard();
   if (const auto* publish = std::get_if<codec::Publish>(&packet)) return on_publish(*publish);
   if (const auto* disconnect = std::get_if<codec::Disconnect>(&packet)) {
-    return on_gone(Closure::closed, disconnect,
+    // Before MQTT 5 it gives no reason, and so says no more than a close.
+    return on_gone(Closure::closed, session_.broker.connection()->speaks_5() ? disconnect : nullptr,
                    "the broker said: " + std::string(describe(disconnect->reason)));
   }
   if (session_.broker.has_sent_disconnect()) return;
@@ -71,14 +74,29 @@ void BrokerEvents::on_packet(const codec::Packet& packet) {
   } else if (std::holds_alternative<codec::Auth>(packet) &&
              session_.credentials.state() == Credentials::State::device_only) {
     if (session_.device.is_connected()) session_.device.connection()->send(std::get<codec::Auth>(packet));
-  } else {
+  } else if (std::holds_alternative<codec::Pingreq>(packet)) {
+    session_.broker.connection()->send(codec::Pingresp{});
+  } else if (const auto* connack = std::get_if<codec::Connack>(&packet);
+             connack == nullptr || is_failure(connack->reason)) {
     on_fault({ReasonCode::protocol_error, "it sent CONNACK or AUTH out of turn"});
   }
 }
 
+void BrokerEvents::on_pingresp() {
+  UpstreamHealth& upstream = session_.broker.upstream();
+  upstream.note_pingresp(session_.broker.url());
+  if (session_.ownership.is_contested() && !session_.ownership.is_newly_contested(session_.clock().now())) {
+    session_.ownership.end_contest();
+    upstream.note_identities_kept_apart();
+  }
+  session_.broker.on_pingresp();
+}
+
 void BrokerEvents::on_publish(codec::Publish publish) {
   if (!publish.properties.empty() && publish.properties.number(PropertyId::topic_alias)) {
-    return on_fault({ReasonCode::topic_alias_invalid, "it used a Topic Alias, though none was offered"});
+    if (!session_.broker_aliases) session_.broker_aliases = std::make_unique<TopicAliases>();
+    if (const auto error = session_.broker_aliases->resolve(publish, session_.services.flows.scratch))
+      return on_fault(*error);
   }
   if (session_.broker.ignores(publish)) return;
   session_.broker.read_tag(publish, session_.services.flows.scratch);
@@ -120,7 +138,13 @@ bool BrokerEvents::blames_own_packets() {
   if (blame == SubscribeRequests::Blame::given_up) session_.deny_session();
   if (blame != SubscribeRequests::Blame::none) return true;
   const std::uint64_t spooled = session_.flows.spool.messages().usage().messages;
-  if (!session_.flows.spool.delivery().suspect_in_flight()) return false;
+  if (!session_.flows.spool.delivery().suspect_in_flight()) {
+    // A spooled QoS 0 message is gone once it is written. The back-off stays, in case this was a takeover.
+    if (session_.flows.spool.empty() || !session_.flows.spool.delivery().any_at_most_once_on_its_way())
+      return false;
+    session_.ownership.on_cause_removed();
+    return true;
+  }
   if (session_.flows.spool.messages().usage().messages < spooled) {
     // The message that the broker objects to is gone, and the rest need not pay for it.
     session_.ownership.on_cause_removed();
@@ -134,13 +158,15 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
   const bool taken_over =
       reason == ReasonCode::session_taken_over || reason == ReasonCode::administrative_action;
   const bool by_broker = by_other_end(closure);
+  const bool replaced = by_broker && reason != ReasonCode::server_shutting_down &&
+                        session_.ownership.is_newly_contested(session_.clock().now());
   if (taken_over) session_.ownership.on_taken_over();
   if (session_.broker.has_sent_disconnect()) return on_closed(by_broker);
 
   const bool expected = session_.device.is_logging_in();
   session_.handle.report(expected ? Severity::debug : Severity::info, "broker connection ended", why);
-  const bool blamed = by_broker && !taken_over && reason != ReasonCode::server_shutting_down && !expected &&
-                      blames_own_packets();
+  const bool blamed = by_broker && !taken_over && !replaced && reason != ReasonCode::server_shutting_down &&
+                      !expected && blames_own_packets();
   const bool triggers_will =
       session_.broker.has_will() &&
       (session_.device.is_connected() || session_.broker.disconnect_reason() != ReasonCode::success);
@@ -156,6 +182,7 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
   }
   session_.broker.detach_and_back_off(closure);
   after_close();
+  if (replaced) return session_.give_way();
   if (taken_over && !expected) session_.note_use_elsewhere();
   if (by_broker && disconnect == nullptr) session_.ownership.on_bare_close(blamed);
 }
@@ -168,6 +195,10 @@ void BrokerEvents::on_closed(bool in_order) {
 }
 
 void BrokerEvents::after_close() {
+  // It was never shown that both identities may be connected.
+  if (session_.ownership.is_contested() && !session_.broker.upstream().keeps_identities_apart())
+    session_.ownership.on_taken_over();
+  session_.ownership.end_contest();
   if (!session_.lifetime.present()) session_.requests.clear();
   session_.credentials.note_used(session_.clock().now());
 }

@@ -23,6 +23,7 @@ class BrokerEvents {
 
  private:
   void on_publish(codec::Publish publish);
+  void on_pingresp();
   bool blames_own_packets();
   void on_closed(bool in_order);
 

@@ -12,7 +12,8 @@ ClientProfile::ClientProfile(const SessionRecord& record)
       keep_alive_s(record.keep_alive_s),
       version(record.version),
       bridge(record.bridge),
-      certificate_names_id(record.certificate_names_id) {}
+      certificate_names_id(record.certificate_names_id),
+      mailbox(record.mailbox) {}
 
 void ClientProfile::write_to(SessionRecord& record) const {
   record.connect_properties = connect_properties;
@@ -21,6 +22,7 @@ void ClientProfile::write_to(SessionRecord& record) const {
   record.keep_alive_s = keep_alive_s;
   record.version = version;
   record.bridge = bridge;
+  record.mailbox = mailbox;
   record.certificate_names_id = certificate_names_id;
 }
 
@@ -28,6 +30,7 @@ void ClientProfile::accept(const Login& login, codec::Properties connack) {
   certificate_names_id = login.certificate_names_id;
   version = login.version;
   bridge = login.bridge;
+  mailbox = login.mailbox;
   expiry_s = connack.number(PropertyId::session_expiry_interval).value_or(login.expiry_s);
   keep_alive_s = login.keep_alive_s;
   if (const auto imposed = connack.number(PropertyId::server_keep_alive); imposed && speaks_5()) {

@@ -27,6 +27,7 @@ struct Login {
   bool certificate_names_id = false;
   bool enhanced_auth = false;
   bool id_assigned = false;
+  bool mailbox = false;  // then expiry_s and clean_start are those of the mailbox
 };
 
 struct ClientProfile {
@@ -46,6 +47,7 @@ struct ClientProfile {
   codec::Version version;
   bool bridge;
   bool certificate_names_id;
+  bool mailbox;
 };
 
 }  // namespace freshgate::core

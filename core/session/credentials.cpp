@@ -33,7 +33,8 @@ Credentials::Credentials(const SessionRecord& record)
       password_hash_(record.password_hash),
       identity_tag_(record.identity_tag),
       last_used_(record.login_ended),
-      state_(stored_state(record)) {}
+      state_(stored_state(record)),
+      unchecked_(record.login_unchecked) {}
 
 void Credentials::write_to(SessionRecord& record) const {
   record.identity = identity_;
@@ -43,6 +44,7 @@ void Credentials::write_to(SessionRecord& record) const {
   record.has_password = has_password();
   record.password_hash = password_hash_;
   record.login_ended = last_used_;
+  record.login_unchecked = unchecked_;
 }
 
 Credentials::Match Credentials::matches(const Login& login) const {
@@ -53,13 +55,6 @@ Credentials::Match Credentials::matches(const Login& login) const {
   if (!login.password) return Match::yes;
   if (password_) return same_secret(*login.password, *password_) ? Match::yes : Match::no;
   return password_hash_.empty() ? Match::no : Match::ask_hash;
-}
-
-void Credentials::change_identity(Identity identity, std::uint64_t tag) {
-  identity_ = std::move(identity);
-  identity_tag_ = tag;
-  // Until the new one is hashed, the old owner's password must not open the new owner's session.
-  revoke();
 }
 
 bool Credentials::accept(const Login& login, bool allows_offline_login) {
@@ -74,6 +69,11 @@ bool Credentials::accept(const Login& login, bool allows_offline_login) {
 }
 
 void Credentials::accept_offline(const Login& login) {
+  recognise(login);
+  unchecked_ = true;
+}
+
+void Credentials::recognise(const Login& login) {
   password_ = login.password;
   state_ = State::in_memory;
 }

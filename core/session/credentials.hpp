@@ -25,17 +25,20 @@ class Credentials {
 
   State state() const { return state_; }
   const Identity& identity() const { return identity_; }
-  // New with each identity. State values name their readers by it.
+  // State values name their readers by it.
   std::uint64_t identity_tag() const { return identity_tag_; }
   const std::optional<std::string>& password() const { return password_; }
   const std::string& password_hash() const { return password_hash_; }
   Match matches(const Login& login) const;
 
-  void change_identity(Identity identity, std::uint64_t tag);
   // By the broker. Returns whether to ask for a hash, with password_to_hash() and on_hashed().
   bool accept(const Login& login, bool allows_offline_login);
-  // By their match with these.
+  // Its password has been found to match the hash.
+  void recognise(const Login& login);
+  // By their match with these. What the device publishes now, the broker has not allowed.
   void accept_offline(const Login& login);
+  bool unchecked() const { return unchecked_; }
+  void on_checked() { unchecked_ = false; }
   void revoke();
   std::optional<std::string> password_to_hash();
   // Returns whether it is still of use.
@@ -56,6 +59,7 @@ class Credentials {
   std::uint64_t identity_tag_;
   Instant last_used_;
   State state_;
+  bool unchecked_;
   bool hash_requested_ = false;
 };
 

@@ -18,7 +18,9 @@ class DeviceEvents {
   void displace(const codec::Disconnect* disconnect, std::string_view why);
 
  private:
+  void on_subscribe(const codec::Subscribe& subscribe);
   void on_disconnect(const codec::Disconnect& disconnect);
+  void detach();
 
   SessionParts& session_;
 };

@@ -12,16 +12,21 @@ namespace {
 using codec::PropertyId;
 using codec::ReasonCode;
 
-constexpr std::uint16_t topic_alias_maximum = 32;
-// Each packet of a few bytes that uses an alias becomes a message with the whole topic.
-constexpr std::size_t max_aliased_topic = 1024;
+// A disk that hangs must not lock devices out. Tasmota gives up after 4 s, of which the broker may have
+// had 2.
+constexpr Duration max_wait_for_disk = std::chrono::milliseconds(1500);
 
 }  // namespace
 
 void DeviceLink::attach(std::unique_ptr<Connection> connection, ConnectionOwner& owner, const Login& login,
                         bool session_present, codec::Properties from_broker) {
   Connection& device = *connection;
-  state_ = Connected{std::move(connection), login.address};
+  const bool waits = answer_after_ != 0 && device.is_open();
+  state_ = Connected{.connection = std::move(connection),
+                     .address = login.address,
+                     .answer_by = waits ? services_.clock.now() + max_wait_for_disk : never,
+                     .session_present = session_present};
+  if (waits) device.hold_back();
   device.hand_to(owner);
   device.restart_silence();
   std::size_t max_packet_size = services_.limits.max_packet_size;
@@ -30,11 +35,16 @@ void DeviceLink::attach(std::unique_ptr<Connection> connection, ConnectionOwner&
     max_packet_size = std::min<std::size_t>(
         max_packet_size, from_broker.number(PropertyId::maximum_packet_size).value_or(UINT32_MAX));
     codec::PropertyWriter writer(properties);
+    std::string without_expiry;
+    if (login.mailbox) {
+      codec::PropertyWriter(without_expiry).copy(from_broker, {PropertyId::session_expiry_interval});
+      from_broker = codec::Properties(without_expiry);
+    }
     writer.copy(from_broker, {PropertyId::receive_maximum, PropertyId::topic_alias_maximum,
                               PropertyId::maximum_packet_size, PropertyId::assigned_client_identifier});
     if (login.id_assigned) writer.add(PropertyId::assigned_client_identifier, session_.client_id());
     writer.add(PropertyId::receive_maximum, receive_maximum)
-        .add(PropertyId::topic_alias_maximum, topic_alias_maximum)
+        .add(PropertyId::topic_alias_maximum, TopicAliases::maximum)
         .add(PropertyId::maximum_packet_size, static_cast<std::uint32_t>(max_packet_size));
   }
   device.limit_input(max_packet_size);
@@ -42,6 +52,21 @@ void DeviceLink::attach(std::unique_ptr<Connection> connection, ConnectionOwner&
   device.pause(false);
   flows_.queue.delivery().attach(device);
   flows_.spool.acks().attach(device);
+}
+
+void DeviceLink::answer_if_committed(Alarm& alarm) {
+  Connected& device = std::get<Connected>(state_);
+  if (device.answer_by == never) return;
+  const FlowServices& disk = flows_.queue.messages().services();
+  if (!disk.writes.committed(answer_after_) && !disk.quota.disk_full() && !alarm.reached(device.answer_by))
+    return session_.await_commit();
+  device.answer_by = never;
+  device.connection->let_go();
+}
+
+bool DeviceLink::missed_denial() const {
+  const Connected& device = std::get<Connected>(state_);
+  return device.answer_by != never && !device.session_present && !device.connection->is_open();
 }
 
 void DeviceLink::send_disconnect(const codec::Disconnect& disconnect) {
@@ -68,9 +93,7 @@ void DeviceLink::detach() {
 std::optional<codec::Error> DeviceLink::accept(codec::Publish& publish, std::string& scratch) {
   // An older device cannot be told the broker's limits, so its messages are made to fit instead.
   if (!profile_.speaks_5()) return std::nullopt;
-  if (const auto alias = publish.properties.number(PropertyId::topic_alias)) {
-    if (auto error = resolve_alias(publish, *alias, scratch)) return error;
-  }
+  if (auto error = std::get<Connected>(state_).aliases.resolve(publish, scratch)) return error;
   if (static_cast<unsigned>(publish.qos) > profile_.limits().number(PropertyId::maximum_qos).value_or(2)) {
     return {{ReasonCode::qos_not_supported, "the broker does not support this QoS"}};
   }
@@ -86,25 +109,6 @@ std::optional<codec::Error> DeviceLink::accept(codec::Publish& publish, std::str
 
 Screening DeviceLink::receive(const codec::Publish& publish) {
   return flows_.spool.receive(publish, {.stall = connection()->unread_for()}, publish.dup);
-}
-
-std::optional<codec::Error> DeviceLink::resolve_alias(codec::Publish& publish, std::uint32_t alias,
-                                                      std::string& scratch) {
-  if (alias > topic_alias_maximum)
-    return {{ReasonCode::topic_alias_invalid, "a Topic Alias is above the maximum"}};
-  if (publish.topic.size() > max_aliased_topic) {
-    return {{ReasonCode::topic_alias_invalid, "a Topic Alias stands for at most 1024 bytes"}};
-  }
-  std::vector<std::string>& aliases = std::get<Connected>(state_).aliases;
-  if (aliases.size() < alias) aliases.resize(alias);
-  std::string& topic = aliases[alias - 1];
-  if (!publish.topic.empty()) topic = publish.topic;
-  if (topic.empty()) return {{ReasonCode::protocol_error, "a Topic Alias has not been set"}};
-  publish.topic = topic;
-  scratch.clear();
-  codec::PropertyWriter(scratch).copy(publish.properties, {PropertyId::topic_alias});
-  publish.properties = codec::Properties(scratch);
-  return std::nullopt;
 }
 
 std::optional<DeviceLink::Dismissal> DeviceLink::watch(Alarm& alarm) {

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/link/topic_aliases.hpp"
 #include "core/session/client_profile.hpp"
 #include "core/session/flows.hpp"
 
@@ -46,6 +47,11 @@ class DeviceLink {
   // Sends CONNACK, with those of `from_broker` that hold for this hop too.
   void attach(std::unique_ptr<Connection> connection, ConnectionOwner& owner, const Login& login,
               bool session_present, codec::Properties from_broker);
+  // Before attach(): the CONNACK that follows, and all behind it, waits until this is on disk.
+  void answer_after(Ticket ticket) { answer_after_ = ticket; }
+  void answer_if_committed(Alarm& alarm);
+  // It was to say that there is no session, and the device has gone without it.
+  bool missed_denial() const;
   // Only an MQTT 5 device can be told.
   void send_disconnect(const codec::Disconnect& disconnect);
   void send_disconnect(codec::ReasonCode reason, std::string_view why);
@@ -73,11 +79,10 @@ class DeviceLink {
   struct Connected {
     std::unique_ptr<Connection> connection;
     std::string address;
-    std::vector<std::string> aliases;
+    TopicAliases aliases;
+    Instant answer_by = never;  // while its CONNACK is held back
+    bool session_present = false;
   };
-
-  std::optional<codec::Error> resolve_alias(codec::Publish& publish, std::uint32_t alias,
-                                            std::string& scratch);
 
   LinkServices& services_;
   SessionHandle& session_;
@@ -85,6 +90,7 @@ class DeviceLink {
   Flows& flows_;
   std::variant<Absent, Connected> state_;
   std::vector<Actor*> logins_;  // a device can log in again while its old connection lingers
+  Ticket answer_after_ = 0;
   bool logins_wait_ = false;
 };
 

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "core/session/outcome_recorder.hpp"
+#include "core/session/spool_handover.hpp"
 
 namespace freshgate::core {
 
 struct Flows {
-  Flows(Host& host, FlowServices& services, SessionHandle& session, Role role, const SessionRecord& record)
+  Flows(Host& host, FlowServices& services, SpoolHandover::Heirs& heirs, SessionHandle& session, Role role,
+        const SessionRecord& record)
       : ids(services, session),
         recorder(host, role == Role::own_login ? queue : spool),
+        handover(heirs, spool, recorder, record.spool_heir),
         queue(services,
               role == Role::relayed  ? queue_traits
               : role == Role::served ? served_queue_traits
@@ -18,13 +21,14 @@ struct Flows {
               role == Role::relayed  ? spool_traits
               : role == Role::served ? served_spool_traits
                                      : own_spool_traits,
-              session, ids, recorder, record.flows[index_of(Direction::from_device)]) {}
+              session, ids, handover, record.flows[index_of(Direction::from_device)]) {}
 
   Flow& operator[](Direction direction) { return direction == Direction::to_device ? queue : spool; }
   bool empty() const { return queue.empty() && spool.empty(); }
   bool any_full() const { return queue.full() || spool.full(); }
 
   void write_to(SessionRecord& record) const {
+    record.spool_heir = handover.heir();
     queue.messages().write_to(record.flows[index_of(Direction::to_device)]);
     spool.messages().write_to(record.flows[index_of(Direction::from_device)]);
   }
@@ -36,6 +40,7 @@ struct Flows {
 
   CommandIds ids;
   OutcomeRecorder recorder;
+  SpoolHandover handover;
   Flow queue;
   Flow spool;
 };

@@ -4,8 +4,9 @@
 namespace freshgate::core {
 
 Holding holding(const UpstreamSettings& upstream, const Lifetime& lifetime, const Credentials& credentials,
-                const Ownership& ownership, const Subscriptions& subscriptions, Duration will_delay,
-                Duration away_for) {
+                const Ownership& ownership, const Subscriptions& subscriptions, bool outlives_connection,
+                Duration will_delay, Duration away_for) {
+  if (!outlives_connection) return Holding::clean_session;
   if (!lifetime.present()) return Holding::no_session;
   if (lifetime.lost() && subscriptions.all().empty()) return Holding::lost_at_broker;
   if (upstream.url_count() == 0) return Holding::no_upstream;
@@ -22,7 +23,8 @@ Holding holding(const UpstreamSettings& upstream, const Lifetime& lifetime, cons
   if (!ownership.is_ours()) return Holding::used_elsewhere;
   if (will_delay > Duration{0}) return Holding::will_delay;
   if (away_for >= upstream.hold_for) return Holding::hold_for_over;
-  return subscriptions.any_shared() ? Holding::shared_subscription : Holding::held;
+  if (subscriptions.any_shared()) return Holding::shared_subscription;
+  return ownership.state() == Ownership::State::crowded_out ? Holding::crowded_out : Holding::held;
 }
 
 std::string_view why_not(Holding holding) {
@@ -31,6 +33,11 @@ std::string_view why_not(Holding holding) {
       break;
     case Holding::no_session:
       return "it has no session";
+    case Holding::clean_session:
+      return "it connects with a clean session, so nothing is kept for it while it is away, unless it has "
+             "subscribed to a topic whose rule has \"mailbox\": true";
+    case Holding::crowded_out:
+      return "the broker takes no more connections, and another device needed this one";
     case Holding::lost_at_broker:
       return "the broker has lost its session";
     case Holding::no_upstream:

@@ -15,6 +15,7 @@ namespace freshgate::core {
 enum class Holding : std::uint8_t {
   held,
   no_session,
+  clean_session,
   lost_at_broker,
   no_upstream,
   enhanced_authentication,
@@ -24,11 +25,12 @@ enum class Holding : std::uint8_t {
   will_delay,  // connecting again would cancel the will
   hold_for_over,
   shared_subscription,  // it would take work from the group's live members
+  crowded_out,
 };
 
 Holding holding(const UpstreamSettings& upstream, const Lifetime& lifetime, const Credentials& credentials,
-                const Ownership& ownership, const Subscriptions& subscriptions, Duration will_delay,
-                Duration away_for);
+                const Ownership& ownership, const Subscriptions& subscriptions, bool outlives_connection,
+                Duration will_delay, Duration away_for);
 
 // For people. Empty for one that is held.
 std::string_view why_not(Holding holding);

@@ -39,6 +39,10 @@ class Lifetime {
     state_ = owes_clean_start() ? State::local_only : State::active;
     lost_ = false;
   }
+  void forget() {
+    state_ = State::none;
+    lost_ = false;
+  }
   void begin_locally() { state_ = State::local_only; }
   void on_broker_connected() { state_ = present() ? State::active : State::none; }
   void end() { state_ = owes_clean_start() ? State::ended_at_gateway : State::none; }

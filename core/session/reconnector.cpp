@@ -6,6 +6,7 @@
 
 #include "core/session/broker_events.hpp"
 #include "core/session/device_events.hpp"
+#include "core/session/mailbox.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -48,7 +49,9 @@ bool Reconnector::take_turn() {
                          .clean_start = session_.lifetime.state() != Lifetime::State::active,
                          .resumes = session_.lifetime.present(),
                          .bridge = session_.profile.bridge,
-                         .certificate_names_id = session_.profile.certificate_names_id};
+                         .certificate_names_id = session_.profile.certificate_names_id,
+                         .upgraded = !session_.profile.speaks_5(),
+                         .urgent = session_.device.is_connected() || !session_.flows.spool.empty()};
   session_.broker.connect(std::make_unique<ConnectAttempt>(
       session_.services.links, session_.broker.upstream(), std::move(request), *this));
   return true;
@@ -56,10 +59,11 @@ bool Reconnector::take_turn() {
 
 void Reconnector::on_accepted(const codec::Connack& connack, AcceptedLink link) {
   session_.broker.cancel_attempt();
-  const bool session_missing =
+  bool session_missing =
       !connack.session_present && !link.clean_start && !session_.lifetime.owes_clean_start();
   session_.profile.remember_limits(connack.properties);
   if (session_.will.maybe_published()) session_.spool_will();
+  if (session_.profile.mailbox && std::exchange(session_missing, false)) Mailbox(session_).subscribe_again();
   if (session_missing) session_.requests.clear();
   BrokerEvents(session_).attach(std::move(link), connack.session_present);
   if (!session_.lifetime.present()) {
@@ -80,7 +84,7 @@ void Reconnector::on_accepted(const codec::Connack& connack, AcceptedLink link) 
 void Reconnector::on_refused(const codec::Connack& connack) {
   session_.broker.cancel_attempt();
   session_.handle.touch();
-  session_.handle.report(Severity::warning, "broker refused the connection", describe(connack.reason));
+  session_.handle.report(Severity::warning, "broker refused the connection", describe_refusal(connack));
   session_.broker.back_off();
   if (refuses_credentials(connack.reason)) return revoke_login();
   if (session_.device.is_connected() && !refuses_for_now(connack.reason))

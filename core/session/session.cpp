@@ -7,6 +7,7 @@
 #include "core/runtime/invariant.hpp"
 #include "core/session/broker_events.hpp"
 #include "core/session/device_events.hpp"
+#include "core/session/mailbox.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -15,6 +16,7 @@ using namespace std::chrono_literals;
 using codec::ReasonCode;
 
 constexpr std::chrono::days exchange_memory{7};
+constexpr std::size_t max_bytes_behind_connack = 16U << 10U;
 
 }  // namespace
 
@@ -28,7 +30,9 @@ void Session::recover(const SessionRecord& record) {
   if (record.presence != Presence::away) {
     parts_.will.on_restart(record.presence);
     parts_.device.restart_absence();
+    if (record.mailbox) Mailbox(parts_).close_visit();
   }
+  parts_.settle_charge();
   if (record.linked) parts_.credentials.note_used(parts_.clock().now());
   if (record.linked || record.presence != Presence::away) parts_.handle.save();
 }
@@ -38,7 +42,9 @@ SessionRecord Session::snapshot() {
   SessionRecord record{.id = id(),
                        .upstream = upstream_name(),
                        .client_id = client_id(),
-                       .left_at = parts_.device.absent_since()};
+                       .left_at = parts_.device.absent_since(),
+                       .standing = parts_.standing};
+  parts_.settle_charge();
   record.own_login = parts_.role == Role::own_login;
   if (parts_.device.is_connected())
     record.presence = parts_.broker.is_open() ? Presence::relaying : Presence::cut_off;
@@ -50,7 +56,7 @@ SessionRecord Session::snapshot() {
 
 // Until then its login and its command ids are still of use.
 Instant Session::forgettable_at() const {
-  if (parts_.disposable) return long_ago;
+  if (parts_.standing > Standing::first_visit) return long_ago;
   if (!parts_.flows.ids.empty()) return never;
   const UpstreamSettings& upstream = parts_.handle.upstream();
   const Instant last_used = parts_.clock().timeline().corrected(parts_.credentials.last_used());
@@ -75,6 +81,7 @@ void Session::step(Alarm& alarm) {
     if (dismissal->reason) parts_.device.send_disconnect(*dismissal->reason, dismissal->why);
     DeviceEvents(parts_).on_gone({ReasonCode::disconnect_with_will}, dismissal->why);
   }
+  if (parts_.device.is_connected()) parts_.device.answer_if_committed(alarm);
   if (!parts_.device.is_connected() && parts_.role != Role::own_login) tend_absence(alarm);
   if (parts_.local) parts_.local->step(alarm);
   move_messages(alarm);
@@ -85,13 +92,19 @@ void Session::step(Alarm& alarm) {
     parts_.handle.touch();
   if (parts_.device.any_login_waits() && !arrival().is_mid_handshake()) parts_.device.let_logins_proceed();
 
+  if (parts_.standing == Standing::forgotten && parts_.is_idle()) finish_forgetting();
+
   Host& host = parts_.services.links.host;
   if (parts_.handle.poll_stored()) {
     host.report_stored(client_id(), parts_.flows.queue.messages().usage().messages,
                        parts_.flows.spool.messages().usage().messages);
   }
-  if (const DeviceState now = state_of(parts_); now != parts_.reported)
+  // The log names only the client id, which is another session's by now.
+  if (parts_.standing == Standing::apart || parts_.standing == Standing::replaced) {
+    parts_.reported = DeviceState::gone;
+  } else if (const DeviceState now = state_of(parts_); now != parts_.reported) {
     host.report_state(client_id(), parts_.reported = now);
+  }
   if (!parts_.lifetime.present() && dispensable() && alarm.reached(forgettable_at()))
     parts_.services.forget(*this);
 }
@@ -112,13 +125,14 @@ void Session::move_messages(Alarm& alarm) {
   parts_.flows.queue.acks().hold_back(
       (parts_.device.is_logging_in() && device == nullptr && !parts_.broker.is_closing()) ||
       parts_.broker.holds_acks());
-  parts_.flows.queue.step(alarm);
+  parts_.flows.queue.step(alarm, parts_.profile.mailbox ? Mailbox(parts_).sort(alarm) : no_barrier);
   parts_.broker.note_acknowledgements();
   if (parts_.flows.queue.poll_too_many_withheld()) parts_.deny_session();
   parts_.broker.send(alarm);
   const bool held_up = parts_.local && parts_.local->overloaded();
   if (device != nullptr) {
-    device->pause(held_up || parts_.flows.spool.overloaded(device->paused()) || parts_.requests.overloaded());
+    device->pause(held_up || parts_.flows.spool.overloaded(device->paused()) ||
+                  parts_.requests.overloaded() || device->held_back() > max_bytes_behind_connack);
     if (parts_.flows.queue.messages().inflight().out_of_slots()) {
       DeviceEvents(parts_).dismiss(
           ReasonCode::implementation_specific_error,
@@ -130,7 +144,26 @@ void Session::move_messages(Alarm& alarm) {
                                       parts_.flows.queue.overloaded(parts_.broker.connection()->paused()));
 }
 
+// Its drops may have left notices, which nobody can send now.
+void Session::finish_forgetting() {
+  parts_.lifetime.forget();
+  parts_.will.cancel();
+  for (Flow* flow : {&parts_.flows.queue, &parts_.flows.spool}) {
+    if (flow->empty() || flow->messages().voided().before != 0) continue;
+    flow->drop_all(DropReason::session_ended);
+    parts_.handle.touch();
+  }
+}
+
 void Session::tend_absence(Alarm& alarm) {
+  const UpstreamSettings& upstream = parts_.handle.upstream();
+  if (parts_.lifetime.present() && parts_.session_end() == never && upstream.forget_after > 0ms &&
+      parts_.standing != Standing::forgotten && !parts_.device.is_logging_in() &&
+      parts_.flows.spool.empty() &&
+      alarm.reached(parts_.left_at() + std::max(upstream.forget_after, upstream.hold_for))) {
+    parts_.handle.report(Severity::warning, "device forgotten", "it has been away for all of forget_after");
+    parts_.forget(DropReason::session_ended);
+  }
   if (parts_.lifetime.present() && alarm.reached(parts_.session_end())) parts_.end_session();
   // On a full disk the will stays due, unless it can do without the disk.
   if (parts_.will.is_due() &&
@@ -164,6 +197,7 @@ void Session::on_lost(Connection& connection, Closure closure, std::string_view 
 void Session::on_reconfigured() {
   parts_.flows.queue.judge_again();
   parts_.flows.spool.judge_again();
+  if (parts_.profile.mailbox) Mailbox(parts_).on_policy_changed();
   parts_.requests.refresh_table();
   if (parts_.local) parts_.local->on_reconfigured();
   parts_.handle.touch();
@@ -178,6 +212,7 @@ void Session::stop() {
 void Session::on_retired() {
   if (parts_.local) parts_.local->on_retired();
   parts_.handle.erase_record();
+  parts_.services.flows.quota.change_login_bytes(parts_.charged_bytes, 0);
   parts_.services.state_cache.forget_reader(parts_.credentials.identity_tag());
   if (parts_.reported != DeviceState::gone)
     parts_.services.links.host.report_state(client_id(), DeviceState::gone);

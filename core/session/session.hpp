@@ -58,6 +58,7 @@ class Session final : public ConnectionOwner {
   Instant forgettable_at() const;
   void move_messages(Alarm& alarm);
   void tend_absence(Alarm& alarm);
+  void finish_forgetting();
 
   SessionParts parts_;
   Reconnector reconnector_{parts_};

@@ -2,8 +2,20 @@
 #include "core/session/session_parts.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace freshgate::core {
+
+namespace {
+
+std::uint64_t size_of_login(std::string_view client_id, const Identity& identity,
+                            const std::optional<std::string>& password, const Will* will) {
+  return client_id.size() + (identity.user_name ? identity.user_name->size() : 0) +
+         identity.certificate.size() + (password ? password->size() : 0) +
+         (will != nullptr ? will->topic.size() + will->payload.size() + will->properties.size() : 0);
+}
+
+}  // namespace
 
 SessionParts::SessionParts(SessionServices& shared, ConnectionOwner& session, UpstreamHealth& upstream,
                            const SessionRecord& record)
@@ -17,11 +29,12 @@ SessionParts::SessionParts(SessionServices& shared, ConnectionOwner& session, Up
       will(record),
       subscriptions(record),
       requests(shared.flows, handle, profile, subscriptions),
-      flows(shared.links.host, shared.flows, handle, role, record),
+      flows(shared.links.host, shared.flows, shared.heirs, handle, role, record),
       device(shared.links, handle, profile, flows, record.left_at),
       broker(shared.links, shared.age, handle, upstream, flows, requests, record),
       lifetime(record),
-      ownership(record) {
+      ownership(record),
+      standing(record.standing) {
   if (role != Role::relayed) local = shared.make_local_end(*this);
 }
 
@@ -38,8 +51,8 @@ std::uint32_t SessionParts::remaining_expiry_s() const {
 }
 
 Holding SessionParts::holding() const {
-  return core::holding(handle.upstream(), lifetime, credentials, ownership, subscriptions, will_delay(),
-                       clock().now() - left_at());
+  return core::holding(handle.upstream(), lifetime, credentials, ownership, subscriptions,
+                       profile.expiry_s != 0, will_delay(), clock().now() - left_at());
 }
 
 bool SessionParts::could_connect() const {
@@ -55,6 +68,64 @@ bool SessionParts::needs_broker() const {
 
 std::optional<Will> SessionParts::vetted_will() const {
   return LastWill::vetted(services.flows.settings, clock(), handle.client_id(), will.get());
+}
+
+bool SessionParts::spool_is_stranded() const {
+  const bool could_drain = credentials.state() == Credentials::State::in_memory &&
+                           ownership.state() != Ownership::State::elsewhere &&
+                           handle.upstream().url_count() > 0;
+  return !could_drain && role == Role::relayed && is_idle() && standing != Standing::forgotten &&
+         flows.spool.messages().usage().messages > 0 && flows.spool.messages().voided().before == 0;
+}
+
+std::uint64_t SessionParts::charge_for(std::uint64_t bytes) {
+  constexpr std::uint64_t usual = 1024;
+  return std::max(bytes, usual) - usual;
+}
+
+std::uint64_t SessionParts::bytes_of(const Login& login) {
+  return size_of_login(login.client_id, login.identity, login.password, login.will ? &*login.will : nullptr) +
+         login.properties.size();
+}
+
+std::uint64_t SessionParts::login_bytes() const {
+  return size_of_login(handle.client_id(), credentials.identity(), credentials.password(), will.get()) +
+         profile.connect_properties.size() + subscriptions.bytes();
+}
+
+void SessionParts::settle_charge() {
+  const std::uint64_t charge = standing == Standing::forgotten ? 0 : charge_for(login_bytes());
+  services.flows.quota.change_login_bytes(std::exchange(charged_bytes, charge), charge);
+}
+
+void SessionParts::give_way() {
+  handle.report(Severity::warning, "identity changed",
+                "the session of this client id has gone to another user name or certificate");
+  standing = Standing::replaced;
+  lifetime.forget();
+  ownership.on_taken_over();
+  credentials.revoke();
+  will.cancel();
+  requests.clear();
+  flows.queue.drop_all(DropReason::identity_changed);
+  flows.queue.receiver_forgot();
+  flows.spool.receiver_forgot();
+  flows.spool.acks().forget_all();
+  services.state_cache.forget_reader(credentials.identity_tag());
+  handle.save();
+  handle.touch();
+}
+
+// Without credentials nothing is held. The rest follows when the broker connection has closed.
+void SessionParts::forget(DropReason reason) {
+  standing = Standing::forgotten;
+  credentials.revoke();
+  flows.queue.drop_all(reason);
+  if (reason == DropReason::purged) flows.spool.drop_all(reason);
+  if (broker.is_connected()) broker.begin_draining({});
+  settle_charge();
+  handle.save();
+  handle.touch();
 }
 
 void SessionParts::end_session() {

@@ -25,7 +25,9 @@ struct SessionServices {
   AgeEvidence& age;
   Passwords& passwords;
   StateCache& state_cache;
-  std::function<void(Session&)> forget;  // it is of no more use
+  SpoolHandover::Heirs& heirs;
+  std::function<bool(std::uint64_t bytes, SessionId asker)> make_room;  // for logins and subscriptions
+  std::function<void(Session&)> forget;                                 // it is of no more use
   std::function<std::unique_ptr<LocalEnd>(SessionParts&)> make_local_end;
   bool stopping = false;
 };
@@ -46,6 +48,14 @@ struct SessionParts {
   bool needs_broker() const;
   bool wants_broker() const { return ownership.is_ours() && could_connect() && needs_broker(); }
   std::optional<Will> vetted_will() const;
+  // Its spool has messages that the gateway cannot send by itself, however long it waits.
+  bool spool_is_stranded() const;
+
+  // What a login and its subscriptions count against the quota. max_devices bounds those of a usual size.
+  static std::uint64_t charge_for(std::uint64_t bytes);
+  static std::uint64_t bytes_of(const Login& login);
+  std::uint64_t login_bytes() const;
+  void settle_charge();
 
   void end_session();
   // The next CONNACK says that there is no session.
@@ -53,6 +63,10 @@ struct SessionParts {
   void spool_will();
   void expect_any_command();
   void note_use_elsewhere();
+  // The broker has given the session to another identity. The spool stays, for its owner or an operator.
+  void give_way();
+  // For an absent device. The broker keeps its session, as it would without the gateway.
+  void forget(DropReason reason);
 
   SessionServices& services;
   ConnectionOwner& owner;  // of both connections
@@ -69,8 +83,14 @@ struct SessionParts {
   Lifetime lifetime;
   Ownership ownership;
   std::unique_ptr<LocalEnd> local;  // unless it is relayed
+  struct Visit {
+    Sequence first_message = 0;
+    Instant last_subscribed = never;
+  } visit;                                       // of a device with a mailbox
+  std::unique_ptr<TopicAliases> broker_aliases;  // none were offered, but some brokers use them
+  std::uint64_t charged_bytes = 0;
   DeviceState reported = DeviceState::gone;
-  bool disposable = false;  // nobody comes back for an assigned id without a session
+  Standing standing;
 };
 
 }  // namespace freshgate::core

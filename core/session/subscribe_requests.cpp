@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "codec/encode.hpp"
 #include "codec/topic.hpp"
+#include "core/runtime/fingerprint.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -16,6 +18,13 @@ constexpr std::size_t max_awaited = 64;
 constexpr std::size_t max_pending = 256;
 constexpr std::size_t max_pending_bytes = 256U << 10U;
 constexpr unsigned max_subscribe_strikes = 3;
+
+template <class Packet>
+std::uint64_t fingerprint_of_request(const Packet& packet) {
+  std::string bytes;
+  codec::encode(packet, codec::Version::v5, bytes);
+  return fingerprint(0, {bytes});
+}
 
 ReasonCode granted(codec::QoS qos) {
   return static_cast<ReasonCode>(qos);
@@ -36,19 +45,44 @@ SubscribeRequests::Request& SubscribeRequests::begin(codec::PacketId device_id, 
                                         .subscribes = subscribes});
 }
 
-bool SubscribeRequests::is_pending(codec::PacketId device_id, bool subscribes) const {
-  return std::ranges::any_of(requests_, [&](const Request& request) {
-    return request.device_id == device_id && request.subscribes == subscribes;
-  });
+// An impatient device sends a packet again. A careless one gives different packets the same id.
+bool SubscribeRequests::is_repeat(std::uint64_t print, bool subscribes) const {
+  for (auto request = requests_.rbegin(); request != requests_.rend(); ++request) {
+    if (request->subscribes != subscribes) return false;  // that may have undone it
+    if (request->device_id != 0 && request->fingerprint == print) return true;
+  }
+  return false;
 }
 
-void SubscribeRequests::subscribe(const codec::Subscribe& packet, bool cut_off) {
-  if (is_pending(packet.packet_id, true)) return;  // an impatient device
+bool SubscribeRequests::any_awaited_by_device() const {
+  return std::ranges::any_of(requests_, [](const Request& request) { return request.device_id != 0; });
+}
+
+// Mail must wait at the broker between two connections. A dormant subscription is new to the device.
+codec::SubscriptionOptions SubscribeRequests::options_for_broker(const Item& item) const {
+  codec::SubscriptionOptions options = item.subscription.options;
+  if (!profile_.mailbox) return options;
+  if (services_.settings.policy->names_mail(session_.client_id(), item.subscription.filter))
+    options.qos = std::max(options.qos, codec::QoS::at_least_once);
+  if (item.subscription.dormant) options.retain_handling = RetainHandling::do_not_send;
+  if (options.retain_handling == RetainHandling::send_if_new && !item.existed)
+    options.retain_handling = RetainHandling::send;
+  return options;
+}
+
+void SubscribeRequests::subscribe(const codec::Subscribe& packet, bool cut_off,
+                                  const std::function<bool(std::uint64_t)>& make_room) {
+  const std::uint64_t print = fingerprint_of_request(packet);
+  if (is_repeat(print, true)) return;
   Request& request = begin(packet.packet_id, packet.properties, true);
-  if (!table_.has_room_for(packet, services_.settings.limits)) {
+  request.fingerprint = print;
+  const bool within_limit = table_.has_room_for(packet, services_.settings.limits);
+  if (!within_limit || !make_room(table_.bytes_added_by(packet))) {
     request.local_answer.assign(packet.subscriptions.size(), ReasonCode::quota_exceeded);
     return session_.report(Severity::warning, "subscription refused",
-                           "it would exceed limits.max_subscriptions");
+                           within_limit
+                               ? "logins and subscriptions have used up their part of limits.store_size"
+                               : "it would exceed limits.max_subscriptions");
   }
   const codec::Properties limits = profile_.limits();
   const auto max_qos = static_cast<codec::QoS>(limits.number(PropertyId::maximum_qos).value_or(2));
@@ -72,7 +106,8 @@ void SubscribeRequests::subscribe(const codec::Subscribe& packet, bool cut_off) 
           known != nullptr ? known->identifier : identifier_for(wanted.filter, table_.all());
     }
     request.bytes += sizeof(Item) + wanted.filter.size();
-    request.items.push_back({subscription, known != nullptr && known->sync != Sync::unsubscribe});
+    request.items.push_back(
+        {subscription, known != nullptr && known->sync != Sync::unsubscribe && !known->dormant});
     if (cut_off) request.local_answer.push_back(granted(std::min(wanted.options.qos, max_qos)));
     table_.put(std::move(subscription));
   }
@@ -89,7 +124,10 @@ void SubscribeRequests::split_by_identifier(Requests::iterator request) {
     if (identifier != 0)
       codec::PropertyWriter(request->properties).add(PropertyId::subscription_identifier, identifier);
     if (rest == request->items.end()) return;
-    Request next{.position = request->position, .device_id = request->device_id, .subscribes = true};
+    Request next{.position = request->position,
+                 .fingerprint = request->fingerprint,
+                 .device_id = request->device_id,
+                 .subscribes = true};
     std::move(rest, request->items.end(), std::back_inserter(next.items));
     request->items.erase(rest, request->items.end());
     request->items.shrink_to_fit();  // or each part would keep room for all that follow it
@@ -99,8 +137,10 @@ void SubscribeRequests::split_by_identifier(Requests::iterator request) {
 }
 
 void SubscribeRequests::unsubscribe(const codec::Unsubscribe& packet, bool cut_off) {
-  if (is_pending(packet.packet_id, false)) return;
+  const std::uint64_t print = fingerprint_of_request(packet);
+  if (is_repeat(print, false)) return;
   Request& request = begin(packet.packet_id, packet.properties, false);
+  request.fingerprint = print;
   const std::size_t limit = services_.settings.limits.max_subscriptions;
   if (packet.filters.size() > limit) {
     request.local_answer.assign(packet.filters.size(), ReasonCode::unspecified_error);
@@ -172,7 +212,7 @@ bool SubscribeRequests::send_next(Connection& broker, std::uint32_t tag) {
   if (request.subscribes) {
     codec::Subscribe packet{.packet_id = last_id_, .properties = properties};
     for (const Item& item : request.items) {
-      packet.subscriptions.push_back({item.subscription.filter, item.subscription.options});
+      packet.subscriptions.push_back({item.subscription.filter, options_for_broker(item)});
     }
     broker.send(packet);
   } else {
@@ -199,11 +239,13 @@ bool SubscribeRequests::on_suback(const codec::Suback& packet, Connection* devic
   for (std::size_t index = 0; index < request->items.size(); ++index) {
     const Item& item = request->items[index];
     const bool refused = is_failure(answer.reasons[index]);
+    if (!refused && profile_.mailbox)
+      answer.reasons[index] = std::min(answer.reasons[index], granted(item.subscription.options.qos));
     SubscriptionRecord* known = table_.find(item.subscription.filter);
     if (known == nullptr || known->sync != Sync::subscribe) continue;
     known->sync = Sync::done;
     if (refused && !item.existed) table_.erase(item.subscription.filter);
-    broken_promise = broken_promise || (refused && request->promised);
+    broken_promise = broken_promise || (refused && request->promised && !item.subscription.dormant);
   }
   answer.reasons.insert(answer.reasons.begin(), request->earlier_answers.begin(),
                         request->earlier_answers.end());

@@ -20,7 +20,9 @@ class SubscribeRequests {
       : services_(services), session_(session), profile_(profile), table_(table) {}
 
   // From the device. While cut off they are answered here, and the broker hears of them later.
-  void subscribe(const codec::Subscribe& packet, bool cut_off);
+  // `make_room(bytes)` is asked before the table grows.
+  void subscribe(const codec::Subscribe& packet, bool cut_off,
+                 const std::function<bool(std::uint64_t)>& make_room);
   void unsubscribe(const codec::Unsubscribe& packet, bool cut_off);
   // From the broker. False if it refuses a subscription that the device was told it has.
   bool on_suback(const codec::Suback& packet, Connection* device);
@@ -48,6 +50,7 @@ class SubscribeRequests {
                       const std::function<void(const SubscriptionRecord&)>& send_retained);
 
   bool empty() const { return requests_.empty(); }
+  bool any_awaited_by_device() const;
   // Reading from the device should pause.
   bool overloaded() const;
 
@@ -64,6 +67,7 @@ class SubscribeRequests {
     std::vector<codec::ReasonCode> local_answer;     // if it is not for the broker
     std::vector<codec::ReasonCode> earlier_answers;  // to the parts before this one
     std::size_t bytes = 0;                           // of its items
+    std::uint64_t fingerprint = 0;                   // of the whole packet
     Ticket ticket = 0;
     codec::PacketId device_id = 0;  // 0 if no device awaits the answer
     codec::PacketId broker_id = 0;  // 0 until it is sent
@@ -73,7 +77,8 @@ class SubscribeRequests {
   };
   using Requests = std::list<Request>;
 
-  bool is_pending(codec::PacketId device_id, bool subscribes) const;
+  bool is_repeat(std::uint64_t print, bool subscribes) const;
+  codec::SubscriptionOptions options_for_broker(const Item& item) const;
   Request& begin(codec::PacketId device_id, codec::Properties properties, bool subscribes);
   Requests::iterator awaiting(codec::PacketId broker_id, bool subscribes);
   Requests::iterator next_unsent();

@@ -11,6 +11,7 @@ namespace {
 
 // Filters can be 64 KiB each, so their number alone is no bound.
 constexpr std::size_t bytes_per_subscription = 256;
+constexpr std::size_t bytes_per_record = 48;
 
 }  // namespace
 
@@ -38,6 +39,20 @@ bool Subscriptions::has_room_for(const codec::Subscribe& packet, const Limits& l
   }
   return count == all_.size() ||
          (count <= limit && bytes <= limit * bytes_per_subscription + codec::max_string_size);
+}
+
+std::uint64_t Subscriptions::bytes() const {
+  std::uint64_t bytes = 0;
+  for (const SubscriptionRecord& known : all_) bytes += known.filter.size() + bytes_per_record;
+  return bytes;
+}
+
+std::uint64_t Subscriptions::bytes_added_by(const codec::Subscribe& packet) {
+  std::uint64_t bytes = 0;
+  for (const codec::Subscription& wanted : packet.subscriptions) {
+    if (find(wanted.filter) == nullptr) bytes += wanted.filter.size() + bytes_per_record;
+  }
+  return bytes;
 }
 
 bool Subscriptions::any_unsynced() const {

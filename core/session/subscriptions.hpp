@@ -26,6 +26,14 @@ class Subscriptions {
   bool has_room_for(const codec::Subscribe& packet, const Limits& limits);
   bool any_unsynced() const;
   bool any_shared() const;
+  // What they count against the quota, and what `packet` would add.
+  std::uint64_t bytes() const;
+  std::uint64_t bytes_added_by(const codec::Subscribe& packet);
+  // `change(subscription)` leaves its filter and identifier alone.
+  template <class Change>
+  void change_each(Change change) {
+    for (SubscriptionRecord& subscription : all_) change(subscription);
+  }
 
   // After any of these, and after a change of policy or version, call refresh().
   void put(SubscriptionRecord subscription);

@@ -5,6 +5,26 @@
 
 namespace freshgate::core {
 
+namespace {
+
+std::string note_on_absent(const SessionParts& session) {
+  if (session.standing == Standing::forgotten) return "it is being forgotten";
+  if (session.standing == Standing::apart)
+    return "this spool was published under a password that the broker has not accepted since; release or "
+           "purge it";
+  if (session.standing == Standing::replaced) {
+    return "the broker has given its session to another user name or certificate" +
+           std::string(session.spool_is_stranded() ? "; release or purge its spool" : "");
+  }
+  const std::string note(why_not(session.holding()));
+  if (!session.spool_is_stranded()) return note;
+  const bool lacks_password = session.credentials.state() == Credentials::State::hash_only;
+  return note + (lacks_password ? "; without its password, its spool waits until it logs in again"
+                                : "; its spool waits until it logs in again, or is released");
+}
+
+}  // namespace
+
 DeviceState state_of(const SessionParts& session) {
   if (session.role == Role::own_login)
     return session.broker.is_open() ? DeviceState::relaying : DeviceState::cut_off;
@@ -31,14 +51,20 @@ DeviceView view_of(const SessionParts& session) {
                   .session_expiry_s = session.profile.expiry_s,
                   .stalled = session.broker.is_stalled(),
                   .full = session.flows.any_full(),
+                  .stranded = session.spool_is_stranded(),
+                  .has_login = session.credentials.state() != Credentials::State::none,
+                  .could_connect = session.could_connect() && session.ownership.is_ours(),
+                  .standing = session.standing,
                   .stored = {queue.usage(), spool.usage()},
                   .unstored = {queue.unstored(), spool.unstored()},
                   .void_before = {queue.voided().before, spool.voided().before},
                   .subscriptions = session.subscriptions.all()};
   if (!session.device.is_connected()) {
-    if (!session.local) view.note = why_not(session.holding());
+    if (!session.local) view.note = note_on_absent(session);
     view.away_for = session.clock().now() - session.left_at();
   }
+  if (session.profile.mailbox && view.note.empty())
+    view.note = "its session is clean; the gateway keeps a mailbox for it";
   if (session.broker.is_open()) view.upstream_version = session.broker.connection()->version();
   if (session.broker.is_behind()) view.catching_up_for = session.broker.backlog();
   if (session.local) session.local->describe(view);
@@ -50,6 +76,10 @@ void count_into(StatusView& status, const SessionParts& session) {
   if (session.flows.any_full()) ++status.devices_full;
   if (session.broker.is_behind()) ++status.devices_catching_up;
   if (session.broker.is_stalled()) ++status.devices_stalled;
+  if (session.spool_is_stranded() && status.devices_stranded++ == 0)
+    status.first_stranded = session.handle.client_id();
+  if (session.ownership.state() == Ownership::State::crowded_out && session.holding() == Holding::crowded_out)
+    ++status.devices_crowded_out;
   for (const Flow* flow : {&session.flows.queue, &session.flows.spool}) {
     Usage& total = status.stored[index_of(flow->messages().traits().direction)];
     total.messages += flow->messages().usage().messages;

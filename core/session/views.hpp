@@ -23,6 +23,10 @@ struct StatusView {
   std::size_t devices_full = 0;
   std::size_t devices_catching_up = 0;
   std::size_t devices_stalled = 0;
+  std::size_t devices_stranded = 0;     // their spools cannot go out
+  std::size_t devices_crowded_out = 0;  // of the broker
+  std::string first_stranded;
+  bool at_device_limit = false;
   std::array<Usage, 2> stored;  // by Direction
   std::size_t state_values = 0;
   // The life of commands for which an upstream's probe_interval is too long, and so is not obeyed.
@@ -45,6 +49,11 @@ struct DeviceView {
   std::optional<Duration> catching_up_for;  // how much unseen time a command is being charged
   bool stalled = false;
   bool full = false;
+  bool stranded = false;
+  bool has_login = false;      // that the broker has accepted, and not refused since
+  bool could_connect = false;  // the gateway, in its name
+  bool has_namesakes = false;  // other sessions with its client id at its upstream
+  Standing standing = Standing::regular;
   std::array<Usage, 2> stored;            // by Direction
   std::array<std::size_t, 2> unstored{};  // only in memory, and not yet acknowledged to their sender
   std::array<Sequence, 2> void_before{};  // stored messages before these are as good as dropped

@@ -2,13 +2,17 @@
 #include "proxy/admin/devices.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <set>
+
+#include <fmt/core.h>
 
 #include "core/gateway/gateway.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/device_key.hpp"
 #include "proxy/admin/listing.hpp"
 #include "proxy/admin/routes.hpp"
+#include "proxy/log/log.hpp"
 #include "util/document/reader.hpp"
 #include "util/document/utf8.hpp"
 
@@ -18,7 +22,20 @@ namespace {
 using core::DeviceState;
 using core::DeviceView;
 using document::quote;
-using Place = std::pair<std::string, std::string>;  // a client id and an upstream
+
+// In the list of devices.
+struct Place {
+  static Place of(const DeviceView& device) { return {device.client_id, device.upstream, device.id}; }
+  std::vector<DeviceView> next(const core::Gateway& gateway, std::size_t count) const {
+    return gateway.devices(client_id, upstream, session, count);
+  }
+  // All but the client id, as text in the same order.
+  std::string rest() const { return upstream + '\0' + fmt::format("{:016x}", session); }
+
+  std::string client_id;
+  std::string upstream;
+  core::SessionId session = 0;
+};
 
 // One request looks at no more devices than this, so that a search never holds the loop for long.
 constexpr std::size_t max_examined = 10'000;
@@ -29,9 +46,14 @@ std::optional<std::int64_t> milliseconds(std::optional<core::Duration> span) {
 }
 
 Json summary_json(const DeviceView& device) {
+  std::optional<std::string_view> user_name = device.identity.user_name;
+  if (user_name) user_name = document::utf8_prefix(*user_name, id_bytes_in_drops);
   return {{"id", device.client_id},
           {"key", device_key(device.client_id)},
           {"upstream", device.upstream},
+          {"session", device.id},
+          {"shares_id", device.has_namesakes},
+          {"user_name", user_name},
           {"state", name_of(device.state)},
           {"note", unless_empty(device.note)},
           {"address", unless_empty(device.address)},
@@ -40,6 +62,7 @@ Json summary_json(const DeviceView& device) {
           {"catching_up_ms", milliseconds(device.catching_up_for)},
           {"stalled", device.stalled},
           {"full", device.full},
+          {"stranded", device.stranded},
           {"queue", usage_json(device.stored[0])},
           {"spool", usage_json(device.stored[1])},
           {"unstored", {{"queue", device.unstored[0]}, {"spool", device.unstored[1]}}}};
@@ -89,10 +112,10 @@ std::string id_with_key(const core::Gateway& gateway, std::string_view key) {
   std::set<std::string> by_start;
   Place place{*start, {}};
   for (std::size_t examined = 0; examined < max_examined; ++examined) {
-    const std::vector<DeviceView> next = gateway.devices(place.first, place.second, 1);
+    const std::vector<DeviceView> next = place.next(gateway, 1);
     if (next.empty() || !next.front().client_id.starts_with(*start)) break;
-    place = {next.front().client_id, next.front().upstream};
-    const std::string& id = place.first;
+    place = Place::of(next.front());
+    const std::string& id = place.client_id;
     if (device_key(id) == key) return id;
     if (by_start.size() < 2 && device_key(document::utf8_prefix(id, id_bytes_in_drops)) == key)
       by_start.insert(id);
@@ -109,9 +132,8 @@ std::string read_client_id(const core::Gateway& gateway, const Request& request)
   return by == "id" ? request.id : id_with_key(gateway, request.id);
 }
 
-}  // namespace
-
-DeviceView find_device(Context& context, const Request& request) {
+// All the sessions of one client id at one upstream.
+std::vector<DeviceView> find_namesakes(Context& context, const Request& request) {
   const core::Gateway& gateway = context.gateway();
   const std::string id = read_client_id(gateway, request);
   std::vector<DeviceView> found = gateway.devices_named(id);
@@ -121,13 +143,97 @@ DeviceView find_device(Context& context, const Request& request) {
     throw Refusal(404, "no device has the client id " + quote(id) +
                            (upstream ? " on the upstream " + quote(*upstream) : ""));
   }
-  if (found.size() > 1) {
+  std::set<std::string> upstreams;
+  for (const DeviceView& device : found) upstreams.insert(device.upstream);
+  if (upstreams.size() > 1) {
     std::string names;
-    for (const DeviceView& device : found) names += (names.empty() ? "" : ", ") + quote(device.upstream);
+    for (const std::string& name : upstreams) names += (names.empty() ? "" : ", ") + quote(name);
     throw Refusal(409,
                   "the client id " + quote(id) + " is in use on several upstreams; name one of " + names);
   }
-  return std::move(found.front());
+  return found;
+}
+
+std::string sessions_text(const std::vector<DeviceView>& devices) {
+  constexpr std::size_t shown = 10;
+  std::string text;
+  for (std::size_t index = 0; index < std::min(devices.size(), shown); ++index) {
+    const DeviceView& device = devices[index];
+    const auto& user_name = device.identity.user_name;
+    text += (index == 0 ? "" : ", ") + std::to_string(device.id) + " (" + std::string(name_of(device.state)) +
+            (user_name ? ", user " + quote(*user_name) : "") + ")";
+  }
+  return devices.size() > shown ? text + ", ..." : text;
+}
+
+// Leaves the one that `parameter` names. Returns whether it names one.
+bool narrow(std::vector<DeviceView>& devices, const Request& request, std::string_view parameter) {
+  const auto session = request.target.number(parameter, 1, INT64_MAX);
+  if (!session) return false;
+  std::erase_if(devices, [&](const DeviceView& device) { return device.id != *session; });
+  if (devices.empty()) throw Refusal(404, "that client id has no session " + std::to_string(*session));
+  return true;
+}
+
+// Leaves those that pass the test, if any do.
+template <class Test>
+void prefer(std::vector<DeviceView>& devices, Test test) {
+  if (std::ranges::any_of(devices, test)) std::erase_if(devices, std::not_fn(test));
+}
+
+DeviceView the_only(std::vector<DeviceView> devices, std::string_view parameter) {
+  if (devices.size() == 1) return std::move(devices.front());
+  throw Refusal(409, "several sessions have this client id; give " + quote(parameter) + " one of " +
+                         sessions_text(devices));
+}
+
+}  // namespace
+
+DeviceView find_device(Context& context, const Request& request, Intent intent) {
+  std::vector<DeviceView> found = find_namesakes(context, request);
+  narrow(found, request, "session");
+  prefer(found, [](const DeviceView& device) { return device.state != DeviceState::gone; });
+  if (intent == Intent::change) return the_only(std::move(found), "session");
+  return std::move(*std::ranges::min_element(
+      found, {}, [](const DeviceView& device) { return std::pair(!device.has_login, device.away_for); }));
+}
+
+void forget_device(Context& context, const Request& request, const Reply& reply) {
+  const DeviceView device = find_device(context, request, Intent::change);
+  if (!context.gateway().forget(device.id, context.backend.clocks()))
+    throw Refusal(409, "only a device that is away can be forgotten");
+  const std::uint64_t count =
+      device.stored[0].messages + device.stored[1].messages + device.unstored[0] + device.unstored[1];
+  log::info("forgotten by request", {{"device", device.client_id}, {"messages", count}});
+  reply(Response::json({{"purged", count}}));
+}
+
+void release_spool(Context& context, const Request& request, const Reply& reply) {
+  std::vector<DeviceView> heirs = find_namesakes(context, request);
+  std::vector<DeviceView> owners = heirs;
+  narrow(owners, request, "session");
+  std::erase_if(owners, [](const DeviceView& device) { return !device.stranded; });
+  if (owners.empty()) throw Refusal(409, "that device has no spool that is waiting to be released");
+  const DeviceView owner = the_only(std::move(owners), "session");
+
+  if (!narrow(heirs, request, "to")) {
+    prefer(heirs, [](const DeviceView& device) { return device.standing < core::Standing::apart; });
+    prefer(heirs, [&](const DeviceView& device) { return device.id != owner.id && device.has_login; });
+    prefer(heirs, [&](const DeviceView& device) { return device.identity == owner.identity; });
+    prefer(heirs, [](const DeviceView& device) { return device.state != DeviceState::gone; });
+  }
+  const DeviceView heir = the_only(std::move(heirs), "to");
+  if (heir.standing >= core::Standing::apart)
+    throw Refusal(409, "there is no login to send it under; release it once the device has logged in");
+
+  const std::uint64_t count = context.gateway().release(owner.id, heir.id, context.backend.clocks());
+  log::info("spool released by request", {{"device", owner.client_id}, {"messages", count}});
+  const std::vector<DeviceView> after = context.gateway().devices_named(heir.client_id);
+  const auto now = std::ranges::find(after, heir.id, &DeviceView::id);
+  reply(Response::json({{"released", count},
+                        {"to", heir.id},
+                        {"user_name", heir.identity.user_name},
+                        {"waits", now != after.end() && now->away_for && !now->could_connect}}));
 }
 
 void list_devices(Context& context, const Request& request, const Reply& reply) {
@@ -148,18 +254,19 @@ void list_devices(Context& context, const Request& request, const Reply& reply) 
   std::size_t examined = 0;
   bool more = false;
   for (bool ended = false; !ended && !more;) {
-    const std::vector<DeviceView> devices = gateway.devices(place.first, place.second, devices_at_once);
+    const std::vector<DeviceView> devices = place.next(gateway, devices_at_once);
     ended = devices.size() < devices_at_once;
     for (const DeviceView& device : devices) {
-      const bool matches = cursor.is_past(device.client_id, device.upstream) && wanted(device);
-      more = examined++ == max_examined || (matches && (page.size() == limit || page.is_full()));
+      const bool is_past = cursor.is_past(device.client_id, Place::of(device).rest());
+      const bool matches = is_past && wanted(device);
+      more = (is_past && examined++ == max_examined) || (matches && (page.size() == limit || page.is_full()));
       if (more) break;
-      place = {device.client_id, device.upstream};
+      place = Place::of(device);
       if (matches) page.add(summary_json(device));
     }
   }
-  reply(Response::json(
-      {{"devices", page.take()}, {"next", more ? Json(cursor_text(place.first, place.second)) : Json()}}));
+  reply(Response::json({{"devices", page.take()},
+                        {"next", more ? Json(cursor_text(place.client_id, place.rest())) : Json()}}));
 }
 
 void get_device(Context& context, const Request& request, const Reply& reply) {

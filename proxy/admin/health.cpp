@@ -68,6 +68,22 @@ std::vector<Alarm> alarms(const Context& context, const core::StatusView& status
     list.push_back(
         {"queue_full", "There is no room to store more for " + devices_text(status.devices_full) + "."});
   }
+  if (status.devices_stranded > 0) {
+    list.push_back({"spool_stranded", "Messages from " + devices_text(status.devices_stranded) +
+                                          (status.devices_stranded == 1 ? ", " : ", among them ") +
+                                          document::quote(status.first_stranded) +
+                                          ", cannot go to the broker. The list of devices says why."});
+  }
+  if (status.devices_crowded_out > 0) {
+    list.push_back({"broker_full", "The broker takes no more connections, so holding has stopped for " +
+                                       devices_text(status.devices_crowded_out) +
+                                       ". Raise its limit, or forget those that will not come back."});
+  }
+  if (status.at_device_limit) {
+    list.push_back({"device_limit",
+                    "In the last hour a device was forgotten or refused for lack of room. Forget those that "
+                    "will not come back, or raise limits.max_devices or limits.store_size."});
+  }
   if (status.devices_stalled > 0) {
     list.push_back({"stalled", "The broker is late in answering pings for " +
                                    devices_text(status.devices_stalled) + "."});

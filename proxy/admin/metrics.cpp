@@ -106,6 +106,14 @@ void add_devices(Exposition& out, const StatusView& status, const ConnectionCoun
       .sample(status.devices_catching_up);
   out.metric("freshgate_devices_stalled", "Devices whose ping to the broker is overdue.")
       .sample(status.devices_stalled);
+  out.metric("freshgate_devices_stranded", "Devices whose spool waits for a login or an operator.")
+      .sample(status.devices_stranded);
+  out.metric("freshgate_devices_crowded_out",
+             "Devices not held because the broker takes no more connections.")
+      .sample(status.devices_crowded_out);
+  out.metric("freshgate_device_limit_reached",
+             "1 if a device was forgotten or refused for lack of room in the last hour.")
+      .sample(status.at_device_limit);
   out.metric("freshgate_connections", "Open connections from devices.").sample(connections.open);
   out.metric("freshgate_connections_refused_total", "Connections turned away at a limit.")
       .sample(connections.refused);

@@ -113,7 +113,7 @@ void list_queue(Context& context, const Request& request, const Reply& reply) {
 
 void purge_queue(Context& context, const Request& request, const Reply& reply) {
   const Direction direction = read_direction(request.target);
-  const DeviceView device = find_device(context, request);
+  const DeviceView device = find_device(context, request, Intent::change);
   const std::uint64_t count = context.gateway().purge(device.id, direction, context.backend.clocks());
   log::info("purged by request", {{"device", device.client_id},
                                   {"direction", policy::direction_names[static_cast<std::size_t>(direction)]},

@@ -28,14 +28,14 @@ bool is_api(const Target& target);
 // Finds the route or the page's file, and has it reply. Errors become responses.
 void dispatch(Context& context, std::string_view method, Request request, const Reply& reply);
 
-Handler get_health, get_readiness, get_status, get_activity;  // status.cpp
-Handler get_metrics;                                          // metrics.cpp
-Handler list_devices, get_device;                             // devices.cpp
-Handler list_queue, purge_queue;                              // queue.cpp
-Handler list_retained, clear_retained;                        // retained.cpp
-Handler list_drops;                                           // drops.cpp
-Handler get_policy, put_policy, check_policy, post_reload;    // policy.cpp
-Handler list_policy_versions, get_policy_version;             // policy_versions.cpp
-Handler post_explain;                                         // explain.cpp
+Handler get_health, get_readiness, get_status, get_activity;     // status.cpp
+Handler get_metrics;                                             // metrics.cpp
+Handler list_devices, get_device, forget_device, release_spool;  // devices.cpp
+Handler list_queue, purge_queue;                                 // queue.cpp
+Handler list_retained, clear_retained;                           // retained.cpp
+Handler list_drops;                                              // drops.cpp
+Handler get_policy, put_policy, check_policy, post_reload;       // policy.cpp
+Handler list_policy_versions, get_policy_version;                // policy_versions.cpp
+Handler post_explain;                                            // explain.cpp
 
 }  // namespace freshgate::admin

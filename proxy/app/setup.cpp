@@ -59,6 +59,7 @@ core::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
           .connect_timeout = upstream.connect_timeout,
           .backlog_settle = upstream.backlog_settle,
           .spool_for = upstream.spool_for,
+          .forget_after = upstream.forget_after,
           .connects_per_second = static_cast<std::uint32_t>(upstream.connect_rate),
           .login = upstream.login,
           .bridge = upstream.bridge};

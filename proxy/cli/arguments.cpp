@@ -235,6 +235,7 @@ class Parser {
   CLI::Option* add_device(CLI::App& command) {
     add_value(command, "--upstream", "NAME", "Which upstream, if the id exists on several",
               into(remote_.upstream));
+    add_value(command, "--session", "NUMBER", "Which session, if several have the id", into(remote_.session));
     return add_value(command, "ID", "", "A client id", into(remote_.device));
   }
 
@@ -245,6 +246,13 @@ class Parser {
     CLI::App& purge = add_remote(Name::purge, "purge", "Drop everything that is waiting for a device");
     add_device(purge)->required();
     add_switch(purge, "--spool", remote_.spool, "Drop what it has left for the broker instead");
+    CLI::App& release = add_remote(Name::release, "release",
+                                   "Send a spool that is kept apart, under the device's present login");
+    add_device(release)->required();
+    add_value(release, "--to", "NUMBER", "The session to send it under, if several could",
+              into(remote_.heir));
+    add_device(add_remote(Name::forget, "forget", "Drop an absent device's queue, spool and login"))
+        ->required();
     declare_drops();
     add_remote(Name::reload, "reload", "Read the configuration and the policy again");
     add_remote(Name::dashboard, "dashboard", "Print a link that logs in to the dashboard");

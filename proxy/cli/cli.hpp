@@ -15,14 +15,16 @@ inline constexpr int exit_bad_input = 2;
 
 // A command for the running proxy. Empty text means not given.
 struct RemoteCommand {
-  enum class Name : std::uint8_t { status, devices, queue, purge, drops, reload, dashboard };
+  enum class Name : std::uint8_t { status, devices, queue, purge, release, forget, drops, reload, dashboard };
 
   Name name = Name::status;
   bool json = false;
   std::string config_file;
   std::string state_dir;
-  std::string device;    // the ID of devices, queue and purge, or drops --device
+  std::string device;    // the ID of a command, or drops --device
   std::string upstream;  // narrows that ID
+  std::string session;   // and so does this number
+  std::string heir;      // the session that release sends a spool under
   bool spool = false;    // purge that in place of the queue
 
   // The rest of drops.

@@ -50,7 +50,8 @@ struct Upstream {
   Duration connect_timeout = std::chrono::seconds(10);
   Duration backlog_settle{0};
   Duration spool_for = std::chrono::days(7);
-  std::size_t connect_rate = 100;  // a second
+  Duration forget_after = std::chrono::days(30);  // 0 means never
+  std::size_t connect_rate = 100;                 // a second
   std::optional<Login> login;
   std::optional<std::vector<core::BridgedTopic>> bridge;
 

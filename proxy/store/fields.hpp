@@ -33,7 +33,7 @@ auto fields(Is<codec::SubscriptionOptions> auto& r) {
 }
 
 auto fields(Is<core::SubscriptionRecord> auto& r) {
-  return std::tie(r.filter, r.options, r.identifier, r.sync);
+  return std::tie(r.filter, r.options, r.identifier, r.sync, r.dormant);
 }
 
 auto fields(Is<core::Identity> auto& r) {
@@ -50,7 +50,8 @@ auto fields(Is<core::SessionRecord> auto& r) {
                   r.keep_alive_s, r.connect_properties, r.connack_properties, r.will, r.will_state,
                   r.expiry_s, r.present, r.lost, r.clean_pending, r.hold_stopped, r.subscriptions_unknown,
                   r.subscriptions, r.presence, r.linked, r.left_at, r.login_ended, r.caught_up, r.flows,
-                  r.url_tag, r.will_at_broker, r.subscriptions_doubted, r.own_login);
+                  r.url_tag, r.will_at_broker, r.subscriptions_doubted, r.own_login, r.standing,
+                  r.login_unchecked, r.spool_heir, r.mailbox);
 }
 
 auto fields(Is<core::StateReader> auto& r) {

@@ -169,7 +169,7 @@ class Run final : private Witness {
         break;
       default:
         machine_.call([this](core::Gateway& gateway, const core::Clocks& clocks) {
-          for (const auto& view : gateway.devices("", "", 3)) {
+          for (const auto& view : gateway.devices("", "", 0, 3)) {
             gateway.purge(view.id, flag() ? core::Direction::from_device : core::Direction::to_device,
                           clocks);
           }

@@ -107,6 +107,10 @@ std::size_t Broker::waiting_for(const std::string& client_id) const {
   return has_session(client_id) ? sessions_.at(client_id).outgoing.size() : 0;
 }
 
+std::size_t Broker::connections() const {
+  return std::ranges::count_if(sessions_, [](const auto& named) { return named.second.client != nullptr; });
+}
+
 Socket* Broker::socket_of(const std::string& client_id) const {
   const Client* client = has_session(client_id) ? sessions_.at(client_id).client : nullptr;
   return client == nullptr ? nullptr : client->socket;
@@ -118,9 +122,12 @@ std::string Broker::retained(const std::string& topic) const {
 
 ReasonCode Broker::admit(const codec::Connect& connect) const {
   if (connect.version == Version::v5 && !options.speaks_v5) return ReasonCode::unsupported_protocol_version;
+  if (connect.version != Version::v5 && connect.client_id.empty() && !connect.clean_start)
+    return ReasonCode::client_identifier_not_valid;
   const auto known = passwords.find(std::string(connect.user_name.value_or("")));
   const bool wrong = known != passwords.end() && connect.password != known->second;
-  return wrong ? ReasonCode::bad_user_name_or_password : ReasonCode::success;
+  if (wrong) return ReasonCode::bad_user_name_or_password;
+  return objects_to ? objects_to(connect) : ReasonCode::success;
 }
 
 std::string Broker::connack_properties() const {
@@ -135,12 +142,14 @@ std::string Broker::connack_properties() const {
 }
 
 void Broker::log_in(Client& client, const codec::Connect& connect) {
+  if (closes_on && closes_on(connect)) return client.socket->close();
   if (const ReasonCode reason = admit(connect); reason != ReasonCode::success) {
     if (!options.speaks_v5) client.version = Version::v3_1_1;
     if (!options.refuses_by_closing) client.send(codec::Connack{.reason = reason});
     return client.socket->close();
   }
   client.id = connect.client_id;
+  if (scopes_ids_by_user) client.id.append("@").append(connect.user_name.value_or(""));
   if (has_session(client.id)) {
     Session& old = sessions_.at(client.id);
     if (old.client != nullptr) take_over(old, client);

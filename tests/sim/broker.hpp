@@ -34,6 +34,7 @@ class Broker {
   bool has_session(const std::string& client_id) const { return sessions_.contains(client_id); }
   bool is_subscribed(const std::string& client_id) const;
   std::size_t waiting_for(const std::string& client_id) const;
+  std::size_t connections() const;
   Socket* socket_of(const std::string& client_id) const;
   std::string retained(const std::string& topic) const;
 
@@ -41,6 +42,10 @@ class Broker {
   std::map<std::string, std::string> passwords;  // by user name
   std::string denied_filter;                     // a publish here is answered "not authorized"
   std::string fatal_filter;  // a publish here, or a subscription to it, closes the connection
+
+  std::function<bool(const codec::Connect&)> closes_on;
+  std::function<ReasonCode(const codec::Connect&)> objects_to;
+  bool scopes_ids_by_user = false;
 
   template <class... Arguments>
   struct Hook : std::function<void(Arguments...)> {

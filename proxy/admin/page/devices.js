@@ -16,9 +16,15 @@ const NEVER_EXPIRES = 0xffff_ffff;
 // As much of an id as the drop history keeps.
 const KEPT_ID = /^.{0,256}/su;
 
-/** @type {(id: string, key: string, upstream: string) => HTMLElement} */
-export const deviceLink = (id, key, upstream) =>
-  make("a", { href: withQuery("#/device", { id: KEPT_ID.exec(id)?.[0], upstream, key }) }, shortened(id));
+/** @type {(id: string, key: string, upstream: string, session?: number) => HTMLElement} */
+export const deviceLink = (id, key, upstream, session) =>
+  make("a", { href: withQuery("#/device", { id: KEPT_ID.exec(id)?.[0], upstream, key, session: session?.toString() }) },
+    shortened(id));
+
+/** Where sessions share a client id, the user name tells them apart. @type {(device: Device) => Child[]} */
+const nameCell = ({ id, key, upstream, session, shares_id, user_name }) => shares_id
+  ? [deviceLink(id, key, upstream, session), small(user_name === null ? "no user name" : shortened(user_name))]
+  : [deviceLink(id, key, upstream)];
 
 /** @param {Device} device */
 function notes({ note, full, stalled, catching_up_ms }) {
@@ -37,14 +43,14 @@ const waitingCell = (item, lane) =>
 const filter = new Filter("devices");
 /** @type {List<Device>} */
 const list = new List("devices-list", [
-  { title: "Client id", kind: "name", cell: (item) => deviceLink(item.id, item.key, item.upstream) },
+  { title: "Client id", kind: "name", cell: nameCell },
   { title: "State", cell: (item) => [badge(...STATES[item.state]), notes(item) && small(notes(item))] },
   { title: "Where", kind: "short", cell: whereabouts },
   { title: "MQTT", kind: "short", cell: (item) => item.protocol },
   { title: "Upstream", cell: (item) => item.upstream },
   { title: "Queue", kind: "number", cell: (item) => waitingCell(item, "queue") },
   { title: "Spool", kind: "number", cell: (item) => waitingCell(item, "spool") },
-], (item) => [item.key, item.upstream]);
+], (item) => [item.key, item.upstream, item.session]);
 
 /** @type {View} */
 export const devices = {
@@ -62,13 +68,34 @@ export const devices = {
   },
 };
 
-let shown = { id: "", key: "", upstream: "" };
+let shown = { id: "", key: "", upstream: "", session: "" };
+// What a button changes is what the page shows, though the address may name no session.
+let shownSession = "";
 
 /** By its key where the address has one: an id such as `..` cannot be part of a path. @param {string} rest */
 const shownSource = (rest) => ({
   path: `devices/${encodeURIComponent(shown.key || shown.id)}${rest}`,
-  query: { upstream: shown.upstream, by: shown.key && "key" },
+  query: { upstream: shown.upstream, by: shown.key && "key", session: shown.session },
 });
+
+/** @type {(question: string, method: string, source: {path: string, query: Record<string, string>}) => Promise<void>} */
+async function change(question, method, { path, query }) {
+  const target = withQuery(path, { ...query, session: shownSession });
+  if (!confirm(question)) return;
+  try {
+    await ask(target, { method });
+  } catch (error) {
+    alert(outcomeOf(error));
+  }
+  refreshNow();
+}
+
+onPress(byId("device-forget"), () => change(
+  `Forget “${shortened(shown.id)}”, with its queue, its spool and its login? They cannot be brought back.`,
+  "DELETE", shownSource("")));
+onPress(byId("spool-release"), () => change(
+  `Send this spool to the broker under the login that “${shortened(shown.id)}” has now, or has next?`,
+  "POST", shownSource("/release")));
 
 /** @type {Column<QueuedMessage>[]} */
 const MESSAGE_COLUMNS = [
@@ -116,14 +143,9 @@ class Lane {
     else await this.list.load({ ...this.source, key: "messages", emptyText }, signal);
   }
 
-  async purge() {
-    if (!confirm(`Drop everything in the ${this.name} of “${shortened(shown.id)}”? It cannot be brought back.`)) return;
-    try {
-      await ask(withQuery(this.source.path, this.source.query), { method: "DELETE" });
-    } catch (error) {
-      alert(outcomeOf(error));
-    }
-    refreshNow();
+  purge() {
+    const question = `Drop everything in the ${this.name} of “${shortened(shown.id)}”? It cannot be brought back.`;
+    return change(question, "DELETE", this.source);
   }
 }
 
@@ -135,6 +157,11 @@ function showFacts(details) {
   const session = expiry === NEVER_EXPIRES ? "never expires" : `kept for ${span(expiry * 1000)}`;
   const subscriptions = details.subscriptions.map(({ filter: topics, qos, pending }) =>
     make("div", {}, code(shortened(topics)), muted(` QoS ${qos}`, pending && `, yet to ${pending} at the broker`)));
+  shownSession = `${details.session}`;
+  enable(byId("device-forget"), details.away_ms !== null);
+  byId("spool-release").hidden = !details.stranded;
+  byId("device-namesakes").hidden = !details.shares_id;
+  byId("device-namesakes").setAttribute("href", withQuery("#/devices", { search: KEPT_ID.exec(details.id)?.[0] }));
   fill(byId("device-name"), shortened(details.id));
   fill(byId("device-state"), badge(...STATES[details.state]), muted(` ${STATES[details.state][2]}`));
   fill(byId("device-facts"),
@@ -154,7 +181,8 @@ function showFacts(details) {
 export const device = {
   tab: "devices",
   enter(parameters) {
-    shown = { id: parameters.get("id") ?? "", key: parameters.get("key") ?? "", upstream: parameters.get("upstream") ?? "" };
+    const named = (/** @type {string} */ name) => parameters.get(name) ?? "";
+    shown = { id: named("id"), key: named("key"), upstream: named("upstream"), session: named("session") };
     fill(byId("device-name"), shortened(shown.id));
     fill(byId("device-state"));
     byId("device-drops").setAttribute("href", withQuery("#/drops", { device: shown.id }));

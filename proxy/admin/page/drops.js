@@ -52,7 +52,8 @@ export const drops = {
     const { since, until } = filter.values;
     const query = { ...filter.values, since: instant(since, 0), until: instant(until, 59_999) };
     const emptyText = filter.isSet
-      ? "No drop matches. A missing message may still wait in the device's queue, or may have been delivered."
+      ? "No drop matches. A missing message may still wait in the device's queue, or may have been delivered. "
+        + "For a device with a clean session, the broker discards it unseen, unless its rule has a mailbox."
       : "Nothing has been dropped.";
     return list.load({ path: "drops", query, key: "drops", emptyText }, signal);
   },

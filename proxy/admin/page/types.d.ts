@@ -36,6 +36,9 @@ interface Device {
   id: string;
   key: string;
   upstream: string;
+  session: number;
+  shares_id: boolean;
+  user_name: string | null;
   state: "relaying" | "holding" | "cut_off" | "parked" | "gone";
   note: string | null;
   address: string | null;
@@ -44,13 +47,13 @@ interface Device {
   catching_up_ms: number | null;
   stalled: boolean;
   full: boolean;
+  stranded: boolean;
   queue: Usage;
   spool: Usage;
   unstored: { queue: number; spool: number };
 }
 
 interface DeviceDetails extends Device {
-  user_name: string | null;
   certificate: { issuer: string; subject: string } | null;
   session_expiry_s: number;
   subscriptions: { filter: string; qos: number; pending: string | null }[];

@@ -10,6 +10,10 @@ void show_status(const Client& client, const RemoteCommand& command);
 void show_devices(const Client& client, const RemoteCommand& command);
 void show_queue(const Client& client, const RemoteCommand& command);
 void purge_queue(const Client& client, const RemoteCommand& command);
+void release_spool(const Client& client, const RemoteCommand& command);
+void forget_device(const Client& client, const RemoteCommand& command);
+// Why nothing is kept for the command's device, as a line; empty if something is, or if it is unknown.
+std::string why_nothing_is_kept(const Client& client, const RemoteCommand& command);
 void show_drops(const Client& client, const RemoteCommand& command);
 
 }  // namespace freshgate::cli

@@ -55,6 +55,8 @@ bool print_table(const Client& client, const Path& path, std::string_view key, c
 std::string notes_on(const Json& device) {
   std::string notes = device["note"].text();
   const auto add = [&](const std::string& note) { notes += (notes.empty() ? "" : "; ") + note; };
+  if (device["shares_id"].flag())
+    add("session " + device["session"].text() + " of this id, user " + device["user_name"].text());
   if (device["full"].flag()) add("no room to store more");
   if (device["stalled"].flag()) add("the uplink is stalled");
   if (!device["catching_up_ms"].is_null()) add("catching up with the broker");
@@ -120,7 +122,7 @@ Path device_path(const RemoteCommand& command, std::string_view rest = {}) {
   const bool fits_a_path = id.size() <= admin::id_bytes_in_drops && id != "." && id != "..";
   const Path path =
       fits_a_path ? Path::device(id, rest) : Path::device(admin::device_key(id), rest).with("by", "key");
-  return path.with("upstream", command.upstream);
+  return path.with("upstream", command.upstream).with("session", command.session);
 }
 
 void show_device(const Json& device) {
@@ -178,12 +180,41 @@ void show_queue(const Client& client, const RemoteCommand& command) {
   const Row headings = {"ARRIVED", "TIME LEFT", "STAGE", "QOS", "RULE", "TOPIC", "PAYLOAD"};
   const std::string more_queued = unlisted_text(unstored["queue"].number());
   const bool any_queued = print_table(client, queue, "messages", headings, message_row);
-  print(any_queued || !more_queued.empty() ? more_queued : "Nothing is waiting for this device.\n");
+  print(any_queued || !more_queued.empty()
+            ? more_queued
+            : "Nothing is waiting for this device.\n" + why_nothing_is_kept(client, command));
 
   const std::string title = "\nFrom the device, waiting for the broker:\n";
   const std::string more_spooled = unlisted_text(unstored["spool"].number());
   const bool any_spooled = print_table(client, spool, "messages", headings, message_row, title);
   if (!more_spooled.empty()) print((any_spooled ? "" : title) + more_spooled);
+}
+
+std::string why_nothing_is_kept(const Client& client, const RemoteCommand& command) {
+  if (command.device.empty()) return {};
+  const std::string_view start = document::utf8_prefix(command.device, admin::id_bytes_in_drops);
+  const Json gone(client.ask(Path("devices").with("state", "gone").with("search", start)));
+  for (const Json& device : gone["devices"].items()) {
+    if (device["id"].text() == command.device && !device["shares_id"].flag() && !device["note"].is_null())
+      return "The device is away, and " + device["note"].text() + ".\n";
+  }
+  return {};
+}
+
+void release_spool(const Client& client, const RemoteCommand& command) {
+  const std::string body = client.ask(device_path(command, "/release").with("to", command.heir), "POST");
+  if (command.json) return print(body);
+  const Json answer(body);
+  print(
+      "Released " + count_text(answer["released"].number(), "message") +
+      (answer["user_name"].is_null() ? "" : " under the user name " + printable(answer["user_name"].text())) +
+      (answer["waits"].flag() ? ". They go when the device next logs in.\n" : ".\n"));
+}
+
+void forget_device(const Client& client, const RemoteCommand& command) {
+  const std::string body = client.ask(device_path(command), "DELETE");
+  print(command.json ? body
+                     : "Forgotten, with " + count_text(Json(body)["purged"].number(), "message") + ".\n");
 }
 
 void purge_queue(const Client& client, const RemoteCommand& command) {

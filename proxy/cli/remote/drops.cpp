@@ -132,6 +132,7 @@ void show_drops(const Client& client, const RemoteCommand& command) {
   History history = recent_drops(client, command);
   if (command.follow) follow(client, command, std::move(history));
   print_history(history, command);
+  if (!command.json) print(why_nothing_is_kept(client, command));
 }
 
 }  // namespace freshgate::cli

@@ -35,6 +35,7 @@ inline std::string dump(const Config& config) {
     number("connect_timeout", upstream.connect_timeout.count());
     number("backlog_settle", upstream.backlog_settle.count());
     number("spool_for", upstream.spool_for.count());
+    number("forget_after", upstream.forget_after.count());
     number("connect_rate", upstream.connect_rate);
     if (const auto& login = upstream.login) {
       text("login", login->client_id + "," + login->user_name.value_or("") + "," + login->password_file);

@@ -1,0 +1,44 @@
+// What a login shows about the other sessions of its client id.
+#include "core/gateway/namesakes.hpp"
+
+namespace freshgate::core {
+
+void settle_namesakes(const SessionTable& sessions, const Session& newcomer, bool session_present,
+                      Instant connect_sent_at) {
+  if (newcomer.parts().broker.upstream().keeps_identities_apart()) return;
+  const bool inherits = session_present && !newcomer.lifetime().present();
+  for (Session* session : sessions.named(newcomer.client_id(), newcomer.upstream_name())) {
+    SessionParts& other = session->parts();
+    if (session == &newcomer || other.local || other.standing >= Standing::apart) continue;
+    other.handle.touch();
+    if (other.broker.is_open()) {
+      other.ownership.contest(other.clock().now());
+      continue;
+    }
+    // One that is cut off connects as it would without the gateway.
+    if (other.device.is_connected()) continue;
+    other.broker.cancel_attempt();
+    const bool was_just_closed =
+        !other.ownership.is_ours() && other.credentials.last_used() >= connect_sent_at;
+    if (was_just_closed || (inherits && other.lifetime.present())) {
+      other.give_way();
+    } else if (other.ownership.state() != Ownership::State::elsewhere) {
+      // To connect for it might push the newcomer out.
+      other.ownership.on_taken_over();
+      other.note_use_elsewhere();
+      other.handle.save();
+    }
+  }
+}
+
+std::uint64_t release_spool(Session& owner, Session& heir) {
+  SessionParts& parts = owner.parts();
+  parts.handle.touch();
+  if (&heir != &owner) return parts.flows.handover.pass_to(heir.id());
+  parts.credentials.on_checked();
+  parts.ownership.reclaim();
+  parts.handle.save();
+  return parts.flows.spool.messages().usage().messages;
+}
+
+}  // namespace freshgate::core

@@ -1,0 +1,19 @@
+// Sessions with one client id at one upstream, and different identities. Most brokers give them one session,
+// and some keep them apart, so each has its own here, and the broker decides whether they can both go on.
+#pragma once
+
+#include <cstdint>
+
+#include "core/gateway/session_table.hpp"
+
+namespace freshgate::core {
+
+// The broker has just accepted `newcomer`, which has not been told yet.
+void settle_namesakes(const SessionTable& sessions, const Session& newcomer, bool session_present,
+                      Instant connect_sent_at);
+
+// Lets a stranded spool go out: under the login of `heir`, or if that is the owner itself, under its next
+// one. Returns how many messages that is.
+std::uint64_t release_spool(Session& owner, Session& heir);
+
+}  // namespace freshgate::core

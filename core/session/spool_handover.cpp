@@ -1,0 +1,31 @@
+// Catches void messages on their way out of a spool.
+#include "core/session/spool_handover.hpp"
+
+#include <utility>
+
+namespace freshgate::core {
+
+std::uint64_t SpoolHandover::pass_to(SessionId heir) {
+  heir_ = heir;
+  spool_.messages().session().save();
+  return spool_.drop_all(DropReason::identity_changed);
+}
+
+Ticket SpoolHandover::on_outcome(Entry& entry, const Outcome& outcome) {
+  // An old will would say "offline" of a device that has come back since.
+  if (outcome.kind != Outcome::Kind::dropped || outcome.reason != DropReason::identity_changed ||
+      entry.origin == Origin::will) {
+    return next_.on_outcome(entry, outcome);
+  }
+  if (entry.written && entry.qos == codec::QoS::exactly_once) {
+    return next_.on_outcome(entry, {Outcome::Kind::dropped, DropReason::unconfirmed,
+                                    "its QoS 2 exchange cannot be finished under another login"});
+  }
+  SessionHandle& session = spool_.messages().session();
+  MessageQueue& spool = heirs_.spool_of_heir(session.id(), heir_);
+  if (std::exchange(heir_, spool.session().id()) != spool.session().id()) session.save();
+  spool.take_over(static_cast<const Message&>(entry));
+  return 0;
+}
+
+}  // namespace freshgate::core

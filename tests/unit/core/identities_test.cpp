@@ -1,0 +1,182 @@
+// One client id under several logins, and spools that cannot go out.
+#include <doctest/doctest.h>
+
+#include "tests/unit/core/rig.hpp"
+
+namespace freshgate::sim {
+namespace {
+
+const DeviceOptions old_library{.user_name = "user"};
+const DeviceOptions new_library{.user_name = "user/2"};
+
+std::string routed(const Rig& rig) {
+  std::string text;
+  for (const Letter& letter : rig.received) text += letter.payload;
+  return text;
+}
+
+std::size_t stranded(Rig& rig) {
+  return rig.machine.gateway().status().devices_stranded;
+}
+
+// The gateway restarts, so it cannot send them by itself.
+void spool_and_restart(Rig& rig, const DeviceOptions& options, PacketId count = 2) {
+  Puppet& device = rig.cut_off(10s, options);
+  for (PacketId id = 1; id <= count; ++id) device.send({"from/d0/plain", std::to_string(id % 10)}, id);
+  rig.wait(1s);
+  rig.leave(device);
+  rig.wait(1s);
+  rig.machine.crash(true);
+  rig.machine.start();
+  rig.wait(1min);
+}
+
+// To the latest session.
+void release_stranded(Rig& rig) {
+  rig.machine.call([](core::Gateway& gateway, const core::Clocks& clocks) {
+    core::SessionId owner = 0;
+    core::SessionId heir = 0;
+    for (const core::DeviceView& device : gateway.devices_named("d0"))
+      (device.stranded ? owner : heir) = device.id;
+    CHECK(gateway.release(owner, heir == 0 ? owner : heir, clocks) > 0);
+  });
+}
+
+TEST_CASE("a spool that needs a password raises an alarm after a restart, and goes at the next login") {
+  Rig rig;
+  spool_and_restart(rig, old_library);
+  CHECK(stranded(rig) == 1);
+  CHECK(routed(rig).empty());
+  rig.connect(old_library);
+  rig.wait(5s);
+  CHECK(stranded(rig) == 0);
+  CHECK(routed(rig) == "12");
+}
+
+TEST_CASE("a changed user name keeps the spool apart until it is released") {
+  for (const std::uint32_t expiry_s : {0U, 3600U}) {
+    CAPTURE(expiry_s);
+    Rig rig;
+    spool_and_restart(rig, {.session_expiry_s = expiry_s, .user_name = "user"});
+    const Puppet& device = rig.connect({.session_expiry_s = expiry_s, .user_name = "user/2"});
+    rig.wait(1min);
+    CHECK(routed(rig).empty());
+    CHECK(stranded(rig) == 1);
+    release_stranded(rig);
+    rig.wait(5s);
+    CHECK(routed(rig) == "12");
+    CHECK(stranded(rig) == 0);
+    CHECK(rig.drops().empty());
+    CHECK(device.is_open());
+  }
+}
+
+TEST_CASE("the old user name does not push the new one out to drain its spool, and gets it when it is back") {
+  Rig rig;
+  Puppet& device = rig.cut_off(5min, {.session_expiry_s = 0, .user_name = "user"});
+  device.send({"from/d0/plain", "1"}, 1);
+  rig.wait(1s);
+  rig.leave(device);
+  rig.wait(299s);
+  Puppet& upgraded = rig.connect(new_library);
+  rig.wait(5min);
+  CHECK(upgraded.is_open());
+  rig.leave(upgraded);
+  rig.connect(old_library);
+  rig.wait(5s);
+  CHECK(routed(rig) == "1");
+}
+
+TEST_CASE("a crash during a release loses nothing, and keeps the order") {
+  for (const Duration moment : {0ms, 15ms, 25ms, 35ms}) {
+    Rig rig;
+    spool_and_restart(rig, old_library, 600);
+    rig.leave(rig.connect(new_library));
+    rig.broker.go_down(1min, true);
+    rig.machine.options = {.fastest_commit = 10ms, .slowest_commit = 10ms};
+    release_stranded(rig);
+    rig.wait(moment);
+    rig.machine.crash(true);
+    rig.machine.start();
+    rig.wait(2min);
+    if (stranded(rig) > 0 && rig.machine.gateway().devices_named("d0").size() > 1) release_stranded(rig);
+    rig.connect(new_library);
+    rig.wait(1min);
+    std::string expected;
+    for (int id = 1; id <= 600; ++id) expected += std::to_string(id % 10);
+    CHECK(routed(rig) == expected);
+  }
+}
+
+TEST_CASE("what was published under a password that the broker no longer takes waits for an operator") {
+  for (const bool restart : {false, true}) {
+    CAPTURE(restart);
+    Rig rig;
+    Puppet& thief = rig.cut_off(10s, {.user_name = "user", .has_will = true});
+    rig.broker.passwords["user"] = "new";
+    thief.send({"from/d0/plain", "forged"}, 1);
+    rig.wait(1s);
+    if (restart) rig.machine.crash(true), rig.machine.start();
+    rig.wait(1min);
+    Puppet& owner = rig.connect(old_library, false, "new");
+    REQUIRE(owner.is_accepted());
+    CHECK(owner.session_present);
+    owner.send({"from/d0/plain", "true "}, 1);
+    rig.wait(1min);
+    rig.machine.crash(true);
+    rig.connect(old_library, false, "new");
+    rig.wait(1min);
+    CHECK(routed(rig) == "true ");
+    CHECK(stranded(rig) == 1);
+    release_stranded(rig);
+    rig.wait(5s);
+    CHECK(routed(rig) == "true forged");
+    CHECK(rig.machine.gateway().devices_named("d0").size() == 1);
+  }
+}
+
+TEST_CASE("a new password does not hold back what was published under one that the broker had accepted") {
+  Rig rig;
+  Puppet& device = rig.cut_off(10s, old_library);
+  rig.broker.options.receive_maximum = 1;
+  rig.uplink.delay = 100ms;
+  for (PacketId id = 1; id <= 50; ++id) device.send({"from/d0/plain", "x"}, id);
+  rig.wait_until([&] { return !rig.received.empty(); }, 100ms);
+  rig.broker.passwords["user"] = "new";
+  rig.connect(old_library, false, "new");
+  rig.wait(1min);
+  CHECK(rig.stored() == 0);
+}
+
+TEST_CASE("the broker decides whether two user names may share a client id") {
+  for (const bool keeps_apart : {true, false}) {
+    for (const bool announces : {true, false}) {
+      Rig rig;
+      rig.broker.scopes_ids_by_user = keeps_apart;
+      rig.broker.options.announces_takeover = announces;
+      Puppet& first = rig.connect(old_library);
+      rig.subscribe(first, "first");
+      Puppet& second = rig.connect(new_library);
+      rig.subscribe(second, "second");
+      rig.wait(5min);
+      CHECK(first.is_open() == keeps_apart);
+      CHECK(second.is_open());
+      CHECK(rig.machine.gateway().devices_named("d0").size() == (keeps_apart ? 2 : 1));
+      if (!keeps_apart) continue;
+
+      rig.leave(first);
+      rig.leave(second);
+      rig.broker.go_down(10s, true);
+      rig.wait(2min);
+      rig.broker.publish({"first", "1"});
+      rig.broker.publish({"second", "2"});
+      rig.wait(1s);
+      CHECK(rig.stored() == 2);
+      CHECK(rig.connect(new_library).payloads() == "2");
+      CHECK(rig.connect(old_library).payloads() == "1");
+    }
+  }
+}
+
+}  // namespace
+}  // namespace freshgate::sim

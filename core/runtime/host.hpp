@@ -88,6 +88,14 @@ constexpr std::string_view name_of(DeviceState state) {
   return names[static_cast<std::size_t>(state)];
 }
 
+// What the connections to one upstream have cost since the start, in bytes of IP packets.
+struct DataUse {
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+  std::optional<std::uint64_t> a_month;  // both ways, in 30 days at the rate of the last `measured_for`
+  Duration measured_for{0};
+};
+
 using JobId = std::uint64_t;
 
 class Host {
@@ -101,6 +109,7 @@ class Host {
   virtual void verify_password(JobId job, std::string password, std::string hash) = 0;
 
   virtual std::uint64_t random() = 0;
+  virtual DataUse data_use(std::size_t /*upstream*/) { return {}; }
 
   virtual void report(const Event& event) = 0;
   // Each message from a device or a broker, so it must be cheap.

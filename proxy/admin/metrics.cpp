@@ -136,6 +136,22 @@ void add_upstreams(Exposition& out, const StatusView& status) {
   }
 }
 
+void add_data_use(Exposition& out, const StatusView& status, Backend& backend) {
+  std::vector<std::pair<std::string_view, core::DataUse>> uses;
+  uses.reserve(status.upstreams.size());
+  for (const core::UpstreamView& upstream : status.upstreams)
+    uses.emplace_back(upstream.name, backend.data_use(uses.size()));
+  out.metric("freshgate_upstream_bytes_total", "Bytes to and from the broker, with TLS, TCP and IP headers.");
+  for (const auto& [name, use] : uses) {
+    out.sample(use.sent, {{"upstream", name}, {"direction", "sent"}})
+        .sample(use.received, {{"upstream", name}, {"direction", "received"}});
+  }
+  out.metric("freshgate_upstream_month_bytes", "Those of 30 days at the last week's rate; absent at first.");
+  for (const auto& [name, use] : uses) {
+    if (use.a_month) out.sample(*use.a_month, {{"upstream", name}});
+  }
+}
+
 void add_program(Exposition& out, const StatusView& status, const Context& context) {
   const config::Loaded& loaded = context.backend.loaded();
   const std::size_t observing = observing_rules(loaded);
@@ -184,6 +200,7 @@ void get_metrics(Context& context, const Request& /*request*/, const Reply& repl
   add_store(out, status, context.backend);
   add_devices(out, status, context.backend.connections());
   add_upstreams(out, status);
+  add_data_use(out, status, context.backend);
   add_program(out, status, context);
   add_process(out, context);
   reply({200, "text/plain; version=0.0.4; charset=utf-8", out.take()});

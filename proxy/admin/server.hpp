@@ -17,7 +17,8 @@
 
 namespace freshgate::core {
 class Gateway;
-}
+struct DataUse;
+}  // namespace freshgate::core
 namespace freshgate::store {
 class Store;
 }
@@ -48,6 +49,7 @@ class Backend {
   virtual ConnectionCounts connections() const = 0;
   // For a connection that is no device's.
   virtual net::ConnectOptions way_to_broker(std::size_t upstream, std::size_t url) const = 0;
+  virtual core::DataUse data_use(std::size_t upstream) = 0;
   virtual bool stopping() const = 0;
   // Does what SIGHUP does, with the files as they are no earlier than this call. `done` runs once, on the
   // loop, now or later; it is harmless after the server is gone.

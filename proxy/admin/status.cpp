@@ -28,6 +28,13 @@ Json check_json(const std::optional<BrokerChecks::Finding>& finding) {
           {"detail", unless_empty(finding->detail)}};
 }
 
+Json data_json(const core::DataUse& use) {
+  return {{"sent_bytes", use.sent},
+          {"received_bytes", use.received},
+          {"month_bytes", use.a_month},
+          {"measured_ms", use.measured_for.count()}};
+}
+
 Json upstreams_json(const Context& context, const StatusView& status) {
   const config::Config& config = context.backend.loaded().config;
   Json list = Json::array();
@@ -39,6 +46,7 @@ Json upstreams_json(const Context& context, const StatusView& status) {
                     {"reachable", upstream.reachable},
                     {"connections", upstream.connections},
                     {"last_error", unless_empty(upstream.last_error)},
+                    {"data", data_json(context.backend.data_use(i))},
                     {"check", check_json(context.broker_checks.finding(i))}});
   }
   return list;

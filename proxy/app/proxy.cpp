@@ -43,8 +43,9 @@ class Proxy final : admin::Backend {
   const std::vector<config::Url>& listener_urls() const override { return listeners_.urls(); }
   admin::ConnectionCounts connections() const override { return listeners_.counts(); }
   net::ConnectOptions way_to_broker(std::size_t upstream, std::size_t url) const override {
-    return connect_options(setup_, {.upstream = upstream, .url = url});
+    return host_.way_to({.upstream = upstream, .url = url});
   }
+  core::DataUse data_use(std::size_t upstream) override { return host_.data_use(upstream); }
   bool stopping() const override { return stopping_; }
   void reload(std::function<void(const admin::ReloadResult&)> done) override {
     reloader_.request(std::move(done));
@@ -182,6 +183,7 @@ void Proxy::end_turn() {
 void Proxy::keep_house() {
   const core::Clocks now = clocks();
   gateway_.on_time(now);  // so that it learns of a change in the clock, however quiet things are
+  host_.read_meters();
   const bool trusted = now.synchronised || setup_.config().clock == config::ClockMode::assume_correct;
   if (std::exchange(clock_trusted_, trusted) != trusted) {
     trusted ? log::info("clock trusted")

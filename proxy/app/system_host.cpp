@@ -34,11 +34,26 @@ SystemHost::SystemHost(net::Loop& loop, MachineClocks& clocks, Connections& conn
     : clocks_(clocks),
       connections_(connections),
       setup_(setup),
+      meters_(setup.config().upstreams.size()),
       hasher_(loop, max_jobs),
       checker_(loop, max_jobs) {}
 
 core::Transport& SystemHost::connect(const core::Destination& destination, core::Connection& peer) {
-  return connections_.connect(connect_options(setup_, destination), peer);
+  return connections_.connect(way_to(destination), peer);
+}
+
+net::ConnectOptions SystemHost::way_to(const core::Destination& destination) const {
+  net::ConnectOptions options = connect_options(setup_, destination);
+  options.meter = meters_[destination.upstream].sockets;
+  return options;
+}
+
+core::DataUse SystemHost::data_use(std::size_t upstream) {
+  return meters_[upstream].read(net::boot_now());
+}
+
+void SystemHost::read_meters() {
+  for (DataMeter& meter : meters_) meter.read(net::boot_now());
 }
 
 void SystemHost::submit(net::Worker& worker, std::function<void()> work, const std::function<void()>& done) {

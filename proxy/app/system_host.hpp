@@ -6,6 +6,7 @@
 
 #include "proxy/admin/drop_counts.hpp"
 #include "proxy/app/connections.hpp"
+#include "proxy/app/data_meter.hpp"
 #include "proxy/app/setup.hpp"
 #include "proxy/net/worker.hpp"
 
@@ -20,10 +21,14 @@ class SystemHost final : public core::Host {
   void finish_refused_jobs();
   const admin::DropCounts& drop_counts() const { return drop_counts_; }
 
+  net::ConnectOptions way_to(const core::Destination& destination) const;
+  void read_meters();
+
   core::Transport& connect(const core::Destination& destination, core::Connection& peer) override;
   void hash_password(core::JobId job, std::string password) override;
   void verify_password(core::JobId job, std::string password, std::string hash) override;
   std::uint64_t random() override;
+  core::DataUse data_use(std::size_t upstream) override;
   void report(const core::Event& event) override;
   void report_drop(const core::Drop& drop, std::string_view payload) override;
   void report_state(std::string_view device, core::DeviceState state) override;
@@ -37,6 +42,7 @@ class SystemHost final : public core::Host {
   const Setup& setup_;
   core::Gateway* gateway_ = nullptr;
   admin::DropCounts drop_counts_;
+  std::vector<DataMeter> meters_;
   // Apart, because a device waits for a check, and nobody for a hash.
   net::Worker hasher_;
   net::Worker checker_;

@@ -10,6 +10,7 @@
 
 #include "proxy/net/connection_limits.hpp"
 #include "proxy/net/framing.hpp"
+#include "proxy/net/meter.hpp"
 #include "proxy/net/socket.hpp"
 
 namespace freshgate::net {
@@ -273,6 +274,7 @@ void Stream::close() {
   state_ = State::closed;
   if (acknowledged_ < taken_) update_acknowledged();
   apply_linger(reset_wanted_);
+  if (meter_ && socket_.is_open()) meter_->forget(socket_.fd());
   socket_.close();
   end_transition();
   take_output(output_.size());

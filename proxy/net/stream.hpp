@@ -20,6 +20,7 @@ namespace freshgate::net {
 
 class ConnectionLimits;
 class Framing;
+class Meter;
 
 // Called from the loop only, never from within a call to the stream. Any of these may close or drop the
 // stream.
@@ -58,6 +59,7 @@ struct ConnectOptions {
   std::string cert;        // this connection's own certificate and key, in place of the context's;
   std::string key;         // the files are read off the loop
   std::optional<WebSocketOptions> websocket;
+  std::shared_ptr<Meter> meter;  // counts the connection, if given
 };
 
 // Bytes of pending output.
@@ -178,6 +180,7 @@ class Stream final : private Watcher::Handler {
   std::unique_ptr<Framing> framing_;        // null for plain TCP
   std::unique_ptr<Transition> transition_;  // only while opening or finishing
   std::shared_ptr<ConnectionLimits> limits_;
+  std::shared_ptr<Meter> meter_;
   std::uint64_t taken_ = 0;         // position of the front of `output_`
   std::uint64_t wire_sent_ = 0;     // bytes given to the kernel, framing included
   std::uint64_t acknowledged_ = 0;  // a position

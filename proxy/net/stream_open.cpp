@@ -1,5 +1,6 @@
 // How a stream opens, and the deadline on opening and finishing.
 #include "proxy/net/framing.hpp"
+#include "proxy/net/meter.hpp"
 #include "proxy/net/transition.hpp"
 #include "proxy/net/worker.hpp"
 
@@ -59,6 +60,8 @@ void Stream::on_connected(Watcher& socket, const Address& address) {
   transition_->dialer.reset();
   if (reset_wanted_) apply_linger(true);
   const ConnectOptions& options = transition_->options;
+  meter_ = options.meter;
+  if (meter_) meter_->watch(socket_.fd(), address);
   if (!options.tls && !options.websocket) return become_open();
 
   std::unique_ptr<TlsSession> tls;

@@ -47,6 +47,12 @@ export function size(bytes) {
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
+/** In powers of 1000, as carriers count. @param {number} bytes */
+export function dataSize(bytes) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${Number((bytes / 1000 ** power).toFixed(1))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
 /** Local, and without the date if that is today's. @param {number} unixMs */
 export function time(unixMs) {
   const date = new Date(unixMs);

@@ -3,7 +3,7 @@ import { ask } from "./api.js";
 import { drawChart } from "./chart.js";
 import { byId, fill, make, small } from "./dom.js";
 import { dropList } from "./drops.js";
-import { count, number, size, span, time } from "./format.js";
+import { count, dataSize, number, size, span, time } from "./format.js";
 import { uplinkState } from "./health.js";
 
 const latest = dropList("latest-drops");
@@ -49,6 +49,15 @@ function waitingTile({ queued, spooled, store }) {
   return tile("Waiting", null, count(queued.messages + spooled.messages, "message"), room + outward);
 }
 
+/** @param {Status} status */
+function dataTile({ upstreams }) {
+  const uses = upstreams.map(({ data }) => data);
+  const used = `${dataSize(uses.reduce((sum, use) => sum + use.sent_bytes + use.received_bytes, 0))} since the start`;
+  if (uses.some((use) => use.month_bytes === null)) return tile("Data", null, "Measuring", `${used}; a month's follows shortly`);
+  const month = dataSize(uses.reduce((sum, use) => sum + (use.month_bytes ?? 0), 0));
+  return tile("Data", null, `${month} a month`, `At the rate of the last ${span(uses[0].measured_ms)}; ${used}`);
+}
+
 /** @type {View} */
 export const overview = {
   tab: "overview",
@@ -56,7 +65,7 @@ export const overview = {
     const { delivered, dropped } = status.messages;
     fill(byId("about"), `Version ${status.version}, up ${span(status.uptime_ms)}`);
     fill(byId("tiles"), ...status.upstreams.map(uplinkTile),
-      clockTile(status), policyTile(status), devicesTile(status), waitingTile(status));
+      clockTile(status), policyTile(status), devicesTile(status), waitingTile(status), dataTile(status));
     const passed = delivered.to_device + delivered.from_device;
     fill(byId("totals"), `Since the start: ${number(passed)} delivered, ${number(dropped)} dropped`);
     const [activity, history] = await Promise.all([ask("activity", { signal }), ask("drops?limit=5", { signal })]);

@@ -12,6 +12,7 @@ interface Upstream {
   reachable: boolean | null;
   connections: number;
   last_error: string | null;
+  data: { sent_bytes: number; received_bytes: number; month_bytes: number | null; measured_ms: number };
   check: { result: "pending" | "answered" | "closed" | "silent" | "failed"; detail: string | null } | null;
 }
 

@@ -20,6 +20,22 @@ std::string upstream_text(const Json& upstream) {
   return upstream["name"].text() + ", " + upstream["url"].text() + ", " + reach_text(upstream);
 }
 
+// In powers of 1000, as carriers count.
+std::string data_size_text(const Json& bytes) {
+  const std::int64_t count = bytes.number();
+  const std::int64_t unit = count < 1'000'000 ? 1000 : 1'000'000;
+  const std::int64_t tenths = (count + unit / 20) / (unit / 10);
+  return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + (unit == 1000 ? " kB" : " MB");
+}
+
+std::string data_text(const Json& data) {
+  const std::string used =
+      data_size_text(data["sent_bytes"]) + " sent, " + data_size_text(data["received_bytes"]) + " received";
+  if (data["month_bytes"].is_null()) return used;
+  return used + "; " + data_size_text(data["month_bytes"]) + " a month at the rate of the last " +
+         span_text(data["measured_ms"].number());
+}
+
 std::string clock_text(const Json& clock) {
   return local_time_text(clock["now_ms"].number()) + (clock["synchronised"].flag() ? ", synchronised"
                                                       : clock["trusted"].flag()    ? ", assumed correct"
@@ -62,7 +78,10 @@ void show_status(const Client& client, const RemoteCommand& command) {
   table.add({"freshgate", status["version"].text() + ", up " + span_text(status["uptime_ms"].number()) +
                               (status["ready"].flag() ? ", ready" : ", NOT READY")});
   for (const Json& listener : status["listeners"].items()) table.add({"listener", listener.text()});
-  for (const Json& upstream : status["upstreams"].items()) table.add({"upstream", upstream_text(upstream)});
+  for (const Json& upstream : status["upstreams"].items()) {
+    table.add({"upstream", upstream_text(upstream)});
+    table.add({"data", data_text(upstream["data"])});
+  }
   table.add({"clock", clock_text(status["clock"])});
   table.add({"policy", policy_text(status["policy"])});
   table.add({"devices", devices_text(status["devices"])});

@@ -21,6 +21,7 @@ constexpr Duration max_room_to_begin = 1s;
 constexpr Duration fastest_pace = 100ms;
 constexpr std::uint32_t paced_burst = 12;
 constexpr Duration slowest_pace = 140ms;
+constexpr Duration slowest_known_pace = 200ms;
 constexpr Duration pause_in_pace = 300ms;
 constexpr Duration pause_in_known_pace = 1500ms;
 // After a shorter absence, traffic too slow to outrun a pacing broker would never be told from one. Only a
@@ -97,13 +98,13 @@ void BacklogWatch::after_message(Instant now, const Window& window, Instant sent
 }
 
 void BacklogWatch::note_pace(Instant now) {
-  const bool outran_pace = ++resumed_messages_ > paced_burst + (now - since_) / fastest_pace;
+  const bool outran_pace = ++resumed_messages_ > paced_burst + (now - asked_at_) / fastest_pace;
   if (outran_pace && traits_.kind == BrokerKind::unknown) traits_.kind = BrokerKind::unpaced;
   const bool known_to_pace = traits_.kind == BrokerKind::paced;
   if (known_to_pace || (traits_.kind == BrokerKind::unknown && now < paced_until_)) {
     const Duration pause = known_to_pace ? pause_in_known_pace : pause_in_pace;
-    paced_until_ =
-        std::min(std::max(paced_until_, now) + slowest_pace, now + pause + paced_burst * fastest_pace);
+    const Duration pace = known_to_pace ? slowest_known_pace : slowest_pace;
+    paced_until_ = std::min(std::max(paced_until_, now) + pace, now + pause + paced_burst * fastest_pace);
     // Its first message may be late, and the pace counts from that.
     if (known_to_pace && resumed_messages_ == 1) paced_until_ = now + pause;
   } else {

@@ -25,7 +25,8 @@ class BacklogWatch {
   };
 
   // For a session that has just begun.
-  BacklogWatch(BrokerTraits& traits, Instant now) : traits_(traits), floor_(now), since_(now) {}
+  BacklogWatch(BrokerTraits& traits, Instant asked_at)
+      : traits_(traits), asked_at_(asked_at), floor_(asked_at), since_(asked_at) {}
   // It had everything until `caught_up`. `settle` is the longest pause in a backlog that the user knows of.
   void resume(Instant now, Instant caught_up, Duration settle);
   void raise_floor(Instant caught_up) { floor_ = std::max(floor_, caught_up); }
@@ -74,6 +75,7 @@ class BacklogWatch {
   void note_pace(Instant now);
 
   BrokerTraits& traits_;
+  Instant asked_at_;  // with CONNECT
   Instant floor_;
   Instant since_;
   Instant room_since_ = long_ago;   // never while the window may be full

@@ -269,18 +269,26 @@ def test_cut_off_is_an_alarm_but_still_ready(site, broker, gateway):
     assert [message["topic"] for message in spool] == ["site/1/level"]
 
 
-def test_a_full_disk_is_not_ready_and_leaves_the_policy_whole(site, broker):
-    disk = site.small_disk("8m")
+def test_a_full_disk_leaves_the_policy_whole(site, broker):
+    disk = site.small_disk("1m")
     policy = disk / "policy.json"
     policy.write_text(policy_text(GATE))
-    gateway = site.gateway(broker, state_dir=disk / "state", policy=policy)
+    gateway = site.gateway(broker, policy=policy)
+    with pytest.raises(OSError):
+        (disk / "filler").write_bytes(bytes(1 << 20))
+
+    assert "No space left" in call(gateway, "policy", "PUT", policy_text(), status=500)["error"]
+    assert policy.read_text() == policy_text(GATE)
+    assert {path.name for path in disk.iterdir()} == {"filler", "policy.json"}
+
+
+def test_a_full_disk_is_not_ready(site, broker):
+    disk = site.small_disk("8m")
+    gateway = site.gateway(broker, state_dir=disk / "state")
     site.absent_device(gateway, "pump", "site/#")
     with pytest.raises(OSError):
         (disk / "filler").write_bytes(bytes(8 << 20))
 
-    assert "No space left" in call(gateway, "policy", "PUT", policy_text(), status=500)["error"]
-    assert policy.read_text() == policy_text(GATE)
-    assert {path.name for path in disk.iterdir()} == {"filler", "policy.json", "state"}
     site.connect(broker, "sender").publish("site/1/blob", bytes(500_000))
     wait_until(lambda: gateway.http("/readyz").status == 503, "the gateway not to be ready")
     assert "disk is full" in gateway.http("/readyz").text and gateway.http("/healthz").status == 200

@@ -29,7 +29,7 @@ def side_by_side(case):
     test.__signature__ = inspect.Signature(
         [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names])
     test.case = case
-    return pytest.mark.xdist_group("side_by_side")(test)
+    return pytest.mark.side_by_side(pytest.mark.xdist_group("side_by_side")(test))
 
 
 def _parameters(item):

@@ -81,7 +81,9 @@ bool Arrival::make_way_for(const Login& login, bool session_exists) {
   }
   if (session_.lifetime.present() && session_.clock().now() >= session_.session_end()) session_.end_session();
 
-  if (login.clean_start) session_.flows.queue.drop_all(DropReason::session_ended);
+  // Mail that is here does not depend on what becomes of the session at the broker.
+  if (login.clean_start && !(login.mailbox && session_.profile.mailbox))
+    session_.flows.queue.drop_all(DropReason::session_ended);
   const bool goes_on = !session_.flows.queue.poll_too_many_withheld() && !login.clean_start &&
                        !session_.lifetime.lost() && session_exists;
   // A delayed will is cancelled by a session that goes on, and due when it ends.

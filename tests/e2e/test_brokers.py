@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from harness import V5, V311, numbers
+from harness import V5, V311, Will, numbers
 from harness.real_brokers import EVERY_BROKER, on_brokers
 from harness.side_by_side import side_by_side
 
@@ -27,3 +27,13 @@ def test_it_relays_and_holds(site, broker, version):
     gateway.wait_queued(name, 30)
 
     assert site.connect(gateway, name, version, persistent=True).receive_texts(30) == numbers(30)
+
+
+@on_brokers("rabbitmq", "rabbitmq4")
+@side_by_side
+def test_an_older_device_with_a_qos_2_will_gets_in(site, broker):
+    gateway = site.gateway(broker)
+    for _ in range(2):
+        name = uuid.uuid4().hex
+        site.connect(gateway, name, V311, will=Will(f"{name}/status", b"offline", qos=2)).ping()
+        assert gateway.api(f"devices/{name}").json()["upstream_protocol"] == "3.1.1"

@@ -29,8 +29,7 @@ def test_a_removed_user_does_not_get_in_by_making_the_broker_close(site):
 
 
 def test_a_sleeper_with_a_new_id_at_each_waking_gets_into_a_full_broker(site):
-    broker = site.mosquitto(settings=["max_connections 3"])
-    gateway = site.gateway(broker)
+    gateway = site.gateway(site.mosquitto(settings=["max_connections 3"]))
     for number in range(6):
         site.absent_device(gateway, f"sleeper-{number}", "cmd", version=V311)
     assert not gateway.records("device connected while cut off")
@@ -78,6 +77,26 @@ def test_subscriptions_that_share_a_packet_id_all_take_effect(site, broker, serv
     for topic in "abc":
         sender.publish(topic, b"x")
         assert device.expect(Type.PUBLISH).topic == topic
+
+
+def test_a_brokers_odd_packets_do_not_end_the_connection(site):
+    def publish(topic, payload, **properties):
+        return Packet(Type.PUBLISH, topic=topic, payload=payload, properties=properties)
+
+    def hasty_connack(peer, _):
+        peer.send(publish("a", b"early"))
+        peer.accept()
+
+    broker = site.mock_broker()
+    broker.on[Type.CONNECT] = hasty_connack
+    device = site.connect(site.gateway(broker), "device")
+    peer = broker.next_peer("device")
+    peer.send(Packet(Type.CONNACK), Packet(Type.PINGREQ), publish("b", b"named", topic_alias=1),
+              publish("", b"aliased", topic_alias=1))
+    received = [device.expect(Type.PUBLISH) for _ in range(3)]
+    assert [(message.topic, message.payload, message.properties) for message in received] == [
+        ("a", b"early", {}), ("b", b"named", {}), ("b", b"aliased", {})]
+    peer.expect(Type.PINGRESP)
 
 
 def test_a_broker_that_ties_ids_to_user_names_keeps_two_devices_with_one_id(site):

@@ -96,6 +96,33 @@ def test_a_queue_is_paged_and_purged(site, broker, gateway, browser):
     gateway.wait_drops(51, reason="purged")
 
 
+def test_a_stranded_spool_is_released_and_its_device_forgotten(site, broker, gateway, browser):
+    site.connect(gateway, "pump", username="old", password="secret").disconnect()
+    broker.stop()
+    device = site.connect(gateway, "pump", username="old", password="secret")
+    device.publish("level", "7")
+    device.disconnect()
+    gateway.restart()
+    backend = site.subscriber(broker.start(), "backend", "level")
+    device = site.connect(gateway, "pump", username="new", persistent=True)
+
+    browser.open(gateway, "Devices")
+    browser.wait_text("its spool waits")
+    browser.press("pump")
+    browser.press("Release…")
+    browser.driver.switch_to.alert.accept()
+    assert backend.receive().text == "7"
+
+    device.disconnect()
+    browser.press("Devices")
+    browser.wait_gone("Parked", "#devices-list")
+    browser.wait_text("Holding", "#devices-list")
+    browser.press("pump")
+    browser.press("Forget…")
+    browser.driver.switch_to.alert.accept()
+    gateway.wait_state("pump", "gone")
+
+
 def test_a_full_queue_counts_what_it_cannot_list(site, broker, browser):
     gateway = site.gateway(broker, limits={"queue_messages": 4})
     site.absent_device(gateway, "pump", "down")

@@ -89,6 +89,15 @@ TEST_CASE("mail outlasts a crash, an outage, a broker's loss of memory, and a wa
   CHECK(listen(rig, wake(rig)).payloads() == "open");
 }
 
+TEST_CASE("mail that is here outlasts a close that may have been a takeover") {
+  Rig rig(with_mailbox);
+  rig.leave(listen(rig, wake(rig)));
+  rig.publish("cmd", "open");
+  rig.broker.socket_of("d0")->other_end().sever(Closure::closed);
+  rig.wait(3s);
+  CHECK(listen(rig, wake(rig)).payloads() == "open");
+}
+
 TEST_CASE("mail for a topic that the device has given up does not block the rest") {
   Rig rig(with_mailbox);
   rig.leave(listen(rig, wake(rig)));

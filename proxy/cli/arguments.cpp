@@ -39,6 +39,17 @@ constexpr const char* explain_footer = R"(Examples:
 
 Exits with 0 for deliver, 1 for drop and 2 for bad input.)";
 
+constexpr const char* import_footer = R"(Example:
+  freshgate import mosquitto /etc/mosquitto/mosquitto.conf --password-file bridge.password > freshgate.json
+
+Standard error names each line that is not carried over. No password is printed.)";
+
+constexpr const char* passwd_footer = R"(Examples:
+  freshgate passwd /etc/freshgate/passwd pump-3
+  freshgate passwd /etc/freshgate/passwd pump-3 < pump-3.password
+
+It asks for the password, or reads it from standard input. Mosquitto can use the same file.)";
+
 constexpr const char* drops_footer = R"(Examples:
   freshgate drops --device gate-7 --at 14:02
   freshgate drops --follow --json
@@ -100,6 +111,8 @@ class Parser {
     declare_run();
     declare_check();
     declare_explain();
+    declare_import();
+    declare_passwd();
     declare_remote_commands();
   }
 
@@ -142,6 +155,8 @@ class Parser {
     const bool is_flag = extras[0].starts_with('-');
     // Only the first: what follows a wrong flag may be a password.
     const std::string wrong = is_flag ? extras[0].substr(0, extras[0].find('=')) : extras[0];
+    if (current().get_name() == "passwd")
+      fail("it takes only FILE, USER and --remove; give the password when asked, or on standard input");
     if (!is_flag && &current() != &app_) fail("unexpected argument " + document::quote(wrong));
 
     std::vector<std::string> names;
@@ -218,6 +233,24 @@ class Parser {
     add_value(explain, "--now", "TIME", "When it arrives: RFC 3339 or Unix time (now)",
               [&trial](const std::string& text) { trial.now = policy::read_now(text); });
     add_switch(explain, "--json", explain_.json, "Print JSON");
+  }
+
+  void declare_import() {
+    CLI::App& command = add_command("import", "Print a configuration for a Mosquitto that has a bridge", import_footer, import_);
+    add_value(command, "KIND", "", "mosquitto", [](const std::string& text) {
+      if (text != "mosquitto") throw std::invalid_argument("it must be mosquitto");
+    })->required();
+    add_value(command, "FILE", "", "Its mosquitto.conf", into(import_.file))->required();
+    add_value(command, "--password-file", "FILE", "Write the bridge's password there", into(import_.password_file));
+    add_value(command, "--policy", "FILE", "Name this policy in the configuration", into(import_.policy_file));
+    add_value(command, "--connection", "NAME", "Which bridge, if there are several (the first)", into(import_.connection));
+  }
+
+  void declare_passwd() {
+    CLI::App& command = add_command("passwd", "Set or remove a user in a site's password file", passwd_footer, passwd_);
+    add_value(command, "FILE", "", "The password file; it is made if there is none", into(passwd_.file))->required();
+    add_value(command, "USER", "", "A user name", into(passwd_.user))->required();
+    add_switch(command, "--remove", passwd_.remove, "Remove the user");
   }
 
   CLI::App& add_remote(Name name, const char* word, const char* help, const char* footer = "") {
@@ -297,6 +330,8 @@ class Parser {
   config::Source source_;
   CheckCommand check_;
   ExplainCommand explain_;
+  ImportCommand import_;
+  PasswdCommand passwd_;
   RemoteCommand remote_;
   std::optional<Command> chosen_;
 };

@@ -7,6 +7,8 @@
 
 #include "policy/explain.hpp"
 #include "proxy/cli/cli.hpp"
+#include "proxy/cli/import/import.hpp"
+#include "proxy/cli/passwd.hpp"
 
 namespace freshgate::cli {
 
@@ -26,7 +28,7 @@ struct ExplainCommand {
   bool json = false;
 };
 
-using Command = std::variant<PrintCommand, config::Source, CheckCommand, ExplainCommand, RemoteCommand>;
+using Command = std::variant<PrintCommand, config::Source, CheckCommand, ExplainCommand, ImportCommand, PasswdCommand, RemoteCommand>;
 
 // Throws std::invalid_argument with a sentence for the user. Times such as "10m" count back from `now`.
 Command parse_arguments(int argc, const char* const* argv, policy::UnixTime now);

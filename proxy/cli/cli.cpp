@@ -17,6 +17,8 @@ int main(int argc, const char* const* argv, const Runner& run, const RemoteRunne
     if (const auto* request = std::get_if<RemoteCommand>(&command)) return remote(*request);
     if (const auto* checked = std::get_if<CheckCommand>(&command)) return check(*checked);
     if (const auto* explained = std::get_if<ExplainCommand>(&command)) return explain(*explained, now);
+    if (const auto* moved = std::get_if<ImportCommand>(&command)) return import_mosquitto(*moved);
+    if (const auto* login = std::get_if<PasswdCommand>(&command)) return passwd(*login);
     print(std::get<PrintCommand>(command).text);
     return 0;
   } catch (const std::exception& error) {

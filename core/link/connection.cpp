@@ -7,6 +7,7 @@
 #include "codec/decode.hpp"
 #include "core/link/oversize.hpp"
 #include "core/runtime/invariant.hpp"
+#include "core/link/outgoing_aliases.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -192,6 +193,15 @@ void Connection::fail(const codec::Error& error) {
   deaf_ = true;
   ++services_.counters.protocol_errors;
   owner_->on_fault(*this, error);
+}
+
+void Connection::use_topic_aliases(std::uint32_t offered) {
+  aliases_ = std::make_unique<OutgoingAliases>(offered, limits_.max_packet_size);
+}
+
+void Connection::send(const codec::Publish& publish) {
+  if (transport_ == nullptr) return;
+  codec::encode(aliases_ ? aliases_->shorten(publish) : publish, version_, transport_->output());
 }
 
 std::size_t Connection::window(codec::QoS qos) const {

@@ -17,6 +17,7 @@
 
 namespace freshgate::core {
 
+class OutgoingAliases;
 class Oversize;
 
 // It takes a step after each of these.
@@ -63,6 +64,9 @@ class Connection final : public Part {
   // How many messages may be in flight when one of this QoS is sent.
   std::size_t window(codec::QoS qos) const;
 
+  // From now on, as many as the other end has `offered`.
+  void use_topic_aliases(std::uint32_t offered);
+  void send(const codec::Publish& publish);
   // Properties that the other end declined, or has no room for, are left out.
   template <class Packet>
   void send(const Packet& packet) {
@@ -148,6 +152,7 @@ class Connection final : public Part {
   Transport* transport_ = nullptr;
   codec::Framer framer_;
   std::unique_ptr<Oversize> oversize_;
+  std::unique_ptr<OutgoingAliases> aliases_;
   std::unique_ptr<Unread> unread_;
   std::unique_ptr<std::string> held_back_;
   SocketWatch watch_;

@@ -14,9 +14,11 @@ namespace freshgate::core {
 class TopicAliases {
  public:
   static constexpr std::uint16_t maximum = 32;
+  // Each packet of a few bytes that uses an alias becomes a message with the whole topic.
+  static constexpr std::size_t max_device_topic = 1024;
 
   // Leaves `publish` with its whole topic and no alias. It then views this table and `scratch`.
-  std::optional<codec::Error> resolve(codec::Publish& publish, std::string& scratch) {
+  std::optional<codec::Error> resolve(codec::Publish& publish, std::string& scratch, std::size_t max_topic = max_device_topic) {
     using codec::ReasonCode;
     const auto alias = publish.properties.number(codec::PropertyId::topic_alias);
     if (!alias) return std::nullopt;
@@ -36,9 +38,6 @@ class TopicAliases {
   }
 
  private:
-  // Each packet of a few bytes that uses an alias becomes a message with the whole topic.
-  static constexpr std::size_t max_topic = 1024;
-
   std::vector<std::string> topics_;
 };
 

@@ -5,8 +5,24 @@
 #include <utility>
 
 #include "core/session/broker_events.hpp"
+#include "core/link/topic_aliases.hpp"
 
 namespace freshgate::core {
+
+namespace {
+
+// The session may have been a Mosquitto bridge's. A Mosquitto keeps a subscription's options when it is made
+// again, so without this the site would hear its own messages. The answers are of no interest.
+void end_inherited_subscriptions(Connection& broker, const UpstreamSettings& upstream) {
+  if (!upstream.bridge) return;
+  codec::PacketId id = UINT16_MAX;
+  for (const BridgedTopic& topic : *upstream.bridge) {
+    const std::string filter = topic.remote_filter();
+    if (topic.direction != BridgeDirection::out) broker.send(codec::Unsubscribe{.packet_id = id--, .filters = {filter}});
+  }
+}
+
+}  // namespace
 
 OwnLogin::OwnLogin(SessionParts& session) : session_(session) {
   // Like an older device, it gets a message once, however many of its filters overlap.
@@ -114,6 +130,7 @@ bool OwnLogin::take_turn() {
                          .keep_alive_s = login.keep_alive_s,
                          .expiry_s = login.session_expiry_s,
                          .clean_start = login.session_expiry_s == 0};
+  codec::PropertyWriter(request.properties).add(codec::PropertyId::topic_alias_maximum, TopicAliases::maximum);
   for (const auto& endpoint : endpoints_) {
     if (!request.will) request.will = endpoint->will();
   }
@@ -127,6 +144,8 @@ void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
   session_.broker.cancel_attempt();
   session_.broker.upstream().set_own_refusal(std::nullopt);
   session_.profile.remember_limits(connack.properties);
+  if (const auto offered = connack.properties.number(codec::PropertyId::topic_alias_maximum))
+    link.connection->use_topic_aliases(*offered);
   session_.profile.expiry_s = connack.properties.number(codec::PropertyId::session_expiry_interval)
                                   .value_or(settings().session_expiry_s);
   if (!connack.session_present) {
@@ -135,6 +154,8 @@ void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
                              "the broker no longer has it, so what was sent to this site meanwhile is gone");
     }
     session_.requests.clear();
+  } else if (session_.subscriptions.all().empty()) {
+    end_inherited_subscriptions(*link.connection, session_.handle.upstream());
   }
   const std::vector<SubscriptionRecord> all = endpoints_subscriptions();
   change_subscriptions(all, all);

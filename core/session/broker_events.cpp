@@ -93,9 +93,10 @@ void BrokerEvents::on_pingresp() {
 }
 
 void BrokerEvents::on_publish(codec::Publish publish) {
+  std::string without_alias;  // not the shared scratch, which the next steps write to
   if (!publish.properties.empty() && publish.properties.number(PropertyId::topic_alias)) {
     if (!session_.broker_aliases) session_.broker_aliases = std::make_unique<TopicAliases>();
-    if (const auto error = session_.broker_aliases->resolve(publish, session_.services.flows.scratch))
+    if (const auto error = session_.broker_aliases->resolve(publish, without_alias, codec::max_string_size))
       return on_fault(*error);
   }
   if (session_.broker.ignores(publish)) return;

@@ -87,7 +87,7 @@ struct SessionParts {
     Sequence first_message = 0;
     Instant last_subscribed = never;
   } visit;                                       // of a device with a mailbox
-  std::unique_ptr<TopicAliases> broker_aliases;  // none were offered, but some brokers use them
+  std::unique_ptr<TopicAliases> broker_aliases;  // some brokers use them even if none were offered
   std::uint64_t charged_bytes = 0;
   DeviceState reported = DeviceState::gone;
   Standing standing;

@@ -149,6 +149,13 @@ class Machine::Port final : public core::Transport, public Socket::Handler {
   void require_canonical(const codec::Packet& packet, std::string_view frame) {
     again_.clear();
     codec::encode(packet, hop.version, again_);
+    // The reader has filled in the topic that an alias stands for.
+    if (const auto* publish = std::get_if<codec::Publish>(&packet); publish != nullptr && again_ != frame) {
+      codec::Publish aliased = *publish;
+      aliased.topic = {};
+      again_.clear();
+      codec::encode(aliased, hop.version, again_);
+    }
     if (again_ != frame) machine_.engine_.fail("canonical bytes", describe(packet) + " has another encoding");
   }
 

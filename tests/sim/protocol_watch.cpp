@@ -17,6 +17,7 @@ bool take_one(Set& set, const typename Set::value_type& value) {
 
 void ProtocolWatch::read_limits(codec::Properties properties) {
   receive_maximum_ = properties.number(PropertyId::receive_maximum).value_or(receive_maximum_);
+  topic_alias_maximum_ = properties.number(PropertyId::topic_alias_maximum).value_or(0);
   max_packet_size_ = properties.number(PropertyId::maximum_packet_size).value_or(max_packet_size_);
 }
 
@@ -58,6 +59,7 @@ std::string_view ProtocolWatch::on_written(const codec::Packet& packet, std::siz
 }
 
 std::string_view ProtocolWatch::check_publish(const codec::Publish& publish) {
+  if (publish.properties.number(PropertyId::topic_alias) > topic_alias_maximum_) return "Topic Alias Maximum";
   if (publish.qos == QoS::at_most_once) return {};
   if (!in_flight_.emplace(publish.packet_id, answer_to(publish.qos)).second) return "its packet id is in use";
   return in_flight_.size() > receive_maximum_ ? "Receive Maximum" : "";

@@ -29,6 +29,7 @@ class ProtocolWatch {
   bool said_goodbye_ = false;
   std::size_t receive_maximum_ = 65'535;
   std::size_t max_packet_size_ = codec::max_remaining_length;
+  std::uint32_t topic_alias_maximum_ = 0;
   std::map<PacketId, AckKind> in_flight_;  // with the answer that the gateway waits for
   std::multiset<std::pair<PacketId, AckKind>> owed_;
   std::multiset<PacketId> subacks_owed_;

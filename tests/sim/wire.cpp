@@ -96,10 +96,21 @@ std::optional<codec::Error> PacketReader::read(
     const auto step = framer_.next(bytes, codec::max_remaining_length);
     if (step.frame.empty()) return step.error;
     codec::Packet packet;
-    const auto error = codec::decode(step.frame, version, sender_, packet);
+    auto error = codec::decode(step.frame, version, sender_, packet);
+    if (auto* publish = std::get_if<codec::Publish>(&packet); publish != nullptr && !error) error = resolve_alias(*publish);
     if (const auto* connect = std::get_if<codec::Connect>(&packet)) version = connect->version;
     if (error || !visit(packet, step.frame)) return error;
   }
+}
+
+std::optional<codec::Error> PacketReader::resolve_alias(codec::Publish& publish) {
+  const auto alias = publish.properties.number(PropertyId::topic_alias);
+  if (!alias) return std::nullopt;
+  std::string& topic = aliases_[*alias];
+  if (!publish.topic.empty()) topic = publish.topic;
+  if (topic.empty()) return {{ReasonCode::protocol_error, "a Topic Alias has not been set"}};
+  publish.topic = topic;
+  return std::nullopt;
 }
 
 void Wire::send(const codec::Packet& packet) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <map>
 
 #include "codec/framer.hpp"
 #include "codec/packets.hpp"
@@ -43,14 +44,17 @@ class PacketReader {
  public:
   explicit PacketReader(codec::Sender sender) : sender_(sender) {}
 
-  // Reads until `visit` returns false, or up to the first fault.
+  // Reads until `visit` returns false, or up to the first fault. A topic that an alias stands for is filled in.
   std::optional<codec::Error> read(
       std::string_view bytes, Version& version,
       const std::function<bool(const codec::Packet&, std::string_view frame)>& visit);
 
  private:
+  std::optional<codec::Error> resolve_alias(codec::Publish& publish);
+
   codec::Sender sender_;
   codec::Framer framer_;
+  std::map<std::uint32_t, std::string> aliases_;
 };
 
 // One end of an MQTT connection.

@@ -28,6 +28,21 @@ def test_the_broker_is_watched_with_no_device_connected(site, broker, gateway, b
     browser.wait_text("Healthy", "#health")
 
 
+def test_the_data_that_was_used_is_shown_and_then_a_month_of_it(site, gateway, browser):
+    site.connect(gateway, "camera").publish("picture", "x" * 990_000)
+    site.connect(gateway, "camera").publish("picture", "x" * 990_000)
+    browser.open(gateway, "Overview")
+    browser.wait_text("2 MB since the start", "#tiles")
+    # The gateway takes over a minute to project one.
+    browser.run("""const real = fetch;
+        window.fetch = async (...request) => {
+          const answer = await real(...request);
+          const text = (await answer.text()).replace(/"month_bytes":null/, '"month_bytes":41500000');
+          return new Response(text, answer);
+        };""")
+    browser.wait_text("41.5 MB a month", "#tiles")
+
+
 def test_a_gateway_that_hangs_or_stops_is_shown_as_out_of_date(site, gateway, browser):
     connect_device(site, gateway, "pump", "site/#")
     browser.open(gateway, "Devices")

@@ -1,6 +1,7 @@
 """A network namespace of the test's own, in which nftables drops real packets."""
 import ctypes
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,6 +25,10 @@ table ip link {
   }
 }
 """
+
+
+def _program(name):
+    return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin")
 
 
 class Network:
@@ -59,6 +64,17 @@ class Network:
         problem = self._run("nft", "flush set ip link dead; flush set ip link unreachable")
         assert not problem, problem
 
+    def count(self, port):
+        """Begins to count the IP packets to and from this port."""
+        problem = self._run("nft", f"add rule ip link input tcp dport {port} counter; "
+                                   f"add rule ip link input tcp sport {port} counter")
+        assert not problem, problem
+
+    def counted(self):
+        """Their bytes: to it, and from it."""
+        rules = subprocess.check_output([_program("nft"), "list", "ruleset"], text=True)
+        return tuple(int(count) for count in re.findall(r"bytes (\d+)", rules))
+
     def unacknowledged(self, port):
         """The bytes that a server on this port has written and TCP still holds, in closed sockets too."""
         rows = [line.split() for line in Path("/proc/thread-self/net/tcp").read_text().splitlines()[1:]]
@@ -74,7 +90,7 @@ class Network:
     def _run(self, name, *arguments):
         """Returns what went wrong, if anything."""
         assert os.readlink(_CURRENT) == self._identity, "this thread is outside the test's namespace"
-        program = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin")
+        program = _program(name)
         if program is None:
             return f"{name} is not installed"
         result = subprocess.run([program, *arguments], capture_output=True, text=True)

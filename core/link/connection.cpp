@@ -5,9 +5,9 @@
 #include <variant>
 
 #include "codec/decode.hpp"
+#include "core/link/outgoing_aliases.hpp"
 #include "core/link/oversize.hpp"
 #include "core/runtime/invariant.hpp"
-#include "core/link/outgoing_aliases.hpp"
 
 namespace freshgate::core {
 namespace {

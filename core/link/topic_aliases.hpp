@@ -18,7 +18,8 @@ class TopicAliases {
   static constexpr std::size_t max_device_topic = 1024;
 
   // Leaves `publish` with its whole topic and no alias. It then views this table and `scratch`.
-  std::optional<codec::Error> resolve(codec::Publish& publish, std::string& scratch, std::size_t max_topic = max_device_topic) {
+  std::optional<codec::Error> resolve(codec::Publish& publish, std::string& scratch,
+                                      std::size_t max_topic = max_device_topic) {
     using codec::ReasonCode;
     const auto alias = publish.properties.number(codec::PropertyId::topic_alias);
     if (!alias) return std::nullopt;

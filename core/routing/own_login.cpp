@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/session/broker_events.hpp"
 #include "core/link/topic_aliases.hpp"
+#include "core/session/broker_events.hpp"
 
 namespace freshgate::core {
 
@@ -18,7 +18,8 @@ void end_inherited_subscriptions(Connection& broker, const UpstreamSettings& ups
   codec::PacketId id = UINT16_MAX;
   for (const BridgedTopic& topic : *upstream.bridge) {
     const std::string filter = topic.remote_filter();
-    if (topic.direction != BridgeDirection::out) broker.send(codec::Unsubscribe{.packet_id = id--, .filters = {filter}});
+    if (topic.direction != BridgeDirection::out)
+      broker.send(codec::Unsubscribe{.packet_id = id--, .filters = {filter}});
   }
 }
 
@@ -130,7 +131,8 @@ bool OwnLogin::take_turn() {
                          .keep_alive_s = login.keep_alive_s,
                          .expiry_s = login.session_expiry_s,
                          .clean_start = login.session_expiry_s == 0};
-  codec::PropertyWriter(request.properties).add(codec::PropertyId::topic_alias_maximum, TopicAliases::maximum);
+  codec::PropertyWriter(request.properties)
+      .add(codec::PropertyId::topic_alias_maximum, TopicAliases::maximum);
   for (const auto& endpoint : endpoints_) {
     if (!request.will) request.will = endpoint->will();
   }

@@ -236,19 +236,25 @@ class Parser {
   }
 
   void declare_import() {
-    CLI::App& command = add_command("import", "Print a configuration for a Mosquitto that has a bridge", import_footer, import_);
+    CLI::App& command = add_command("import", "Print a configuration for a Mosquitto that has a bridge",
+                                    import_footer, import_);
     add_value(command, "KIND", "", "mosquitto", [](const std::string& text) {
       if (text != "mosquitto") throw std::invalid_argument("it must be mosquitto");
     })->required();
     add_value(command, "FILE", "", "Its mosquitto.conf", into(import_.file))->required();
-    add_value(command, "--password-file", "FILE", "Write the bridge's password there", into(import_.password_file));
-    add_value(command, "--policy", "FILE", "Name this policy in the configuration", into(import_.policy_file));
-    add_value(command, "--connection", "NAME", "Which bridge, if there are several (the first)", into(import_.connection));
+    add_value(command, "--password-file", "FILE", "Write the bridge's password there",
+              into(import_.password_file));
+    add_value(command, "--policy", "FILE", "Name this policy in the configuration",
+              into(import_.policy_file));
+    add_value(command, "--connection", "NAME", "Which bridge, if there are several (the first)",
+              into(import_.connection));
   }
 
   void declare_passwd() {
-    CLI::App& command = add_command("passwd", "Set or remove a user in a site's password file", passwd_footer, passwd_);
-    add_value(command, "FILE", "", "The password file; it is made if there is none", into(passwd_.file))->required();
+    CLI::App& command =
+        add_command("passwd", "Set or remove a user in a site's password file", passwd_footer, passwd_);
+    add_value(command, "FILE", "", "The password file; it is made if there is none", into(passwd_.file))
+        ->required();
     add_value(command, "USER", "", "A user name", into(passwd_.user))->required();
     add_switch(command, "--remove", passwd_.remove, "Remove the user");
   }

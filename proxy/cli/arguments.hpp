@@ -28,7 +28,8 @@ struct ExplainCommand {
   bool json = false;
 };
 
-using Command = std::variant<PrintCommand, config::Source, CheckCommand, ExplainCommand, ImportCommand, PasswdCommand, RemoteCommand>;
+using Command = std::variant<PrintCommand, config::Source, CheckCommand, ExplainCommand, ImportCommand,
+                             PasswdCommand, RemoteCommand>;
 
 // Throws std::invalid_argument with a sentence for the user. Times such as "10m" count back from `now`.
 Command parse_arguments(int argc, const char* const* argv, policy::UnixTime now);

@@ -27,11 +27,13 @@ namespace freshgate::cli {
 namespace {
 
 void check_user_name(const std::string& user) {
-  const bool has_control = std::ranges::any_of(user, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; });
+  const bool has_control =
+      std::ranges::any_of(user, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; });
   if (has_control || !codec::is_valid_string(user) || user.find(':') != std::string::npos ||
       user.starts_with('#') || util::trimmed(user) != user) {
     throw std::invalid_argument(
-        "a user name is UTF-8 without a colon or control characters, a # at its start, or spaces at its ends");
+        "a user name is UTF-8 without a colon or control characters, a # at its start, or spaces at its "
+        "ends");
   }
 }
 
@@ -57,7 +59,8 @@ std::string read_password() {
   }
   if (password.empty()) throw std::invalid_argument("the password is empty");
   if (password.size() > codec::max_string_size || password.find_first_of("\r\n") != std::string::npos)
-    throw std::invalid_argument("standard input must hold only the password, on one line of at most 65535 bytes");
+    throw std::invalid_argument(
+        "standard input must hold only the password, on one line of at most 65535 bytes");
   return password;
 }
 
@@ -65,7 +68,8 @@ struct CloseFolder {
   void operator()(DIR* folder) const { closedir(folder); }
 };
 
-// Or of two commands at once, one's change would be lost. The file itself is replaced, and cannot hold a lock.
+// Or of two commands at once, one's change would be lost. The file itself is replaced, and cannot hold a
+// lock.
 std::unique_ptr<DIR, CloseFolder> lock_folder_of(const std::string& file) {
   std::unique_ptr<DIR, CloseFolder> folder(
       opendir(config::folder_of(std::filesystem::weakly_canonical(file).string()).c_str()));
@@ -119,7 +123,8 @@ int passwd(const PasswdCommand& command) {
   }
   const auto lock = lock_folder_of(command.file);
   const bool is_new = hash && !std::filesystem::exists(command.file);
-  const policy::TextFile file = is_new ? policy::TextFile{command.file, ""} : config::read_text_file(command.file);
+  const policy::TextFile file =
+      is_new ? policy::TextFile{command.file, ""} : config::read_text_file(command.file);
   admin::replace_file(command.file, with_password(file, command.user, hash));
   print(command.file + ": " + (hash ? "set the password of " : "removed ") + document::quote(command.user) +
         (is_new ? "; the file is new, and only you can read it\n" : "; `freshgate reload` applies it\n"));

@@ -53,6 +53,10 @@ ROWS = (
     Row("reconnect", "seconds", "5,000 devices reconnect at once and get a command", "s"),
     Row("drain", "p99_ms", "Live commands while a device drains 100,000: 99th percentile", "ms"),
     Row("drain", "seconds", "The same: time to drain", "s"),
+    Row("idle", "ttl", "An idle site of 40 devices, 30 s `ttl`: uplink data a month", "MB", 50),
+    Row("idle", "dated", "The same, commands with timestamps", "MB", 10),
+    Row("idle", "tls_ttl", "TLS, the idle site with a 30 s `ttl`", "MB", 50),
+    Row("idle", "tls_dated", "TLS, the idle site with timestamps", "MB", 10),
 )
 
 

@@ -31,6 +31,8 @@ class Setup:
     rules: int = 10
     ttl: str = "30s"
     tls: bool = False  # on both sides of the gateway
+    site: bool = False  # freshgate serves the devices itself, as the bridge does
+    timestamps: bool = True  # the rules demand them
     tap: bool = False  # the load generator watches what the gateway acknowledges
     bridge_saves: tuple[str, ...] = ()  # with any of these settings, the bridge has a database
 
@@ -123,7 +125,7 @@ class Rig:
         command = {FRESHGATE: self._freshgate, HAPROXY: self._haproxy, BRIDGE: self._bridge}[name]()
         self.gateway = self._spawn("gateway", command)
         self.wait_for_gateway()
-        if name == BRIDGE:
+        if name == BRIDGE or setup.site:
             self.gateway.wait_until(lambda: COMMANDS in self.broker.log.read_text(), "subscribe")
 
     def wait_for_gateway(self) -> None:
@@ -203,8 +205,9 @@ class Rig:
         # The rule that matches comes last, after others of every shape.
         shapes = ("site/+/pump-{}/cmd", "site/{}/valve/+", "plant-{}/#", "site/**/relay-{}")
         topics = [shapes[n % len(shapes)].format(n) for n in range(self.setup.rules - 1)] + [COMMANDS]
+        dated = {"timestamp": {"field": "/issuedAt"}} if self.setup.timestamps else {}
         rules = [{"name": f"rule-{n}", "topics": [topic], "kind": "command", "ttl": self.setup.ttl,
-                  "timestamp": {"field": "/issuedAt"}} for n, topic in enumerate(topics)]
+                  **dated} for n, topic in enumerate(topics)]
         scheme = "mqtts" if self.setup.tls else "mqtt"
         listener: dict[str, object] = {"url": f"{scheme}://{HOST}:{self.port}"}
         upstream: dict[str, object] = {"urls": [f"{scheme}://{HOST}:{self.upstream_port}"]}
@@ -213,6 +216,10 @@ class Rig:
             upstream["tls"] = {"ca": str(self.cert)}
         config = {"listeners": [listener], "upstreams": [upstream], "state_dir": "state",
                   "admin": {"listen": f"{HOST}:0"}, "clock": "assume_correct", "policy": {"rules": rules}}
+        if self.setup.site:
+            config["access"] = {"anonymous": True}
+            upstream["login"] = {"client_id": "site"}
+            upstream["bridge"] = [{"filter": COMMANDS, "direction": "in"}, {"filter": "site/+/telemetry"}]
         path = self._write("freshgate.json", [json.dumps(config)])
         return [str(self.build / "freshgate"), "run", "--config", path]
 

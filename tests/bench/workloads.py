@@ -1,12 +1,14 @@
 """What is measured. Each workload starts one gateway, and yields figures whenever it is that one's turn."""
 import time
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from rig import BRIDGE, FRESHGATE, GATEWAYS, Rig, Setup, running
+from uplink import megabytes_a_month
 
 Figures = dict[str, float]
 Turns = Generator[Figures, None, None]
@@ -141,6 +143,21 @@ def drain(trial: Trial) -> Figures:
         return {"p99_ms": answer["p99_us"] / 1e3, "seconds": answer["seconds"]}
 
 
+def idle(trial: Trial) -> Figures:
+    """Four sites wait at the same time."""
+    ports = {}
+    with ExitStack() as stack, ThreadPoolExecutor(4) as pool:
+        for name in ("ttl", "dated", "tls_ttl", "tls_dated"):
+            rig = stack.enter_context(trial.rig(
+                Setup(trial.size(40), site=True, timestamps="dated" in name, tls="tls" in name)))
+            trial.log_in(rig)
+            trial.traffic(rig, "commands", rig.setup.devices)
+            ports[name] = rig.upstream_port
+        trial.pause(20)  # for what follows a start
+        span_s = 0 if trial.smoke else 50
+        return dict(zip(ports, pool.map(partial(megabytes_a_month, span_s=span_s), ports.values())))
+
+
 def once(measure: Callable[[Trial], Figures]) -> Callable[[Trial], Turns]:
     """For work that needs new processes each time."""
     def turns(trial: Trial) -> Turns:
@@ -175,4 +192,5 @@ WORKLOADS = {
     "tls-memory": Workload(once(partial(memory, count=500, tls=True)), 1),
     "reconnect": Workload(once(reconnect), 3),
     "drain": Workload(once(drain), 3),
+    "idle": Workload(once(idle), 1, gateways=(FRESHGATE, BRIDGE)),
 }

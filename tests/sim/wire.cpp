@@ -97,7 +97,8 @@ std::optional<codec::Error> PacketReader::read(
     if (step.frame.empty()) return step.error;
     codec::Packet packet;
     auto error = codec::decode(step.frame, version, sender_, packet);
-    if (auto* publish = std::get_if<codec::Publish>(&packet); publish != nullptr && !error) error = resolve_alias(*publish);
+    if (auto* publish = std::get_if<codec::Publish>(&packet); publish != nullptr && !error)
+      error = resolve_alias(*publish);
     if (const auto* connect = std::get_if<codec::Connect>(&packet)) version = connect->version;
     if (error || !visit(packet, step.frame)) return error;
   }

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <map>
 
 #include "codec/framer.hpp"
 #include "codec/packets.hpp"
@@ -44,7 +44,8 @@ class PacketReader {
  public:
   explicit PacketReader(codec::Sender sender) : sender_(sender) {}
 
-  // Reads until `visit` returns false, or up to the first fault. A topic that an alias stands for is filled in.
+  // Reads until `visit` returns false, or up to the first fault. A topic that an alias stands for is filled
+  // in.
   std::optional<codec::Error> read(
       std::string_view bytes, Version& version,
       const std::function<bool(const codec::Packet&, std::string_view frame)>& visit);

@@ -27,10 +27,11 @@ const ConfSection& chosen_bridge(const MosquittoConf& conf, const ImportCommand&
     for (const ConfLine& line : conf.lines) {
       if (line.key == "include_dir" && line.fate == ConfLine::Fate::lost) line.fail(line.remark);
     }
-    throw document::Error({command.file}, command.connection.empty()
-                                              ? "there is no bridge: no line begins with `connection`; to keep "
-                                                "this broker, put freshgate in front of it"
-                                              : "no `connection` is named " + document::quote(command.connection));
+    throw document::Error({command.file},
+                          command.connection.empty()
+                              ? "there is no bridge: no line begins with `connection`; to keep "
+                                "this broker, put freshgate in front of it"
+                              : "no `connection` is named " + document::quote(command.connection));
   }
   for (const ConfSection& other : conf.bridges) {
     if (&other != &*chosen) other.lose_all("a site has one bridge; --connection chooses it");
@@ -46,7 +47,8 @@ util::Json import_limits(const ConfSection& general) {
     ConfLine* line = general.take(key);
     if (line == nullptr) return;
     const std::int64_t value = line->number(-1, INT64_MAX / 2);
-    if (value <= 0) return line->lose("nothing is unlimited; see " + document::quote(limit) + R"( in "limits")");
+    if (value <= 0)
+      return line->lose("nothing is unlimited; see " + document::quote(limit) + R"( in "limits")");
     limits[limit] = std::clamp(value + extra, min, max);
   };
   // That one counts only the payload.
@@ -61,7 +63,8 @@ util::Json import_limits(const ConfSection& general) {
 void import_id_prefix(const ConfSection& general, util::Json& upstream) {
   const ConfLine* line = general.take("clientid_prefixes");
   if (line == nullptr) return;
-  if (line->text().find_first_of("*?") != std::string::npos) line->fail("a prefix with * or ? cannot be matched");
+  if (line->text().find_first_of("*?") != std::string::npos)
+    line->fail("a prefix with * or ? cannot be matched");
   upstream["clients"] = util::Json::array({line->text() + "*"});
 }
 
@@ -129,20 +132,23 @@ Imported translate_mosquitto(const ImportCommand& command, const ThisMachine& ma
   util::Json configuration{{"listeners", local.listeners},
                            {"access", local.access},
                            {"upstreams", util::Json::array({bridge.upstream})}};
-  if (const util::Json limits = import_limits(conf.general); !limits.empty()) configuration["limits"] = limits;
+  if (const util::Json limits = import_limits(conf.general); !limits.empty())
+    configuration["limits"] = limits;
   if (command.policy_file.empty()) {
     advice.emplace_back("no topic is a command yet; write a policy, and name it with --policy");
   } else {
     configuration["policy"] = config::absolute_path(command.policy_file);
   }
 
-  Imported imported{.configuration = configuration.dump(2, ' ', false, util::Json::error_handler_t::replace) + "\n"};
+  Imported imported{.configuration =
+                        configuration.dump(2, ' ', false, util::Json::error_handler_t::replace) + "\n"};
   if (bridge.password != nullptr) {
     if (bridge.password->value.empty()) bridge.password->fail("the value is missing");
     imported.password = bridge.password->value;
     if (!keeps_password) {
       bridge.password->lose(
-          "a password is never printed; give --password-file FILE, or write it into bridge.password beside the "
+          "a password is never printed; give --password-file FILE, or write it into bridge.password beside "
+          "the "
           "configuration");
     }
   }
@@ -154,7 +160,8 @@ Imported translate_mosquitto(const ImportCommand& command, const ThisMachine& ma
 
 int import_mosquitto(const ImportCommand& command) {
   const Imported imported = translate_mosquitto(command, this_machine());
-  if (imported.password && !command.password_file.empty()) keep_password(command.password_file, *imported.password);
+  if (imported.password && !command.password_file.empty())
+    keep_password(command.password_file, *imported.password);
   print(imported.configuration);
   for (const std::string& note : imported.notes) complain(printable(note));
   return 0;

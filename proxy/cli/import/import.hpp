@@ -23,7 +23,7 @@ struct ThisMachine {
 struct Imported {
   std::string configuration;
   std::optional<std::string> password;  // the bridge's
-  std::vector<std::string> notes;       // one for each line that is not carried over, and then what is left to do
+  std::vector<std::string> notes;  // one for each line that is not carried over, and then what is left to do
 };
 
 // Writes nothing. Throws document::Error.

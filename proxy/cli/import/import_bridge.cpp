@@ -16,7 +16,8 @@ util::Json import_bridge_tls(const ConfSection& connection) {
   const ConfLine* authorities = connection.take("bridge_cafile");
   ConfLine* folder = connection.take("bridge_capath");
   const bool trusts_system = connection.take_flag("bridge_tls_use_os_certs");
-  if (authorities == nullptr && folder == nullptr && !trusts_system && connection.find("bridge_psk") == nullptr)
+  if (authorities == nullptr && folder == nullptr && !trusts_system &&
+      connection.find("bridge_psk") == nullptr)
     return nullptr;
 
   util::Json tls = util::Json::object();
@@ -26,7 +27,8 @@ util::Json import_bridge_tls(const ConfSection& connection) {
     if (folder != nullptr) folder->lose(only_file);
     if (trusts_system) connection.find("bridge_tls_use_os_certs")->lose(only_file);
   } else if (folder != nullptr && folder->path() != "/etc/ssl/certs") {
-    folder->lose(R"(the system's CAs are trusted; for others, join them in one file and name it "ca" in "tls")");
+    folder->lose(
+        R"(the system's CAs are trusted; for others, join them in one file and name it "ca" in "tls")");
   }
   if (const ConfLine* line = connection.take("bridge_certfile")) tls["cert"] = line->path();
   if (const ConfLine* line = connection.take("bridge_keyfile")) tls["key"] = line->path();
@@ -39,7 +41,8 @@ std::string url_of_address(const std::string& address, bool with_tls) {
   const std::size_t colon = address.ends_with(']') ? std::string::npos : address.rfind(':');
   std::string host = address.substr(0, colon);
   if (host.find(':') != std::string::npos && !host.starts_with('[')) host = "[" + host + "]";
-  return (with_tls ? "mqtts://" : "mqtt://") + host + (colon == std::string::npos ? ":1883" : address.substr(colon));
+  return (with_tls ? "mqtts://" : "mqtt://") + host +
+         (colon == std::string::npos ? ":1883" : address.substr(colon));
 }
 
 util::Json import_addresses(const ConfSection& connection, bool with_tls) {
@@ -118,7 +121,8 @@ void import_protocol(const ConfSection& connection, util::Json& upstream) {
   if (line == nullptr) return;
   const std::string version = line->word();
   if (version == "mqttv31") return line->lose("the uplink speaks MQTT 5 or 3.1.1");
-  if (version != "mqttv311" && version != "mqttv50") line->fail("the value must be mqttv31, mqttv311 or mqttv50");
+  if (version != "mqttv311" && version != "mqttv50")
+    line->fail("the value must be mqttv31, mqttv311 or mqttv50");
   upstream["protocol"] = version == "mqttv50" ? "5" : "3.1.1";
 }
 

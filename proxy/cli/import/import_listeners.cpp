@@ -85,7 +85,8 @@ std::vector<std::string> hosts_of(const ConfSection& section, const std::string&
   return has_ipv6 ? std::vector<std::string>{"0.0.0.0", "[::]"} : std::vector<std::string>{"0.0.0.0"};
 }
 
-std::optional<OldListener> read_listener(const MosquittoConf& conf, const ConfSection& section, bool has_ipv6) {
+std::optional<OldListener> read_listener(const MosquittoConf& conf, const ConfSection& section,
+                                         bool has_ipv6) {
   std::string port = "1883";
   std::string host;
   if (const ConfLine* line = section.take("listener")) {
@@ -103,7 +104,8 @@ std::optional<OldListener> read_listener(const MosquittoConf& conf, const ConfSe
   OldListener listener{.section = &section, .admittance = read_admittance(conf, section)};
   read_tls(section, listener);
   std::string scheme = listener.tls.is_null() ? "mqtt://" : "mqtts://";
-  if (ConfLine* protocol = section.take("protocol"); protocol != nullptr && protocol->word() == "websockets") {
+  if (ConfLine* protocol = section.take("protocol");
+      protocol != nullptr && protocol->word() == "websockets") {
     scheme = listener.tls.is_null() ? "ws://" : "wss://";
     protocol->lose(R"(WebSocket is, but a web page can connect only once it is in the listener's "origins")");
   }
@@ -130,7 +132,8 @@ bool is_opened(const ConfSection& section) {
 
 OldListener local_listener(const MosquittoConf& conf, std::vector<std::string>& advice) {
   advice.emplace_back(
-      "there is no listener, so only this machine can connect, as with Mosquitto 2; for other devices, listen "
+      "there is no listener, so only this machine can connect, as with Mosquitto 2; for other devices, "
+      "listen "
       "on 0.0.0.0 and say in \"access\" who may log in");
   OldListener listener{.section = &conf.default_listener,
                        .urls = {"mqtt://127.0.0.1:1883"},
@@ -165,7 +168,8 @@ Admittance shared_admittance(const std::vector<OldListener>& listeners) {
   return listeners.empty() ? Admittance{} : std::ranges::max_element(listeners, {}, strictness)->admittance;
 }
 
-bool can_share(const OldListener& listener, const Admittance& shared, const std::optional<std::string>& user) {
+bool can_share(const OldListener& listener, const Admittance& shared,
+               const std::optional<std::string>& user) {
   if (listener.certificate_user && listener.certificate_user != user) return false;
   // A certificate that names the user settles the login by itself.
   if (!listener.certificate_user.value_or("").empty()) return listener.admittance.acl_file == shared.acl_file;
@@ -174,7 +178,8 @@ bool can_share(const OldListener& listener, const Admittance& shared, const std:
 
 }  // namespace
 
-ImportedListeners import_listeners(const MosquittoConf& conf, bool has_ipv6, std::vector<std::string>& advice) {
+ImportedListeners import_listeners(const MosquittoConf& conf, bool has_ipv6,
+                                   std::vector<std::string>& advice) {
   const std::vector<OldListener> listeners = read_listeners(conf, has_ipv6, advice);
   const Admittance shared = shared_admittance(listeners);
   std::optional<std::string> certificate_user;

@@ -15,6 +15,7 @@ struct ImportedListeners {
 };
 
 // A listener that would let in more than it did is left out. `advice` gains what belongs to no line.
-ImportedListeners import_listeners(const MosquittoConf& conf, bool has_ipv6, std::vector<std::string>& advice);
+ImportedListeners import_listeners(const MosquittoConf& conf, bool has_ipv6,
+                                   std::vector<std::string>& advice);
 
 }  // namespace freshgate::cli

@@ -58,8 +58,8 @@ class ConfFileReader {
         throw document::Error(line.place, "there are more than 100,000 settings");
       std::string_view value = line.text;
       const std::string_view key = policy::take_word(value);
-      sort_in(conf_.lines.emplace_back(
-          ConfLine{.place = line.place, .key = std::string(key), .value = std::string(value), .folder = folder_}));
+      sort_in(conf_.lines.emplace_back(ConfLine{
+          .place = line.place, .key = std::string(key), .value = std::string(value), .folder = folder_}));
     }
   }
 
@@ -83,7 +83,8 @@ class ConfFileReader {
 
   ConfSection* section_for(KeyScope scope) const {
     if (scope == KeyScope::bridge) return bridge_;
-    const bool of_listener = scope == KeyScope::listener || (scope == KeyScope::access && conf_.access_by_listener);
+    const bool of_listener =
+        scope == KeyScope::listener || (scope == KeyScope::access && conf_.access_by_listener);
     if (scope == KeyScope::default_listener) return &conf_.default_listener;
     return of_listener ? listener_ : &conf_.general;
   }
@@ -120,7 +121,8 @@ std::string ConfLine::word() const {
 
 bool ConfLine::flag() const {
   const std::string said = word();
-  if (said != "true" && said != "false" && said != "1" && said != "0") fail("the value must be true or false");
+  if (said != "true" && said != "false" && said != "1" && said != "0")
+    fail("the value must be true or false");
   return said == "true" || said == "1";
 }
 

@@ -37,12 +37,14 @@ struct Import {
   }
   std::string urls() {
     std::string text;
-    for (const Json& listener : json["listeners"]) text += (text.empty() ? "" : " ") + listener["url"].get<std::string>();
+    for (const Json& listener : json["listeners"])
+      text += (text.empty() ? "" : " ") + listener["url"].get<std::string>();
     return text;
   }
   bool says(std::string_view words) const {
     return result.configuration.find(words) != std::string::npos ||
-           std::ranges::any_of(result.notes, [&](const auto& note) { return note.find(words) != std::string::npos; });
+           std::ranges::any_of(result.notes,
+                               [&](const auto& note) { return note.find(words) != std::string::npos; });
   }
 
   config::testing::Folder folder;
@@ -72,20 +74,23 @@ TEST_CASE("a bridge keeps Mosquitto's defaults") {
 
 TEST_CASE("every form of a topic line") {
   CHECK(entry_for("# both") == Json::parse(R"({"filter": "#", "direction": "both", "qos": 0})"));
-  CHECK(entry_for("a/+\tIN   2 # for pumps") == Json::parse(R"({"filter": "a/+", "direction": "in", "qos": 2})"));
+  CHECK(entry_for("a/+\tIN   2 # for pumps") ==
+        Json::parse(R"({"filter": "a/+", "direction": "in", "qos": 2})"));
   CHECK(entry_for(R"(# in 1 "" far/)") ==
         Json::parse(R"({"filter": "#", "direction": "in", "qos": 1, "remote_prefix": "far/"})"));
   CHECK(entry_for(R"(a out 1 near/ "")") ==
         Json::parse(R"({"filter": "a", "direction": "out", "qos": 1, "local_prefix": "near/"})"));
   CHECK(entry_for(R"("" out 1 x y)") ==
-        Json::parse(R"({"filter": "", "direction": "out", "qos": 1, "local_prefix": "x", "remote_prefix": "y"})"));
+        Json::parse(
+            R"({"filter": "", "direction": "out", "qos": 1, "local_prefix": "x", "remote_prefix": "y"})"));
   CHECK(entry_for(R"("hall 2/#" in)")["filter"] == "hall 2/#");
   CHECK(Import(a_bridge + "topic a/#/b\ntopic $SYS/# out\ntopic $SYS/# in 0 far/ \"\"\n").lost() == "3 4");
 }
 
 TEST_CASE("a bridge's login, addresses and TLS") {
   Import import(
-      "connection up # to the office\naddresses a.example:8883 fd00::1:8883 [fd00::2] # spare\nclientid site 7\n"
+      "connection up # to the office\naddresses a.example:8883 fd00::1:8883 [fd00::2] # spare\nclientid site "
+      "7\n"
       "username me\npassword two words # and more\ncleansession true\nkeepalive_interval 90\n"
       "bridge_protocol_version mqttv50\nbridge_cafile ca.crt\nbridge_certfile /c\nbridge_keyfile /k\n"
       "bridge_alpn x-mqtt\n",
@@ -107,14 +112,16 @@ TEST_CASE("an encrypted bridge stays encrypted") {
                            "bridge_tls_use_os_certs true"}) {
     CHECK(Import(a_bridge + line).upstream()["urls"][0] == "mqtts://cloud.example:1883");
   }
-  CHECK(Import(a_bridge + "bridge_capath /own\nbridge_insecure true\nbridge_require_ocsp false").lost() == "3 4");
+  CHECK(Import(a_bridge + "bridge_capath /own\nbridge_insecure true\nbridge_require_ocsp false").lost() ==
+        "3 4");
 }
 
 TEST_CASE("no secret is repeated, wherever it stands") {
-  const Import import(a_bridge +
-                      "remote_username me\nremote_password hunter2\nlocal_password hunter2\nbridge_psk hunter2\n"
-                      "auth_opt_hunter2 hunter2\nremote_password=hunter2\nhunter2\n"
-                      "connection other\nremote_password hunter2\n");
+  const Import import(
+      a_bridge +
+      "remote_username me\nremote_password hunter2\nlocal_password hunter2\nbridge_psk hunter2\n"
+      "auth_opt_hunter2 hunter2\nremote_password=hunter2\nhunter2\n"
+      "connection other\nremote_password hunter2\n");
   CHECK_FALSE(import.says("hunter2"));
   CHECK(import.lost() == "4 6 7 8 9 10 11");
   CHECK(refusal_of("connection up\naddress me:hunter2@cloud.example").find("hunter2") == std::string::npos);
@@ -132,10 +139,13 @@ TEST_CASE("listeners") {
   CHECK(Import(a_bridge).json["access"] == Json{{"anonymous", true}});
   CHECK(Import("port 1884\nbind_address 10.0.0.1\nlistener 1885 ::1\n" + a_bridge).urls() ==
         "mqtt://10.0.0.1:1884 mqtt://[::1]:1885");
-  CHECK(Import("listener 1883 # plain\nlistener 443\nprotocol websockets\ncertfile /c\nkeyfile /k\n" + a_bridge)
-            .urls() == "mqtt://0.0.0.0:1883 wss://0.0.0.0:443");
-  Import certified("listener 8883\ncafile /ca\ncertfile /c\nkeyfile /k\ncrlfile /r\nrequire_certificate true\n"
-                   "use_identity_as_username true\n" + a_bridge);
+  CHECK(
+      Import("listener 1883 # plain\nlistener 443\nprotocol websockets\ncertfile /c\nkeyfile /k\n" + a_bridge)
+          .urls() == "mqtt://0.0.0.0:1883 wss://0.0.0.0:443");
+  Import certified(
+      "listener 8883\ncafile /ca\ncertfile /c\nkeyfile /k\ncrlfile /r\nrequire_certificate true\n"
+      "use_identity_as_username true\n" +
+      a_bridge);
   CHECK(certified.json["listeners"][0]["tls"] ==
         Json::parse(R"({"cert": "/c", "key": "/k", "client_ca": "/ca", "crl": "/r"})"));
   CHECK(certified.json["access"] == Json{{"certificate_user", "common_name"}});
@@ -146,8 +156,9 @@ TEST_CASE("nobody gets in who did not before") {
   CHECK(Import(open_listener + "plugin /acl.so\n" + a_bridge).json["access"].empty());
   CHECK(Import(open_listener + "bind_interface eth1\n" + a_bridge).urls() == "mqtt://127.0.0.1:1883");
   CHECK(Import("clientid_prefixes pump-\n" + a_bridge).upstream()["clients"][0] == "pump-*");
-  for (const char* lines : {"listener 1884\nmount_point guests/\n", "listener 1884\npsk_hint site\n",
-                            "listener 0 /run/mqtt\nmax_qos 2\n", "listener 1884\nrequire_certificate true\n"}) {
+  for (const char* lines :
+       {"listener 1884\nmount_point guests/\n", "listener 1884\npsk_hint site\n",
+        "listener 0 /run/mqtt\nmax_qos 2\n", "listener 1884\nrequire_certificate true\n"}) {
     Import import(open_listener + lines + a_bridge);
     CHECK(import.urls() == "mqtt://0.0.0.0:1883");
     CHECK(import.lost() == "3 4");
@@ -157,13 +168,15 @@ TEST_CASE("nobody gets in who did not before") {
 TEST_CASE("of settings for each listener, the strictest count for all") {
   Import import(
       "per_listener_settings true\nlistener 1883 127.0.0.1\nallow_anonymous true\n"
-      "listener 1884\npassword_file /staff\nacl_file /acl\nlistener 1885\npassword_file /guests\n" + a_bridge);
+      "listener 1884\npassword_file /staff\nacl_file /acl\nlistener 1885\npassword_file /guests\n" +
+      a_bridge);
   CHECK(import.json["access"] == Json::parse(R"({"password_file": "/staff", "acl_file": "/acl"})"));
   CHECK(import.urls() == "mqtt://127.0.0.1:1883 mqtt://0.0.0.0:1884");
   CHECK(import.lost() == "3 7 8");
 
   const std::string tls = "cafile /ca\ncertfile /c\nkeyfile /k\nrequire_certificate true\n";
-  CHECK(Import("password_file /p\nlistener 1\n" + tls + "use_subject_as_username true\nlistener 2\n" + tls + a_bridge)
+  CHECK(Import("password_file /p\nlistener 1\n" + tls + "use_subject_as_username true\nlistener 2\n" + tls +
+               a_bridge)
             .urls() == "mqtts://0.0.0.0:1");
 }
 
@@ -190,7 +203,8 @@ TEST_CASE("what Mosquitto would refuse is refused, with its line") {
   CHECK(refusal_of(open_listener).starts_with(": there is no bridge"));
   CHECK(refusal_of("connection up\n") == ":1: connection: this bridge has no `address`");
   CHECK(refusal_of(a_bridge + "cleansession yes") == ":3: cleansession: the value must be true or false");
-  CHECK(refusal_of(a_bridge + "listener 70000").starts_with(":3: listener: the value must be a whole number"));
+  CHECK(
+      refusal_of(a_bridge + "listener 70000").starts_with(":3: listener: the value must be a whole number"));
   CHECK(refusal_of(a_bridge + "topic a up") == ":3: topic: the direction must be in, out or both");
   CHECK(refusal_of(a_bridge + "topic # out near/ far/").starts_with(":3: topic: a QoS"));
   CHECK(refusal_of(a_bridge + "topic # out 1 “” far/").starts_with(":3: topic: it has curly quotes"));

@@ -26,6 +26,7 @@ TEST_CASE("only the user's own lines change") {
 TEST_CASE("a slip of the file's or the user's name changes nothing") {
   using config::testing::error_of;
   CHECK(error_of([] { changed("gate:$a\n", std::nullopt); }) == R"(passwd: there is no user "pump")");
-  for (const char* other : {"user gate\ntopic $SYS/#\n", R"({"$schema": "x"})", "address a.example:1883\ntopic #"})
+  for (const char* other :
+       {"user gate\ntopic $SYS/#\n", R"({"$schema": "x"})", "address a.example:1883\ntopic #"})
     CHECK(error_of([&] { changed(other, "$new"); }).starts_with("passwd: this is not a password file"));
 }

@@ -35,7 +35,8 @@ LAYERS = {
     "proxy/store/": Layer((LOG, "core/model/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
     "proxy/net/": Layer((LOG,), (r"uv\.h", "openssl/", r"llhttp\.h", "wslay/", *SYSTEM)),
     "proxy/config/": Layer(BELOW_CONFIG, ANY),
-    "proxy/admin/": Layer((*BELOW_CONFIG, "proxy/config/"), ANY),
+    "proxy/traffic/": Layer(("codec/", "policy/", "core/model/"), has_io=False),
+    "proxy/admin/": Layer((*BELOW_CONFIG, "proxy/config/", "proxy/traffic/"), ANY),
     "proxy/cli/": Layer((*BELOW_CONFIG, "proxy/config/", "proxy/admin/"), ANY),
     "proxy/app/": Layer(("codec/", "policy/", "core/", "proxy/"), ANY),
 }

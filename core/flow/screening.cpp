@@ -15,6 +15,13 @@ Screening screening_of(const Entry& entry, bool objected_to) {
   return {Screening::Result::refused, objected_to, entry.retain, entry.matched, entry.deadline};
 }
 
+// At a site, a copy for the broker has counted as its device's publish, and retained values come from here.
+bool counts_as_traffic(const FlowTraits& traits, const Entry& entry) {
+  if (!traits.holds_copies()) return entry.origin == Origin::sender;
+  return traits.direction == Direction::to_device &&
+         (entry.origin == Origin::sender || entry.origin == Origin::state_value);
+}
+
 bool is_duplicate(CommandIds& ids, Entry& entry, const codec::Publish& received) {
   if (entry.once_only() && entry.qos == codec::QoS::at_least_once) {
     const std::uint64_t copy =
@@ -51,7 +58,7 @@ Screening screen(MessageQueue& queue, Position entry, const codec::Publish* rece
   const bool is_inlet = queue.traits().is_inlet();
   if (is_inlet && entry->key.direction == Direction::to_device) return {Screening::Result::passed};
   policy::Verdict verdict = judge(queue.services().settings, queue.session().client_id(), *entry);
-  if (received != nullptr) queue.session().report_arrival(*entry, verdict);
+  if (counts_as_traffic(queue.traits(), *entry)) queue.session().report_arrival(*entry, verdict);
   queue.report(*entry, Milestone::judged);
   Screening screening = screening_of(*entry, verdict.drop.has_value());
   screening.life_to_protect = verdict.life_to_protect;

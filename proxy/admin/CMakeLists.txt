@@ -13,7 +13,7 @@ foreach(asset ${assets})
 endforeach()
 configure_file(assets.cpp.in assets.cpp @ONLY)
 
-freshgate_module(admin freshgate_core freshgate_store freshgate_config freshgate_net freshgate_log)
+freshgate_module(admin freshgate_core freshgate_store freshgate_config freshgate_traffic freshgate_net freshgate_log)
 target_sources(freshgate_admin PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
 target_link_libraries(freshgate_admin PRIVATE OpenSSL::Crypto)
 target_compile_definitions(freshgate_admin PRIVATE FRESHGATE_VERSION="${PROJECT_VERSION}")

@@ -100,6 +100,8 @@ std::span<const Route> routes() {
        list_queue,
        {"by", "upstream", "session", "direction", "limit", "cursor"}},
       {"DELETE", "/api/v1/devices/{id}/queue", purge_queue, {"by", "upstream", "session", "direction"}},
+      {"GET", "/api/v1/topics", list_topics, {"search", "limit", "cursor"}},
+      {"GET", "/api/v1/suggestion", get_suggestion},
       {"GET", "/api/v1/retained", list_retained, {"search", "topic", "limit", "cursor"}},
       {"POST", "/api/v1/retained/clear", clear_retained},
       {"GET",

@@ -32,6 +32,7 @@ Handler get_health, get_readiness, get_status, get_activity;     // status.cpp
 Handler get_metrics;                                             // metrics.cpp
 Handler list_devices, get_device, forget_device, release_spool;  // devices.cpp
 Handler list_queue, purge_queue;                                 // queue.cpp
+Handler list_topics, get_suggestion;                             // topics.cpp
 Handler list_retained, clear_retained;                           // retained.cpp
 Handler list_drops;                                              // drops.cpp
 Handler get_policy, put_policy, check_policy, post_reload;       // policy.cpp

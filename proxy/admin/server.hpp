@@ -22,6 +22,9 @@ struct DataUse;
 namespace freshgate::store {
 class Store;
 }
+namespace freshgate::traffic {
+class Census;
+}
 
 namespace freshgate::admin {
 
@@ -44,6 +47,7 @@ class Backend {
   virtual store::Store& store() = 0;
   virtual const config::Loaded& loaded() const = 0;
   virtual const DropCounts& drop_counts() const = 0;
+  virtual const traffic::Census& census() const = 0;
   // With the ports that they really have.
   virtual const std::vector<config::Url>& listener_urls() const = 0;
   virtual ConnectionCounts connections() const = 0;

@@ -40,6 +40,7 @@ class Proxy final : admin::Backend {
   store::Store& store() override { return store_; }
   const config::Loaded& loaded() const override { return setup_.loaded; }
   const admin::DropCounts& drop_counts() const override { return host_.drop_counts(); }
+  const traffic::Census& census() const override { return host_.census(); }
   const std::vector<config::Url>& listener_urls() const override { return listeners_.urls(); }
   admin::ConnectionCounts connections() const override { return listeners_.counts(); }
   net::ConnectOptions way_to_broker(std::size_t upstream, std::size_t url) const override {

@@ -9,6 +9,7 @@
 #include "proxy/app/data_meter.hpp"
 #include "proxy/app/setup.hpp"
 #include "proxy/net/worker.hpp"
+#include "proxy/traffic/census.hpp"
 
 namespace freshgate::app {
 
@@ -20,6 +21,7 @@ class SystemHost final : public core::Host {
   // Answers the jobs that no thread could be started for. Not from within the gateway.
   void finish_refused_jobs();
   const admin::DropCounts& drop_counts() const { return drop_counts_; }
+  const traffic::Census& census() const { return census_; }
 
   net::ConnectOptions way_to(const core::Destination& destination) const;
   void read_meters();
@@ -30,6 +32,10 @@ class SystemHost final : public core::Host {
   std::uint64_t random() override;
   core::DataUse data_use(std::size_t upstream) override;
   void report(const core::Event& event) override;
+  void report_arrival(std::string_view device, const core::Message& message,
+                      const policy::Verdict& verdict) override {
+    census_.add(device, message, verdict);
+  }
   void report_drop(const core::Drop& drop, std::string_view payload) override;
   void report_state(std::string_view device, core::DeviceState state) override;
   void report_stored(std::string_view device, std::uint64_t queued, std::uint64_t spooled) override;
@@ -43,6 +49,7 @@ class SystemHost final : public core::Host {
   core::Gateway* gateway_ = nullptr;
   admin::DropCounts drop_counts_;
   std::vector<DataMeter> meters_;
+  traffic::Census census_;
   // Apart, because a device waits for a check, and nobody for a hash.
   net::Worker hasher_;
   net::Worker checker_;

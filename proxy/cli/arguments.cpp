@@ -56,6 +56,11 @@ constexpr const char* drops_footer = R"(Examples:
 
 A TIME is a span back from now (10m), a local time (14:02, "2025-06-01 14:02"), or RFC 3339.)";
 
+constexpr const char* suggest_footer = R"(Example:
+  freshgate suggest > suggested.json
+
+Its rules are guesses, each with its reasons, and it only observes until you change its "mode".)";
+
 enum class Repeat : std::uint8_t { refused, allowed };
 
 // Shows only the kind of value; the usual form also lists what each flag excludes.
@@ -205,8 +210,8 @@ class Parser {
   }
 
   void declare_explain() {
-    CLI::App& explain = add_command("explain", "Give the verdict on one message from the broker, and why",
-                                    explain_footer, explain_);
+    CLI::App& explain =
+        add_command("explain", "Give the verdict on one message, and why", explain_footer, explain_);
     policy::Trial& trial = explain_.trial;
     add_value(explain, "--policy", "FILE", "A policy, or a configuration that has one (required)",
               into(explain_.policy_file))
@@ -232,6 +237,12 @@ class Parser {
               [&trial](const std::string& text) { trial.client_id = text; });
     add_value(explain, "--now", "TIME", "When it arrives: RFC 3339 or Unix time (now)",
               [&trial](const std::string& text) { trial.now = policy::read_now(text); });
+    add_value(explain, "--waited", "DURATION", "How long it then waits in the gateway, such as 2h",
+              [&trial](const std::string& text) { trial.waited = read_duration(text); });
+    add_value(explain, "--backlog", "DURATION", "How long it may have waited at the broker, unseen",
+              [&trial](const std::string& text) { trial.backlog = read_duration(text); });
+    add_value(explain, "--direction", "WAY", "to_device or from_device (to_device)",
+              [&trial](const std::string& text) { trial.direction = read_direction(text); });
     add_switch(explain, "--json", explain_.json, "Print JSON");
   }
 
@@ -293,6 +304,8 @@ class Parser {
     add_device(add_remote(Name::forget, "forget", "Drop an absent device's queue, spool and login"))
         ->required();
     declare_drops();
+    add_remote(Name::topics, "topics", "List the topics that have passed, each with its rule");
+    add_remote(Name::suggest, "suggest", "Print a policy for the traffic that has passed", suggest_footer);
     add_remote(Name::reload, "reload", "Read the configuration and the policy again");
     add_remote(Name::dashboard, "dashboard", "Print a link that logs in to the dashboard");
   }

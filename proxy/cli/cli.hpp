@@ -15,7 +15,19 @@ inline constexpr int exit_bad_input = 2;
 
 // A command for the running proxy. Empty text means not given.
 struct RemoteCommand {
-  enum class Name : std::uint8_t { status, devices, queue, purge, release, forget, drops, reload, dashboard };
+  enum class Name : std::uint8_t {
+    status,
+    devices,
+    queue,
+    purge,
+    release,
+    forget,
+    drops,
+    topics,
+    suggest,
+    reload,
+    dashboard
+  };
 
   Name name = Name::status;
   bool json = false;

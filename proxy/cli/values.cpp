@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "policy/explain.hpp"
+#include "policy/read_choice.hpp"
 #include "util/document/reader.hpp"
 
 namespace freshgate::cli {
@@ -44,6 +45,17 @@ std::optional<policy::UnixTime> read_local_time(const std::string& text, policy:
   return std::nullopt;
 }
 
+// With the words that a file would get for the same mistake.
+template <typename Read>
+auto read_as_in_file(const std::string& text, Read read) {
+  const document::Document value{.root = {.type = document::Type::string, .text = text}};
+  try {
+    return read(document::Node(value));
+  } catch (const document::Error& error) {
+    throw std::invalid_argument(error.problem);
+  }
+}
+
 }  // namespace
 
 std::uint32_t read_whole_number(const std::string& text, std::uint32_t min) {
@@ -63,15 +75,20 @@ std::pair<std::string, std::string> read_user_property(const std::string& text) 
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
+policy::Duration read_duration(const std::string& text) {
+  return read_as_in_file(text, [](const document::Node& node) { return node.duration(); });
+}
+
+policy::Direction read_direction(const std::string& text) {
+  return read_as_in_file(text, [](const document::Node& node) {
+    return policy::choice_of<policy::Direction>(node, policy::direction_names);
+  });
+}
+
 std::string read_drop_reason(const std::string& text) {
-  std::vector<std::string_view> names(policy::drop_reason_count);
-  for (std::size_t i = 0; i < names.size(); ++i) names[i] = name_of(static_cast<policy::DropReason>(i));
-  const document::Document value{.root = {.type = document::Type::string, .text = text}};
-  try {
-    return std::string(names[document::Node(value).index_in(names)]);
-  } catch (const document::Error& error) {
-    throw std::invalid_argument(error.problem);
-  }
+  return read_as_in_file(text, [](const document::Node& node) {
+    return std::string(name_of(policy::choice_of<policy::DropReason>(node, policy::drop_reason_names)));
+  });
 }
 
 policy::UnixTime read_past_time(const std::string& text, policy::UnixTime now) {

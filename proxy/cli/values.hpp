@@ -11,6 +11,8 @@ namespace freshgate::cli {
 
 std::uint32_t read_whole_number(const std::string& text, std::uint32_t min);
 std::pair<std::string, std::string> read_user_property(const std::string& text);
+policy::Duration read_duration(const std::string& text);
+policy::Direction read_direction(const std::string& text);
 std::string read_drop_reason(const std::string& text);
 
 // "10m" ago; the last "14:02", or "2025-06-01 14:02", in local time; or anything that --now takes.

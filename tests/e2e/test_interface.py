@@ -192,3 +192,13 @@ def test_an_empty_payload_clears_a_state_value_whatever_its_rule_demands(site, b
         cloud.publish("gate/news", "end")
         assert device.texts_until() == [payload]
         assert len(call(gateway, "retained")["values"]) == kept
+
+
+def test_explain_takes_a_wait_and_a_direction(tmp_path):
+    file = saved(tmp_path, {"rules": [{**COMMAND, "direction": "to_device"}]})
+    for arguments, reason in [(["--waited", "59s"], None), (["--waited", "2h"], "ttl_exceeded"),
+                              (["--backlog", "2h"], "unknown_age"),
+                              (["--waited", "2h", "--direction", "from_device"], None)]:
+        assert verdict(file, "--topic", "gate/cmd", *arguments)["reason"] == reason
+    result = run_freshgate("explain", "--policy", file, "--topic", "gate/cmd", "--waited", "a while")
+    assert result.returncode == 2 and re.search("--waited: .*duration", result.stderr)

@@ -9,8 +9,9 @@ import { leavePlace, restorePlace } from "./place.js";
 import { discardEdits, policy } from "./policy.js";
 import { state } from "./state.js";
 import { token } from "./token.js";
+import { topics } from "./topics.js";
 
-const VIEWS = new Map(Object.entries({ overview, devices, device, state, drops, policy }));
+const VIEWS = new Map(Object.entries({ overview, devices, device, topics, state, drops, policy }));
 const STATUS_INTERVAL_MS = 1000;
 // An answer that takes longer is still waited for, but what is shown meanwhile is marked as out of date.
 const PATIENCE_MS = 2500;

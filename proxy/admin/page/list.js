@@ -55,7 +55,7 @@ export class List {
   }
 
   /**
-   * Fetches and shows the present page.
+   * Fetches and shows the present page, and returns the whole answer.
    * @param {{path: string, query: Query, key: string, emptyText: string}} source
    * @param {AbortSignal} signal
    */
@@ -68,6 +68,7 @@ export class List {
     fill(this.#page, `Page ${this.#cursors.length + 1}`);
     enable(this.#back, this.#cursors.length > 0);
     enable(this.#forward, page.next !== null);
+    return page;
   }
 
   /**

@@ -1,7 +1,7 @@
 // The first view: uplink, clock, policy, devices and traffic at a glance.
 import { ask } from "./api.js";
 import { drawChart } from "./chart.js";
-import { byId, fill, make, small } from "./dom.js";
+import { byId, fill, make, notice, small } from "./dom.js";
 import { dropList } from "./drops.js";
 import { count, dataSize, number, size, span, time } from "./format.js";
 import { uplinkState } from "./health.js";
@@ -66,6 +66,8 @@ export const overview = {
     fill(byId("about"), `Version ${status.version}, up ${span(status.uptime_ms)}`);
     fill(byId("tiles"), ...status.upstreams.map(uplinkTile),
       clockTile(status), policyTile(status), devicesTile(status), waitingTile(status), dataTile(status));
+    fill(byId("first-step"), status.policy.rules === 0 && notice("info", "No rule stops a stale command yet. ",
+      make("a", { href: "#/topics" }, "See what passes, and get a policy for it")));
     const passed = delivered.to_device + delivered.from_device;
     fill(byId("totals"), `Since the start: ${number(passed)} delivered, ${number(dropped)} dropped`);
     const [activity, history] = await Promise.all([ask("activity", { signal }), ask("drops?limit=5", { signal })]);

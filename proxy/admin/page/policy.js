@@ -4,6 +4,7 @@ import { diff } from "./diff.js";
 import { badge, button, byId, choices, enable, fill, make, notice, onPress, refreshNow, reveal } from "./dom.js";
 import { editor } from "./editor.js";
 import { checkIfOwed, withLine } from "./findings.js";
+import { offerToEnforce } from "./rollout.js";
 import "./trial.js";
 import { fetchStanding, History } from "./versions.js";
 
@@ -21,6 +22,8 @@ let openedFile = null;
  * found `missing` there, the request may still be on its way.
  */
 let attempt = /** @type {{text: string, stage: "sent" | "lost" | "missing"} | null} */ (null);
+/** A text that waits for the editor to be filled, to take its place. @type {string | null} */
+let proposed = null;
 
 const isEdited = () => !editor.holds(base.text);
 const mayDiscard = () => !isEdited() || confirm("Discard your edits of the policy?");
@@ -62,6 +65,12 @@ export function discardEdits() {
   if (standing) adopt(standing.inForce);
   showStanding();
   return true;
+}
+
+/** Goes to the editor, with this text in it but not saved. @param {string} text */
+export function propose(text) {
+  proposed = text;
+  location.hash = "#/policy";
 }
 
 function openFile() {
@@ -197,6 +206,9 @@ export const policy = {
     if (!present || attempt?.stage === "sent") return;
     standing = present;
     follow(present.inForce);
+    if (proposed !== null) open(proposed);
+    proposed = null;
+    offerToEnforce(present.versions.read_only ? null : status);
     editor.element.readOnly = false;
     showStanding();
     history.show(present);

@@ -81,6 +81,29 @@ interface Drop {
   detail: string | null;
 }
 
+interface Topic {
+  filter: string;
+  direction: "to_device" | "from_device";
+  count: number;
+  per_minute: number;
+  idle_ms: number;
+  retained: number;
+  expiry: { count: number; least_s: number; most_s: number } | null;
+  rule: string | null;
+  kind: string | null;
+  mode: "enforce" | "observe" | null;
+  example: { topic: string; device: string; payload: Payload };
+}
+
+interface Guess { name: string; kind: "system" | "command" | "state"; topics: string[]; reasons: string[]; doubts: string[] }
+
+interface Suggestion {
+  policy: string;
+  guesses: Guess[];
+  left_alone: string[];
+  would_stop: { topic: string; reason: string }[];
+}
+
 interface Findings {
   error?: string;
   line?: number | null;

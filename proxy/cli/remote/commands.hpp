@@ -7,6 +7,8 @@
 namespace freshgate::cli {
 
 void show_status(const Client& client, const RemoteCommand& command);
+void show_topics(const Client& client, const RemoteCommand& command);
+void show_suggestion(const Client& client, const RemoteCommand& command);
 void show_devices(const Client& client, const RemoteCommand& command);
 void show_queue(const Client& client, const RemoteCommand& command);
 void purge_queue(const Client& client, const RemoteCommand& command);

@@ -72,7 +72,7 @@ def test_an_operator_follows_a_command_and_tightens_the_policy(site, broker, gat
 
     browser.set_screen(360, 740, dark=True)
     for view, text in [("Overview", TOPIC), ("Devices", DEVICE), (DEVICE, MARKUP), ("State", MARKUP),
-                       ("Drops", TOPIC),
+                       ("Topics", MARKUP), ("Drops", TOPIC),
                        ("Policy", "Try a message")]:
         browser.press(view)
         browser.wait_text(text, "main")

@@ -1,0 +1,1 @@
+freshgate_module(traffic freshgate_policy)

@@ -22,7 +22,7 @@ const filter = new Filter("state");
 /** @type {List<StateValue>} */
 const list = new List("state-list", [
   { title: "Topic", kind: "topic", cell: (item) => [code(shortened(item.topic)), severalUpstreams && small(item.upstream)] },
-  { title: "Value", kind: "topic", cell: (item) => [payload(item.payload), item.retained_by !== null && small(`retained by ${shortened(item.sender ?? "the broker")}`)] },
+  { title: "Value", kind: "topic", cell: (item) => [...payload(item.payload), item.retained_by !== null && small(`retained by ${shortened(item.sender ?? "the broker")}`)] },
   { title: "Age", kind: "short", cell: (item) => [wholeSeconds(item.age_ms), small(`arrived ${time(item.arrived_ms)}`)] },
   { title: "Time left", kind: "short", cell: countdown },
   { title: "", kind: "number", cell: (item) => button("Clear…", () => clear(item)) },

@@ -12,12 +12,12 @@ EXCHANGE_S = 1.5
 
 def wire_bytes(port: int) -> int:
     """Of the one connection to this port, both ways, with TCP and IPv4 headers."""
-    shown = subprocess.run([find_program("ss"), "-Htin", "state", "established", f"dport = :{port}"],
+    shown = subprocess.run([find_program("ss"), "-Htino", "state", "established", f"dport = :{port}"],
                            capture_output=True, text=True, check=True).stdout
     if shown.count("segs_out:") - shown.count("data_segs_out:") != 1:
         raise Failure(f"there is not exactly one connection to port {port}")
     counts = {name: int(value) for name, value in re.findall(r"\b(\w+):(\d+)\b", shown)}
-    header = 52 if " ts " in shown.replace("\t", " ") else 40
+    header = 52 if "ts" in shown.split() else 40  # TCP timestamps, which only -o shows
     return counts["bytes_sent"] + counts["bytes_received"] + header * (counts["segs_out"] + counts["segs_in"])
 
 

@@ -24,7 +24,7 @@ void Bridge::add_subscriptions(std::vector<SubscriptionRecord>& all) const {
 
 void Bridge::on_connected() {
   last_behind_ = session().clock().now();
-  sync_.on_connected();
+  sync_.on_connected(login_.has_resumed());
 }
 
 bool Bridge::crosses(const Message& message, Copy& copy) {
@@ -76,7 +76,7 @@ void Bridge::route_from_broker(Position entry, const codec::Publish& packet) {
     if (finding == RetainedSync::Finding::replay) source = Router::Source::broker_replay;
   } else if (!speaks_5() && replaces_a_value(*entry)) {
     entry->retain = true;
-    sync_.on_replaced_there(entry->topic);
+    sync_.on_replaced_there(*entry);
   }
   throttle_.route(router_, entry, {.inlet = inlet(), .source = source, .packet = &packet});
 }

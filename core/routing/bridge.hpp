@@ -15,6 +15,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
   Bridge(OwnLogin& login, Router& router, const std::vector<BridgedTopic>& topics);
 
   void add_subscriptions(std::vector<SubscriptionRecord>& all) const override;
+  bool repeats_subscriptions_itself() const override { return true; }
   void on_connected() override;
   bool on_publish(const codec::Publish& publish) override;
   void on_written(const Entry& entry) override;

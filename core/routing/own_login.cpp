@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <iterator>
 
 #include "core/link/topic_aliases.hpp"
 #include "core/session/broker_events.hpp"
@@ -159,8 +160,18 @@ void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
   } else if (session_.subscriptions.all().empty()) {
     end_inherited_subscriptions(*link.connection, session_.handle.upstream());
   }
-  const std::vector<SubscriptionRecord> all = endpoints_subscriptions();
-  change_subscriptions(all, all);
+  resumed_ = connack.session_present;
+  std::vector<SubscriptionRecord> sent;
+  for (const auto& endpoint : endpoints_) {
+    std::vector<SubscriptionRecord> own;
+    endpoint->add_subscriptions(own);
+    std::ranges::copy_if(own, std::back_inserter(sent), [&](const SubscriptionRecord& wanted) {
+      const SubscriptionRecord* known = session_.subscriptions.find(wanted.filter);
+      return !endpoint->repeats_subscriptions_itself() || known == nullptr || known->sync != Sync::done ||
+             known->options != wanted.options;
+    });
+  }
+  change_subscriptions(endpoints_subscriptions(), sent);
   BrokerEvents(session_).attach(std::move(link), connack.session_present);
   session_.handle.report(Severity::info, "uplink connected");
   for (const auto& endpoint : endpoints_) endpoint->on_connected();

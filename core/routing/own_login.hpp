@@ -20,6 +20,8 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
 
     // Its subscriptions are repeated on every connection, and so bring their retained messages again.
     virtual void add_subscriptions(std::vector<SubscriptionRecord>& all) const = 0;
+    // In a resumed session it does that later, with subscribe_also().
+    virtual bool repeats_subscriptions_itself() const { return false; }
     // The first endpoint's that has one counts.
     virtual std::optional<Will> will() const { return std::nullopt; }
     // The subscriptions are on their way.
@@ -37,6 +39,8 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
   void add(std::unique_ptr<Endpoint> endpoint) { endpoints_.push_back(std::move(endpoint)); }
 
   SessionParts& session() const { return session_; }
+  // Whether the broker still had the session when it last accepted a connection.
+  bool has_resumed() const { return resumed_; }
   // The message with what is known of its age, in the session's queue, from where the endpoint must pass it
   // on or drop it. Nothing for a repeat.
   std::optional<Position> receive(const codec::Publish& publish);
@@ -61,12 +65,14 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
   void on_accepted(const codec::Connack& connack, AcceptedLink link) override;
   void on_refused(const codec::Connack& connack) override;
   void on_unreachable() override;
-  void on_unanswered(std::string_view /*client_id*/) override {}
+  // The next CONNACK may tell of an empty session that this CONNECT began.
+  void on_unanswered(std::string_view /*client_id*/) override { session_.subscriptions.set_doubted(true); }
 
   SessionParts& session_;
   std::vector<std::unique_ptr<Endpoint>> endpoints_;
 
   Instant leave_at_ = never;
+  bool resumed_ = false;
 };
 
 }  // namespace freshgate::core

@@ -1,5 +1,6 @@
 // Rounds of replays, and what their silence means.
 #include "core/routing/retained_sync.hpp"
+#include "core/runtime/fingerprint.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -23,9 +24,10 @@ bool RetainedSync::spool_has_backlog() const {
   return spool.any_only_on_disk() || spool.messages().has_unwritten_before(no_barrier);
 }
 
-void RetainedSync::on_connected() {
+void RetainedSync::on_connected(bool session_present) {
   if (round_ == Round::by_names && interrupted_askings_ < max_interrupted_askings) ++interrupted_askings_;
   begin_by_filters();
+  if (session_present && round_ == Round::by_filters) round_ = Round::awaiting_backlog;
 }
 
 void RetainedSync::begin_by_filters() {
@@ -33,15 +35,22 @@ void RetainedSync::begin_by_filters() {
   changed_here_.clear();
   doubted_.clear();
   asked_.clear();
-  spool_was_behind_ = spool_has_backlog();
   wants_another_round_ = false;
+  replays_end_ = never;
   if (!map_.remote_filters().empty()) begin(Round::by_filters);
+}
+
+void RetainedSync::subscribe_again() {
+  std::vector<std::string> filters;
+  for (const BridgeMap::Crossing& filter : map_.remote_filters()) filters.push_back(filter.topic);
+  login_.subscribe_also(filters);
+  begin_by_filters();
 }
 
 void RetainedSync::begin(Round round) {
   round_ = round;
   last_replay_ = now();
-  replays_end_ = never;
+  spool_was_behind_ = spool_has_backlog();
   pinged_ = false;
 }
 
@@ -54,19 +63,34 @@ void RetainedSync::note(Topics& topics, std::string_view topic) const {
 }
 
 void RetainedSync::on_retained_here(std::string_view topic) {
-  if (now() < replays_end_ && broker().is_open()) note(changed_here_, topic);
+  if ((round_ != Round::none || now() < replays_end_) && broker().is_open()) note(changed_here_, topic);
+}
+
+// Before MQTT 5 only replays have the flag.
+bool RetainedSync::may_be_replay(std::string_view topic) const {
+  return now() < replays_end_ || !broker().connection()->speaks_5() || std::ranges::count(asked_, topic) > 0;
+}
+
+void RetainedSync::on_replaced_there(const Message& message) {
+  if (round_ != Round::none) note(heard_, message.topic);
+  Instant& last_qos_0 = last_qos_0_[fingerprint(0, {message.topic}) % last_qos_0_.size()];
+  if (message.qos == codec::QoS::at_most_once) {
+    last_qos_0 = now();
+  } else if (last_qos_0 > now() - std::max(message.backlog, message.stall) - replay_pause) {
+    note(doubted_, message.topic);
+  }
 }
 
 RetainedSync::Finding RetainedSync::on_retained_there(const Message& message) {
   const bool both_ways = map_.to_remote(message.topic).has_value();
-  // Before MQTT 5 only replays have the flag.
-  if (now() >= replays_end_ && broker().connection()->speaks_5()) {
+  const bool is_first = round_ != Round::none && !heard_.contains(message.topic);
+  on_replaced_there(message);
+  if (!may_be_replay(message.topic)) {
     // What waits in the spool may yet replace it at the broker.
     if (both_ways && spool_has_backlog()) wants_another_round_ = true;
     return Finding::live;
   }
-  if (round_ != Round::none && !heard_.contains(message.topic)) {
-    note(heard_, message.topic);
+  if (is_first) {
     last_replay_ = now();
     pinged_ = false;
   }
@@ -99,47 +123,52 @@ bool RetainedSync::is_unconfirmed(std::string_view topic) const {
   return value != nullptr && value->retainer == Retainer::broker && !heard_.contains(topic);
 }
 
-std::vector<std::string> RetainedSync::step(Alarm& alarm) {
-  if (!broker().is_connected()) return {};
-  if (round_ == Round::none) {
-    if (!alarm.reached(replays_end_)) return {};
+void RetainedSync::step_between_rounds(Alarm& alarm) {
+  if (round_ == Round::none && alarm.reached(replays_end_)) {
     heard_.clear();
     changed_here_.clear();
-    if (!wants_another_round_ || spool_has_backlog() || !login_.session().requests.empty()) return {};
-    std::vector<std::string> filters;
-    for (const BridgeMap::Crossing& filter : map_.remote_filters()) filters.push_back(filter.topic);
-    login_.subscribe_also(filters);
-    begin_by_filters();
+  }
+  if (broker().is_behind() || !login_.session().requests.empty()) return;
+  if (round_ == Round::awaiting_backlog) return subscribe_again();
+  if (!doubted_.empty()) return ask_by_names();
+  if (wants_another_round_ && now() >= replays_end_ && !spool_has_backlog()) subscribe_again();
+}
+
+std::vector<std::string> RetainedSync::step(Alarm& alarm) {
+  if (!broker().is_connected()) return {};
+  if (round_ <= Round::awaiting_backlog) {
+    step_between_rounds(alarm);
     return {};
   }
   if (!has_round_ended(alarm)) return {};
   if (round_ == Round::by_filters) {
     store_.visit_all([&](const StateValue& value) {
-      if (is_unconfirmed(value.topic)) doubted_.push_back(value.topic);
+      if (is_unconfirmed(value.topic)) doubted_.insert(value.topic);
     });
-    if (interrupted_askings_ >= max_interrupted_askings) asked_ = std::exchange(doubted_, {});
+    replays_end_ = now() + late_replays;
+    if (interrupted_askings_ >= max_interrupted_askings) asked_.assign(doubted_.begin(), doubted_.end());
   } else {
     interrupted_askings_ = 0;
   }
   std::vector<std::string> cleared = std::exchange(asked_, {});
   std::erase_if(cleared, [&](const std::string& topic) { return !is_unconfirmed(topic); });
   ask_by_names();
-  login_.session().handle.touch();
   return cleared;
 }
 
 void RetainedSync::ask_by_names() {
+  if (interrupted_askings_ >= max_interrupted_askings) doubted_.clear();
   std::vector<std::string> names;
-  for (; !doubted_.empty() && names.size() < names_per_round; doubted_.pop_back()) {
-    if (!is_unconfirmed(doubted_.back())) continue;
+  while (!doubted_.empty() && asked_.size() < names_per_round) {
+    const std::string& topic = asked_.emplace_back(std::move(doubted_.extract(doubted_.begin()).value()));
+    heard_.erase(topic);
     // One that is no longer bridged has no name, and nothing would ever bring it up to date.
-    for (std::string& name : map_.remote_names(doubted_.back())) names.push_back(std::move(name));
-    asked_.push_back(std::move(doubted_.back()));
+    for (std::string& name : map_.remote_names(topic)) names.push_back(std::move(name));
   }
   if (round_ == Round::by_names || !names.empty()) login_.subscribe_also(names);
-  if (!asked_.empty()) return begin(Round::by_names);
   round_ = Round::none;
-  replays_end_ = now() + late_replays;
+  if (!asked_.empty()) begin(Round::by_names);
+  login_.session().handle.touch();
 }
 
 }  // namespace freshgate::core

@@ -1,6 +1,6 @@
-// Brings the broker's retained values up to date after an outage. Its queue does not do that: it leaves out
-// QoS 0, and may overflow. So every connection subscribes again, and a value that is not replayed has been
-// cleared. Some brokers replay nothing for a wildcard, so such a topic is first asked for by its name.
+// Keeps the broker's retained values up to date. Its queue does not do that: QoS 0 is left out of it, and
+// overtakes it. So once the backlog is over every connection subscribes again, and a value that is not replayed
+// has been cleared. Some brokers replay nothing for a wildcard, so such a topic is first asked for by its name.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class RetainedSync {
   RetainedSync(OwnLogin& login, const BridgeMap& map, const RetainedStore& store)
       : login_(login), map_(map), store_(store) {}
 
-  void on_connected();
+  void on_connected(bool session_present);
   // Topics are local ones.
   void on_retained_here(std::string_view topic);
 
@@ -33,21 +33,22 @@ class RetainedSync {
   // For a message from the broker with the retain flag.
   Finding on_retained_there(const Message& message);
   // For one without the flag that is taken to be retained all the same.
-  void on_replaced_there(std::string_view topic) {
-    if (round_ != Round::none) note(heard_, topic);
-  }
+  void on_replaced_there(const Message& message);
 
   // Returns the topics that have turned out to be cleared.
   std::vector<std::string> step(Alarm& alarm);
 
  private:
-  enum class Round : std::uint8_t { none, by_filters, by_names };
+  enum class Round : std::uint8_t { none, awaiting_backlog, by_filters, by_names };
   using Topics = std::set<std::string, std::less<>>;
 
   BrokerLink& broker() const { return login_.session().broker; }
   Instant now() const { return login_.session().clock().now(); }
   bool spool_has_backlog() const;
   void begin_by_filters();
+  void subscribe_again();
+  void step_between_rounds(Alarm& alarm);
+  bool may_be_replay(std::string_view topic) const;
   void begin(Round round);
   void note(Topics& topics, std::string_view topic) const;
   bool has_round_ended(Alarm& alarm);
@@ -59,8 +60,10 @@ class RetainedSync {
   const RetainedStore& store_;
   Topics heard_;                      // since the last subscription by filters
   Topics changed_here_;               // likewise, of topics that cross both ways
-  std::vector<std::string> doubted_;  // values that the filters did not bring
+  Topics doubted_;  // values that the filters did not bring, or that may have come out of order
   std::vector<std::string> asked_;    // those of them that this round is about
+  // When QoS 0 last changed a topic, by its hash. A collision costs one needless question.
+  std::vector<Instant> last_qos_0_ = std::vector<Instant>(1024, long_ago);
   Instant last_replay_ = long_ago;    // or the last moment at which one was certain to be on its way
   Instant replays_end_ = never;
   Round round_ = Round::none;

@@ -107,6 +107,20 @@ TEST_CASE("the broker's retained values are right after an outage, and only chan
   }
 }
 
+TEST_CASE("a value that the broker has queued does not undo a later one at QoS 0") {
+  for (const Duration downtime : {0s, 10s}) {
+    SiteRig site;
+    site.rig.broker.options.handover = 50ms;
+    site.start();
+    if (downtime > 0s) site.outage(downtime);
+    for (const char* topic : {"site/to/changed", "site/to/cleared"}) site.rig.broker.publish(retained_letter(topic, "old"));
+    site.rig.broker.publish(retained_letter("site/to/changed", "new", QoS::at_most_once));
+    site.rig.broker.publish(retained_letter("site/to/cleared", "", QoS::at_most_once));
+    site.rig.wait(3min);
+    CHECK(site.retained() == "to/changed=new");
+  }
+}
+
 TEST_CASE("a value stays when the broker replays nothing for a wildcard") {
   SiteRig site;
   site.rig.broker.options.replays_for_wildcards = false;

@@ -9,6 +9,12 @@ namespace {
 
 // On a connection that is neither behind nor stalled.
 constexpr Duration longest_echo = std::chrono::seconds(30);
+// Across a restart.
+constexpr Duration echo_memory = std::chrono::hours(24);
+
+std::uint64_t echo_id(std::string_view remote_topic, std::string_view payload) {
+  return fingerprint(0, {"echo", remote_topic, payload});
+}
 
 }  // namespace
 
@@ -38,8 +44,11 @@ bool Bridge::crosses(const Message& message, Copy& copy) {
 }
 
 void Bridge::on_written(const Entry& entry) {
-  if (!speaks_5() && map_.to_local(entry.wire_topic()))
-    echoes_.expect(entry.wire_topic(), entry.payload, session().clock().now());
+  if (speaks_5() || !map_.to_local(entry.wire_topic())) return;
+  echoes_.expect(entry.wire_topic(), entry.payload, session().clock().now());
+  // Its echo would run it again, with a new life, so that must be known after a restart too.
+  if (entry.is_command())
+    session().flows.ids.remember(echo_id(entry.wire_topic(), entry.payload), echo_memory, true);
 }
 
 bool Bridge::on_publish(const codec::Publish& publish) {
@@ -51,6 +60,9 @@ bool Bridge::on_publish(const codec::Publish& publish) {
   if (!entry) return true;
   if (!publish.retain && echoes_.take(publish.topic, publish.payload)) {
     inlet().pass_on(*entry);
+  } else if (!has_caught_up_ && !publish.retain &&
+             session().flows.ids.contains(echo_id(publish.topic, publish.payload))) {
+    inlet().drop(*entry, DropReason::duplicate, "this site sent the same command before it was restarted");
   } else {
     route_from_broker(*entry, local);
   }
@@ -106,6 +118,7 @@ void Bridge::step(Alarm& alarm) {
   const BrokerLink& broker = session().broker;
   const Instant now = session().clock().now();
   if (!broker.is_connected() || broker.is_behind() || broker.is_stalled()) last_behind_ = now;
+  has_caught_up_ = has_caught_up_ || last_behind_ != now;
   if (now - last_behind_ >= longest_echo) echoes_.forget_before(now - longest_echo);
 }
 

@@ -40,6 +40,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
   Instant last_behind_ = long_ago;
   std::string remote_topic_;  // of the copy that is being made
   Throttle throttle_;
+  bool has_caught_up_ = false;  // since the gateway started
 };
 
 }  // namespace freshgate::core

@@ -2,8 +2,8 @@
 #include "core/routing/own_login.hpp"
 
 #include <algorithm>
-#include <utility>
 #include <iterator>
+#include <utility>
 
 #include "core/link/topic_aliases.hpp"
 #include "core/session/broker_events.hpp"

@@ -1,9 +1,10 @@
 // Rounds of replays, and what their silence means.
 #include "core/routing/retained_sync.hpp"
-#include "core/runtime/fingerprint.hpp"
 
 #include <algorithm>
 #include <utility>
+
+#include "core/runtime/fingerprint.hpp"
 
 namespace freshgate::core {
 namespace {

@@ -1,6 +1,7 @@
 // Keeps the broker's retained values up to date. Its queue does not do that: QoS 0 is left out of it, and
-// overtakes it. So once the backlog is over every connection subscribes again, and a value that is not replayed
-// has been cleared. Some brokers replay nothing for a wildcard, so such a topic is first asked for by its name.
+// overtakes it. So once the backlog is over every connection subscribes again, and a value that is not
+// replayed has been cleared. Some brokers replay nothing for a wildcard, so such a topic is first asked for
+// by its name.
 #pragma once
 
 #include <cstdint>
@@ -58,13 +59,13 @@ class RetainedSync {
   OwnLogin& login_;
   const BridgeMap& map_;
   const RetainedStore& store_;
-  Topics heard_;                      // since the last subscription by filters
-  Topics changed_here_;               // likewise, of topics that cross both ways
-  Topics doubted_;  // values that the filters did not bring, or that may have come out of order
-  std::vector<std::string> asked_;    // those of them that this round is about
+  Topics heard_;         // since the last subscription by filters
+  Topics changed_here_;  // likewise, of topics that cross both ways
+  Topics doubted_;       // values that the filters did not bring, or that may have come out of order
+  std::vector<std::string> asked_;  // those of them that this round is about
   // When QoS 0 last changed a topic, by its hash. A collision costs one needless question.
   std::vector<Instant> last_qos_0_ = std::vector<Instant>(1024, long_ago);
-  Instant last_replay_ = long_ago;    // or the last moment at which one was certain to be on its way
+  Instant last_replay_ = long_ago;  // or the last moment at which one was certain to be on its way
   Instant replays_end_ = never;
   Round round_ = Round::none;
   std::uint8_t interrupted_askings_ = 0;

@@ -32,6 +32,22 @@ TEST_CASE("only bridged topics cross, under their prefixes, and nothing comes ba
   }
 }
 
+TEST_CASE("the echo of a command is known after a crash") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.start();
+  const Puppet& before = site.device("d0", "both/#");
+  site.rig.uplink.delay = 100ms;
+  site.publish(site.device("controller"), {"both/d0/cmd", "toggle", QoS::at_least_once});
+  site.rig.wait(150ms);
+  site.rig.machine.crash(true);
+  const Puppet& after = site.device("d0");
+  site.rig.wait(10s);
+  CHECK(before.payloads() == "toggle");
+  CHECK(after.payloads() == "");
+  CHECK(site.rig.drops() == "duplicate");
+}
+
 TEST_CASE("a device that comes and goes costs the uplink nothing") {
   SiteRig site;
   site.start();
@@ -113,7 +129,8 @@ TEST_CASE("a value that the broker has queued does not undo a later one at QoS 0
     site.rig.broker.options.handover = 50ms;
     site.start();
     if (downtime > 0s) site.outage(downtime);
-    for (const char* topic : {"site/to/changed", "site/to/cleared"}) site.rig.broker.publish(retained_letter(topic, "old"));
+    for (const char* topic : {"site/to/changed", "site/to/cleared"})
+      site.rig.broker.publish(retained_letter(topic, "old"));
     site.rig.broker.publish(retained_letter("site/to/changed", "new", QoS::at_most_once));
     site.rig.broker.publish(retained_letter("site/to/cleared", "", QoS::at_most_once));
     site.rig.wait(3min);

@@ -58,7 +58,7 @@ bool Bridge::on_publish(const codec::Publish& publish) {
   local.topic = crossing->topic;
   const std::optional<Position> entry = login_.receive(local);
   if (!entry) return true;
-  if (!publish.retain && echoes_.take(publish.topic, publish.payload)) {
+  if (!publish.retain && echoes_.take(publish)) {
     inlet().pass_on(*entry);
   } else if (!has_caught_up_ && !publish.retain &&
              session().flows.ids.contains(echo_id(publish.topic, publish.payload))) {

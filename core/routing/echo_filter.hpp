@@ -2,12 +2,15 @@
 // ways.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <list>
 #include <string_view>
 #include <unordered_map>
 
+#include "codec/packets.hpp"
 #include "core/model/time.hpp"
 #include "core/runtime/fingerprint.hpp"
 
@@ -22,10 +25,15 @@ class EchoFilter {
     ++counts_[order_.back().fingerprint].expected;
   }
 
-  // True once for each of those.
-  bool take(std::string_view topic, std::string_view payload) {
-    const auto found = counts_.empty() ? counts_.end() : counts_.find(fingerprint(0, {topic, payload}));
+  // True once for each of those, and for the broker's repeat of that packet.
+  bool take(const codec::Publish& publish) {
+    if (counts_.empty() && !publish.dup) return false;
+    const std::uint64_t packet = fingerprint(publish.packet_id, {publish.topic, publish.payload});
+    if (publish.dup && std::ranges::count(last_taken_, packet) > 0) return true;
+    const auto found = counts_.find(fingerprint(0, {publish.topic, publish.payload}));
     if (found == counts_.end() || found->second.expected == 0) return false;
+    if (last_taken_.size() >= max_repeated) last_taken_.pop_front();
+    last_taken_.push_back(packet);
     --found->second.expected;
     ++found->second.taken;
     while (!order_.empty() && counts_[order_.front().fingerprint].taken > 0) forget_first();
@@ -39,6 +47,7 @@ class EchoFilter {
 
  private:
   static constexpr std::size_t max_expected = 16'384;
+  static constexpr std::size_t max_repeated = 1024;
 
   struct Written {
     std::uint64_t fingerprint;
@@ -58,6 +67,7 @@ class EchoFilter {
   }
 
   std::list<Written> order_;
+  std::deque<std::uint64_t> last_taken_;
   std::unordered_map<std::uint64_t, Counts> counts_;
 };
 

@@ -48,6 +48,20 @@ TEST_CASE("the echo of a command is known after a crash") {
   CHECK(site.rig.drops() == "duplicate");
 }
 
+TEST_CASE("an echo is known when the broker repeats it") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.start();
+  const Puppet& device = site.device("d0", "both/#");
+  site.rig.uplink.delay = 100ms;
+  site.publish(site.device("sender"), {"both/x", "once"});
+  site.rig.wait(250ms);  // its acknowledgement is on the way
+  site.outage(1s);
+  site.rig.wait(1min);
+  CHECK(site.rig.is_linked("site"));
+  CHECK(device.payloads() == "once");
+}
+
 TEST_CASE("a device that comes and goes costs the uplink nothing") {
   SiteRig site;
   site.start();

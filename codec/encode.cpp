@@ -122,6 +122,11 @@ void write_body(auto& out, const Auth& packet, Version version) {
   write_properties(out, packet.properties, version);
 }
 
+unsigned flags_of(const Publish& packet) {
+  return flag_if(packet.dup && packet.qos != QoS::at_most_once, wire::publish_dup) |
+         number(packet.qos) << wire::publish_qos_shift | flag_if(packet.retain, wire::publish_retain);
+}
+
 std::size_t body_size(const auto& packet, Version version) {
   wire::Writer<false> counter;
   write_body(counter, packet, version);
@@ -132,10 +137,12 @@ constexpr std::size_t frame_size(std::size_t remaining) {
   return 1 + wire::varint_size(remaining) + remaining;
 }
 
-void append(PacketType type, const auto& packet, Version version, std::string& out, unsigned flags = 0) {
-  const std::size_t remaining = body_size(packet, version);
+// The caller goes on with `more` bytes.
+void append(PacketType type, const auto& packet, Version version, std::string& out, unsigned flags = 0,
+            std::size_t more = 0) {
+  const std::size_t remaining = body_size(packet, version) + more;
   const std::size_t start = out.size();
-  out.resize(start + frame_size(remaining));
+  out.resize(start + frame_size(remaining) - more);
   wire::Writer<true> writer(out.data() + start);
   writer.u8(number(type) << 4 | wire::fixed_flags(type) | flags);
   writer.varint(std::min(remaining, max_remaining_length));
@@ -153,10 +160,13 @@ void encode(const Connack& packet, Version version, std::string& out) {
 }
 
 void encode(const Publish& packet, Version version, std::string& out) {
-  const unsigned flags = flag_if(packet.dup && packet.qos != QoS::at_most_once, wire::publish_dup) |
-                         number(packet.qos) << wire::publish_qos_shift |
-                         flag_if(packet.retain, wire::publish_retain);
-  append(PacketType::publish, packet, version, out, flags);
+  append(PacketType::publish, packet, version, out, flags_of(packet));
+}
+
+void encode_head(const Publish& packet, Version version, std::string& out) {
+  Publish head = packet;
+  head.payload = {};
+  append(PacketType::publish, head, version, out, flags_of(packet), packet.payload.size());
 }
 
 void encode(const Ack& packet, Version version, std::string& out) {

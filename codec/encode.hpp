@@ -23,6 +23,9 @@ void encode(const Disconnect& packet, Version version, std::string& out);
 void encode(const Auth& packet, Version version, std::string& out);
 void encode(const Packet& packet, Version version, std::string& out);
 
+// All that comes before the payload.
+void encode_head(const Publish& packet, Version version, std::string& out);
+
 // The size that encode() would append, to compare with a peer's Maximum Packet Size.
 // No packet can be sent whose body is longer than max_remaining_length.
 std::size_t encoded_size(const Publish& packet, Version version);

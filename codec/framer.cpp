@@ -31,6 +31,10 @@ Extent measure(std::string_view bytes, std::size_t max_packet_size) {
 
 }  // namespace
 
+std::size_t Framer::expected() const {
+  return complete_ ? 0 : measure(partial_, SIZE_MAX).size;
+}
+
 Framer::Step Framer::next(std::string_view& input, std::size_t max_packet_size) {
   if (complete_) {
     std::string().swap(partial_);

@@ -25,6 +25,10 @@ class Framer {
 
   // Bytes of an unfinished frame.
   std::size_t buffered() const { return complete_ ? 0 : partial_.size(); }
+  // The whole size of that frame, or 0 while its fixed header is unfinished.
+  std::size_t expected() const;
+  // Spares a large frame the copies of growing.
+  void reserve() { partial_.reserve(expected()); }
   // Gives them up, to a caller that reads past a refused frame itself.
   std::string take_buffered() { return std::exchange(partial_, {}); }
 

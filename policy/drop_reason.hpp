@@ -31,9 +31,10 @@ enum class DropReason : std::uint8_t {
   purged,
   cancelled,
   not_authorized,
+  malformed,
 };
 
-inline constexpr std::size_t drop_reason_count = static_cast<std::size_t>(DropReason::not_authorized) + 1;
+inline constexpr std::size_t drop_reason_count = static_cast<std::size_t>(DropReason::malformed) + 1;
 
 std::string_view name_of(DropReason reason);
 std::optional<DropReason> drop_reason_named(std::string_view name);

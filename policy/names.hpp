@@ -27,7 +27,7 @@ inline constexpr auto drop_reason_names =
     words("expired", "ttl_exceeded", "unknown_age", "expiry_missing", "timestamp_stale", "timestamp_future",
           "timestamp_missing", "timestamp_invalid", "clock_untrusted", "retained_command", "duplicate",
           "unconfirmed", "superseded", "not_queued", "queue_full", "too_large", "upstream_refused",
-          "session_ended", "identity_changed", "purged", "cancelled", "not_authorized");
+          "session_ended", "identity_changed", "purged", "cancelled", "not_authorized", "malformed");
 inline constexpr auto command_outcome_names =
     words("queued", "sent", "delivered", "refused", "executed", "rejected", "unanswered", "dropped");
 

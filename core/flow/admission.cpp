@@ -48,21 +48,22 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
   while (!queue_.arriving().empty()) {
     const auto entry = queue_.arriving().begin();
     if (!queue_.has_receiver() && drop_if_not_queued(queue_, entry)) continue;
-    const bool behind_slow = spares_sender && entry->ack != nullptr &&
+    const bool behind_slow = ((spares_sender && entry->ack != nullptr) || holding_back_) &&
                              (copies ? queue_.receiver_lags() : !queued.empty() && queued.back().owned());
     const bool passable = queue_.has_receiver() && queue_.only_on_disk() == 0 && !spills;
-    const bool relay = passable && !behind_slow && !entry->unrepeated;
+    // It is better stored, if that can be had by waiting.
+    const bool for_disk = entry->unrepeated || !quota.payloads().may_keep(entry->payload);
+    const bool relayed = passable && !behind_slow && !for_disk;
     Room room = Room::no;
-    if (!relay || must_store(*entry)) {
+    if (!relayed || must_store(*entry)) {
       room = store_earlier();
       if (room == Room::yes) room = make_room(*entry);
     }
     if (room == Room::yes) {
-      admit_stored(entry, relay);
-    } else if (passable && !must_store(*entry) && !(entry->unrepeated && room == Room::soon)) {
-      if (copies && !relay && room == Room::no) release_sender(*entry);
-      relaying_ = relaying_ || entry->qos != QoS::at_most_once;
-      queue_.move(entry, Phase::queued);
+      admit_stored(entry, relayed);
+    } else if (passable && !must_store(*entry) && !(for_disk && room == Room::soon)) {
+      if (copies && !relayed && room == Room::no) release_sender(*entry);
+      relay(entry);
     } else if (room == Room::soon) {
       return queue_.session().await_commit();
     } else if (entry->size() > limits.store_size) {
@@ -70,48 +71,112 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
       continue;
     } else if (entry->ack == nullptr || copies || (limits.drop_oldest && !quota.disk_full() && !passable)) {
       queue_.drop(entry, DropReason::queue_full,
-                  quota.disk_full() ? "the disk is full" : "the quota is used up, and nothing older may go");
+                  quota.disk_full() ? "the disk is full"
+                  : queue_.could_have_room(*entry)
+                      ? "the quota is used up, and nothing older may go"
+                      : "it would not fit even if all that may go for it were gone");
       continue;
     } else {
       blocked_ = true;
-      let_commands_pass();
+      let_others_pass();
       return alarm.set(queue_.now() + retry_when_full);
     }
-    if (spares_sender && !queued.empty() && queued.back().ack != nullptr) {
-      next_slow_ = std::min(next_slow_, queued.back().arrived + patience());
-    }
   }
 }
 
-void Admission::admit_stored(Position entry, bool relay) {
-  const bool in_memory = relay || (queue_.has_receiver() && queue_.only_on_disk() == 0 &&
-                                   queue_.owned_bytes() < MessageQueue::max_loaded_bytes &&
-                                   !queue_.services().quota.memory_is_tight());
-  if (!relay) drop_superseded_by(queue_, *entry);
+void Admission::relay(Position entry) {
+  relaying_ = relaying_ || entry->qos != QoS::at_most_once;
+  enqueue(entry);
+}
+
+void Admission::enqueue(Position entry) {
+  queue_.move(entry, Phase::queued);
+  if (entry->overtakes()) queue_.put_ahead(entry);
+  if (queue_.traits().sender_queues_unseen && entry->ack != nullptr)
+    next_slow_ = std::min(next_slow_, entry->arrived + patience());
+}
+
+void Admission::admit_stored(Position entry, bool relayed) {
+  const bool in_memory = relayed || (queue_.has_receiver() && queue_.only_on_disk() == 0 &&
+                                     queue_.owned_bytes() < MessageQueue::max_loaded_bytes &&
+                                     !queue_.services().quota.memory_is_tight() &&
+                                     queue_.services().quota.payloads().may_keep(entry->payload));
+  if (!relayed) drop_superseded_by(queue_, *entry);
   queue_.store(*entry, in_memory);
-  if (!relay || entry->ack == nullptr) queue_.own(*entry);
+  if (!relayed || entry->ack == nullptr) queue_.own(*entry);
   if (!in_memory) return queue_.unload(entry);
   queue_.look_again_by(queue_.due(*entry));
-  queue_.move(entry, Phase::queued);
+  enqueue(entry);
 }
 
-// The room kept for commands is of no use if they wait behind what has none. Each topic keeps its order.
-void Admission::let_commands_pass() {
+bool Admission::can_only_relay() const {
+  return queue_.services().quota.disk_full() && queue_.has_receiver() && queue_.only_on_disk() == 0;
+}
+
+// Room that is kept for commands or freed by an older value is of no use behind a message that has none, and
+// nor is a receiver that could be served without the disk. Each topic keeps its order.
+void Admission::let_others_pass() {
   Entries& arriving = queue_.arriving();
-  bool passed = false;
-  for (auto entry = arriving.begin(); entry != arriving.end();) {
-    const auto command = entry++;
-    if (!command->is_command()) continue;
-    if (!queue_.has_receiver() && drop_if_not_queued(queue_, command)) continue;
-    const auto on_its_topic = [&](const Entry& earlier) { return earlier.topic == command->topic; };
-    if (std::any_of(arriving.begin(), command, on_its_topic)) break;
-    if (!store_earlier_commands() || !queue_.has_room(*command) || queue_.services().writes.congested())
-      break;
-    if (command->ack != nullptr) queue_.acks().move_ahead(*command->ack);
-    admit_stored(command, false);
-    passed = true;
+  const std::size_t before = arriving.size();
+  bool behind_command = false;
+  for (auto position = arriving.begin(); position != arriving.end();) {
+    const auto entry = position++;
+    if (!let_pass(entry, behind_command)) behind_command = behind_command || entry->is_command();
   }
-  if (passed) queue_.renumber_arriving();
+  if (arriving.size() != before) queue_.renumber_arriving();
+}
+
+// Returns whether it is no longer arriving.
+bool Admission::let_pass(Position entry, bool behind_command) {
+  const auto on_its_topic = [&](const Entry& earlier) { return earlier.topic == entry->topic; };
+  const auto is_first = [&] { return std::none_of(queue_.arriving().begin(), entry, on_its_topic); };
+  if (can_only_relay()) {
+    if (!must_store(*entry) && is_first()) {
+      relay(entry);
+    } else if (entry->qos == QoS::at_most_once && !entry->is_command()) {
+      queue_.drop(entry, DropReason::queue_full, "there is no room, and QoS 0 cannot wait");
+    } else {
+      return false;
+    }
+    return true;
+  }
+  if (entry->is_command() && !queue_.has_receiver() && drop_if_not_queued(queue_, entry)) return true;
+  if (entry->replacing == Replacing::unknown && entry->queued_as(policy::QueueMode::latest) && is_first())
+    ask_to_replace(*entry);
+  if (entry->is_command() ? behind_command : entry->replacing != Replacing::yes) return false;
+  if (!is_first() || !store_earlier_commands() || !queue_.has_room(*entry)) return false;
+  if (entry->is_command() && queue_.services().writes.congested()) return false;
+  if (entry->ack != nullptr) queue_.acks().move_ahead(*entry->ack);
+  admit_stored(entry, false);
+  return true;
+}
+
+// Returns whether the store's answer is awaited.
+bool Admission::ask_to_replace(Entry& entry) {
+  if (entry.replacing == Replacing::unknown && entry.phase == Phase::arriving && !queue_.has_receiver() &&
+      entry.queued_as(policy::QueueMode::latest) && !entry.observing() &&
+      !queue_.services().quota.disk_full() && queue_.could_have_room(entry)) {
+    entry.replacing = Replacing::asking;
+    ask_for_superseded(queue_, entry);
+  }
+  return entry.replacing == Replacing::asking;
+}
+
+// The room goes to that value at once, before the first in line can take it.
+void Admission::on_replaced(const Query& query, bool any) {
+  Entries& arriving = queue_.arriving();
+  const auto entry = std::ranges::find_if(arriving, [&](const Entry& value) {
+    return value.replacing == Replacing::asking && value.topic == query.topic && value.number == query.before;
+  });
+  if (entry == arriving.end()) return;
+  entry->replacing = any ? Replacing::yes : Replacing::no;
+  if (any && !can_only_relay() && let_pass(entry, false)) queue_.renumber_arriving();
+}
+
+void Admission::set_holding_back(bool holding_back) {
+  holding_back_ = holding_back;
+  if (holding_back && queue_.relayed_bytes() > 0)
+    next_slow_ = std::min(next_slow_, queue_.now() + patience() / 4);
 }
 
 void Admission::take_over_slow() {
@@ -121,8 +186,8 @@ void Admission::take_over_slow() {
   queue_.find_admitted([&](Entry& entry) {
     if (entry.ack == nullptr) return false;
     if (now - entry.arrived < patience() * 3 / 4) {
-      next_slow_ = entry.arrived + patience();
-      return true;
+      next_slow_ = std::min(next_slow_, entry.arrived + patience());
+      return !entry.progress.ahead;  // older ones may be behind it
     }
     if (!entry.stored()) {
       const Room room = make_room(entry);
@@ -142,14 +207,21 @@ void Admission::take_over_slow() {
   });
 }
 
-Admission::Room Admission::make_room(const Entry& entry) {
+Admission::Room Admission::make_room(Entry& entry) {
   FlowServices& services = queue_.services();
   if (services.writes.congested() && !services.quota.disk_full()) return Room::soon;
+  if (const auto disk = services.quota.disk_room_for(entry.size(), queue_.now());
+      disk != Quota::DiskRoom::enough) {
+    if (disk == Quota::DiskRoom::too_little || services.quota.disk_full()) return Room::no;
+    if (!services.writes.has_work()) services.writes.ask({.kind = Query::Kind::none});
+    return Room::soon;
+  }
   while (!queue_.has_room(entry)) {
     const bool any_on_disk = queue_.only_on_disk() > 0;
     if (services.quota.disk_full()) return Room::no;
     if (any_on_disk && queue_.voided().before > queue_.cursor()) return Room::soon;
-    if (!services.settings.limits.drop_oldest) return Room::no;
+    if (ask_to_replace(entry)) return Room::soon;
+    if (!services.settings.limits.drop_oldest || !queue_.could_have_room(entry)) return Room::no;
     if (evicting_) return Room::soon;
     if (evict_from_memory(false)) continue;
     // Commands go last, and only for another command.
@@ -182,7 +254,8 @@ bool Admission::evict_from_memory(bool commands) {
 }
 
 void Admission::on_oldest(Answer& answer, Paging& paging, Gone& gone) {
-  if (answer.messages.empty() && queue_.all_committed() && answer.query.key.sequence == queue_.cursor()) {
+  if (answer.messages.empty() && !answer.deferred && queue_.all_committed() &&
+      answer.query.key.sequence == queue_.cursor()) {
     queue_.set_evictable(answer.query.commands ? Evictable::nothing : Evictable::only_commands);
   }
   const Entries& arriving = queue_.arriving();
@@ -228,7 +301,7 @@ void Admission::store_relayed(Entry& entry) {
 }
 
 void Admission::on_receiver_gone() {
-  relaying_ = withholding_ = false;
+  relaying_ = withholding_ = holding_back_ = false;
   next_slow_ = never;
 }
 

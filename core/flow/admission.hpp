@@ -22,11 +22,18 @@ class Admission {
   // The store's answer to which messages a full queue may drop.
   void on_oldest(Answer& answer, Paging& paging, Gone& gone);
 
+  // And to which older values a later one replaces. `any` says whether that has made room.
+  void on_replaced(const Query& query, bool any);
+  // The receiver is being sent less than there is.
+  void set_holding_back(bool holding_back);
+
   void on_receiver_gone();
   void on_memory_empty();
 
   // The first arriving message has no room.
   bool blocked() const { return blocked_; }
+  // Those behind it cannot even be relayed.
+  bool blocks_all() const { return blocked_ && !can_only_relay(); }
   bool full() const { return blocked_ || withholding_; }
 
  private:
@@ -35,9 +42,14 @@ class Admission {
   Duration patience() const;
   void release_sender(Entry& entry);
   bool must_store(const Entry& entry) const;
+  void enqueue(Position entry);
   void admit_stored(Position entry, bool relay);
-  void let_commands_pass();
-  Room make_room(const Entry& entry);
+  bool can_only_relay() const;
+  void relay(Position entry);
+  void let_others_pass();
+  bool let_pass(Position entry, bool behind_command);
+  bool ask_to_replace(Entry& entry);
+  Room make_room(Entry& entry);
   bool evict_from_memory(bool commands);
   Room store_earlier();
   bool store_earlier_commands();
@@ -48,7 +60,8 @@ class Admission {
   bool blocked_ = false;
   bool withholding_ = false;  // a message that the receiver is slow to acknowledge has no room
   bool relaying_ = false;     // an admitted QoS 1 message may be unstored
-  bool evicting_ = false;     // the store has been asked for the oldest
+  bool holding_back_ = false;
+  bool evicting_ = false;  // the store has been asked for the oldest
 };
 
 }  // namespace freshgate::core

@@ -1,6 +1,7 @@
 // Remembers ids in memory and on disk, within limits.max_ids.
 #include "core/flow/command_ids.hpp"
 
+#include "core/flow/inbound_acks.hpp"
 #include "core/runtime/fingerprint.hpp"
 #include "core/runtime/invariant.hpp"
 
@@ -11,6 +12,19 @@ std::uint64_t CommandIds::fingerprint_of(const Entry& entry) {
   if (entry.key.direction == Direction::from_device && !entry.sender.empty())
     return fingerprint(index_of(entry.key.direction), {entry.matched->name, entry.id, entry.sender});
   return fingerprint(index_of(entry.key.direction), {entry.matched->name, entry.id});
+}
+
+std::uint64_t CommandIds::fingerprint_of_copy(const Entry& entry, codec::PacketId id) {
+  return packet_fingerprint(id, entry.topic, entry.payload) + index_of(entry.key.direction);
+}
+
+void CommandIds::remember_copy(std::uint64_t copy, const Entry& entry) {
+  using namespace std::chrono_literals;
+  // A sender that never got an acknowledgement repeats itself within this time, if its message is still
+  // alive.
+  constexpr Duration repeat_window = 10min;
+  const Duration life = entry.deadline == never ? Duration{24h} : entry.deadline - services_.clock.now();
+  remember(copy, life + repeat_window, true);
 }
 
 void CommandIds::restore(const SeenId& id) {

@@ -19,12 +19,17 @@ class CommandIds {
   // Each rule has ids of its own, since different senders may well count alike.
   static std::uint64_t fingerprint_of(const Entry& entry);
 
+  // Of one packet, by which its sender's repeat of it is known.
+  static std::uint64_t fingerprint_of_copy(const Entry& entry, codec::PacketId id);
+
   void restore(const SeenId& id);
   bool empty() const { return !table_; }
   bool contains(std::uint64_t id) const;
   void remember(std::uint64_t id, Duration window, bool on_disk);
   // For the window of its rule, from now, if it has an id.
   void renew(const Entry& entry);
+  // For as long as its sender might repeat it.
+  void remember_copy(std::uint64_t copy, const Entry& entry);
   void forget(std::uint64_t id, bool on_disk);
   void forget_expired(Alarm& alarm);
 

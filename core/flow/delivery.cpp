@@ -1,9 +1,11 @@
 // Writes PUBLISH and PUBREL, and takes their acknowledgements.
 #include "core/flow/delivery.hpp"
 
+#include <ranges>
 #include <utility>
 
 #include "core/flow/drop_rules.hpp"
+#include "core/flow/resend.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -16,6 +18,9 @@ constexpr unsigned max_strikes = 3;
 // A broker that objects to a message does so at once.
 constexpr Duration suspicion = 10s;
 constexpr Duration ignored_after = 10s;
+constexpr Duration stalled_after = 30s;
+constexpr Duration stuck_after = 1s;
+constexpr Duration first_look_at_socket = 10ms;
 // "Now or never" is met by the write itself. TCP sends nothing again this soon.
 constexpr Duration now_or_never_grace = 200ms;
 
@@ -24,24 +29,33 @@ constexpr Duration now_or_never_grace = 200ms;
 void Delivery::attach(Connection& receiver) {
   queue_.inflight().attach(receiver, queue_.now());
   window_ = {};
+  looked_at_ = never;
+  retries_.on_attached();
 }
 
-void Delivery::deliver(Sequence barrier) {
+void Delivery::deliver(Alarm& alarm, Sequence barrier) {
   if (queue_.any_release_due()) write_releases();
-  write_prepared();
+  if (throttled()) retries_.step(alarm);
+  write_prepared(alarm);
   Entries& queued = queue_.queued();
   while (!queued.empty() && queued.front().key.sequence < barrier) {
     if (drop_if_due(queue_, queued.begin())) continue;
-    if (!may_prepare(queued.front())) return;
+    if (!may_prepare(queued.front()) || (throttled() && !retries_.may_prepare(alarm))) break;
     prepare(queued.begin());
-    write_prepared();
+    write_prepared(alarm);
   }
+  if (throttled()) retries_.watch(alarm);
+  finish_sent(queue_);
+  // TCP does not say when it has been acknowledged.
+  if (!queue_.in_socket().empty())
+    alarm.set(queue_.now() +
+              std::max(queue_.now() - queue_.in_socket().front().written_at, first_look_at_socket));
 }
 
 bool Delivery::may_prepare(const Entry& entry) const {
   if (receiver().congested()) return false;
   const auto is_suspect = [&](const Entries& list) {
-    return !list.empty() && list.front().key.sequence <= suspects_until_;
+    return !list.empty() && list.front().key.sequence <= suspects_until(list.front());
   };
   if (is_suspect(queue_.in_flight()) || is_suspect(queue_.awaiting_commit())) return false;
   if (is_paced(entry) && !window_.allows_more()) return false;
@@ -58,15 +72,24 @@ void Delivery::prepare(Position entry) {
       progress.packet_id = queue_.inflight().draw_id([this] { return packet_ids(); });
   }
   if (is_paced(*entry)) window_.note(entry->size(), at_most_once);
+  WriteBatch& writes = queue_.services().writes;
+  const bool behind_waiting =
+      !queue_.awaiting_commit().empty() && writes.is_open(queue_.awaiting_commit().back().ticket);
+  // Otherwise a crash could bring a dropped message back after this one.
+  if (!queue_.services().quota.disk_full()) entry->ticket = std::max(entry->ticket, queue_.last_drop());
   queue_.move(entry, Phase::awaiting_commit);
-  if (progress.stage != Stage::fresh) return;
-  progress.stage = Stage::sent;
-  // After a crash, these must be known as possibly received.
+  if (std::exchange(progress.stage, std::max(progress.stage, Stage::sent)) != Stage::fresh ||
+      !entry->stored())
+    return;
+  // After a crash, these must be known as possibly received. A notice must not outlive the drop that it tells
+  // of.
   const bool wait = entry->qos == QoS::exactly_once || entry->is_command() || entry->once_only() ||
-                    entry->id_fingerprint != 0;
-  if (!entry->stored() || (at_most_once && !wait)) return;
-  const Ticket ticket = queue_.services().writes.update(*entry);
-  if (wait) entry->ticket = ticket;
+                    entry->id_fingerprint != 0 || entry->origin == Origin::notice;
+  if (wait || (behind_waiting && !at_most_once)) {
+    entry->ticket = writes.update_before_sending(*entry);
+  } else if (!at_most_once) {
+    writes.update(*entry);
+  }
 }
 
 std::vector<codec::PacketId> Delivery::packet_ids() const {
@@ -77,18 +100,48 @@ std::vector<codec::PacketId> Delivery::packet_ids() const {
   return ids;
 }
 
-void Delivery::write_prepared() {
+void Delivery::write_prepared(Alarm& alarm) {
   Entries& prepared = queue_.awaiting_commit();
   while (!prepared.empty() && !receiver().congested()) {
     const auto entry = prepared.begin();
-    if (!queue_.services().writes.committed(entry->ticket)) return queue_.session().await_commit();
-    if (drop_if_due(queue_, entry)) continue;
-    if (queue_.traits().receiver_waits_for_pubrel && queue_.any_in_flight() &&
-        wire_qos(*entry) != QoS::exactly_once) {
-      const Phase last = queue_.in_flight().back().phase;
-      if (last == Phase::awaiting_pubrec || last == Phase::release_due) return;
+    if (!queue_.services().writes.committed(entry->ticket)) {
+      queue_.session().await_commit();
+      return write_past_stuck(alarm);
     }
+    if (drop_if_due(queue_, entry)) continue;
+    if (must_follow_pubrel(*entry)) return write_past_stuck(alarm);
+    if (throttled() && !retries_.may_write(alarm)) return;
     entry->progress.stage == Stage::released ? write_release(entry) : write_publish(entry);
+  }
+}
+
+bool Delivery::must_follow_pubrel(const Entry& entry) const {
+  if (!queue_.traits().receiver_waits_for_pubrel || wire_qos(entry) == QoS::exactly_once) return false;
+  for (const Entry& last : queue_.in_flight() | std::views::reverse) {
+    if (last.phase == Phase::awaiting_pubrec || last.phase == Phase::release_due) return true;
+    if (!last.progress.ahead) break;
+  }
+  return false;
+}
+
+// A full disk may never take the commit that the first one waits for. What needs none passes it.
+void Delivery::write_past_stuck(Alarm& alarm) {
+  Entries& prepared = queue_.awaiting_commit();
+  if (!queue_.services().quota.disk_full()) return;
+  for (auto position = prepared.begin(); position != prepared.end() && !receiver().congested();) {
+    const auto entry = position++;
+    const auto holds_it = [&](const Entry& earlier) {
+      return earlier.topic == entry->topic && earlier.phase != Phase::awaiting_puback &&
+             earlier.phase != Phase::awaiting_pubcomp;
+    };
+    if (entry->stored() || std::any_of(prepared.begin(), entry, holds_it) ||
+        std::ranges::any_of(queue_.in_flight(), holds_it))
+      continue;
+    if (!alarm.reached(prepared.front().arrived + stuck_after) || (throttled() && !retries_.may_write(alarm)))
+      return;
+    entry->progress.ahead = true;
+    entry->ticket = 0;
+    if (!drop_if_due(queue_, entry)) write_publish(entry);
   }
 }
 
@@ -113,12 +166,15 @@ void Delivery::write_publish(Position entry) {
   if (entry->observed_deadline <= now && (!entry->written || entry->is_command())) {
     queue_.observe(*entry, entry->written ? DropReason::unconfirmed : entry->observed_reason, {});
   }
-  connection.send(publish);
+  connection.send(publish, entry->payload);
+  entry->resent = entry->written;
+  if (throttled()) retries_.note_written();
   queue_.report(*entry, Milestone::writing);
   // The window of an id runs from when the device got it.
   if (now - entry->arrived > 1s) queue_.ids().renew(*entry);
   note_written(*entry);
   if (publish.qos == QoS::at_most_once) {
+    if (entry->position != 0 && entry->qos == QoS::at_most_once) return queue_.move(entry, Phase::in_socket);
     queue_.finish(entry, {Outcome::Kind::sent});
     return;
   }
@@ -163,15 +219,27 @@ void Delivery::on_ack(const codec::Ack& ack) {
   const Phase answered = ack.kind == AckKind::puback   ? Phase::awaiting_puback
                          : ack.kind == AckKind::pubrec ? Phase::awaiting_pubrec
                                                        : Phase::awaiting_pubcomp;
-  if (entry->phase != answered) return;
+  const bool late = entry->phase == Phase::refused && entry->holds_slot &&
+                    answered == (entry->progress.stage == Stage::released ? Phase::awaiting_pubcomp
+                                 : wire_qos(*entry) == QoS::exactly_once  ? Phase::awaiting_pubrec
+                                                                          : Phase::awaiting_puback);
+  if (entry->phase != answered && !late) return;
   receiver().confirm(entry->position);
-  last_acknowledged_ = std::max(last_acknowledged_, entry->key.sequence);
-  if (entry->key.sequence >= suspects_until_) strikes_ = 0;
+  if (!entry->progress.ahead) last_acknowledged_ = std::max(last_acknowledged_, entry->key.sequence);
+  if (answered != Phase::awaiting_pubcomp && !is_failure(ack.reason)) {
+    if (throttled()) retries_.on_accepted(entry);
+    for (auto earlier = queue_.in_flight().begin(); earlier != entry; ++earlier) earlier->passed_over = true;
+  }
+  if (entry->key.sequence >= suspects_until(*entry)) strikes_ = 0;
   if (answered != Phase::awaiting_pubcomp) return on_first_ack(entry, ack);
   queue_.finish(entry, {Outcome::Kind::delivered});
 }
 
 void Delivery::on_first_ack(Position entry, const codec::Ack& ack) {
+  // A sender that can be told decides for itself whether to try again.
+  if (throttled() && may_succeed_later(ack.reason) &&
+      !(entry->ack != nullptr && queue_.acks().sender_speaks_5()))
+    return retries_.on_refused(entry, ack.reason);
   OwedAck* owed = std::exchange(entry->ack, nullptr);
   const bool sender_is_told =
       owed != nullptr && queue_.acks().settle(*owed, entry->ticket, ack.reason, ack.properties.bytes());
@@ -224,7 +292,9 @@ void Delivery::drop_ignored(Alarm& alarm) {
   const bool stuck = queue_.queued().empty()
                          ? queue_.owned_bytes() >= MessageQueue::max_loaded_bytes
                          : !receiver().congested() && !may_prepare(queue_.queued().front());
-  if (!stuck || oldest->qos != QoS::at_least_once || last_acknowledged_ < oldest->key.sequence) return;
+  if (!stuck || oldest->qos != QoS::at_least_once ||
+      !(oldest->passed_over || last_acknowledged_ >= oldest->key.sequence))
+    return;
   if (!alarm.reached(oldest->written_at + ignored_after)) return;
   const codec::PacketId id = oldest->progress.packet_id;
   queue_.drop(oldest, DropReason::unconfirmed,
@@ -232,15 +302,37 @@ void Delivery::drop_ignored(Alarm& alarm) {
   queue_.inflight().release_abandoned(id);
 }
 
+std::optional<std::string_view> Delivery::dead_end(Alarm& alarm) {
+  if (!queue_.has_receiver()) return std::nullopt;
+  if (queue_.inflight().out_of_slots())
+    return "expired commands that were never confirmed have used up its Receive Maximum";
+  if (retries_.needs_new_connection()) return "it answers pings, but has not acknowledged a message";
+  if (!queue_.holds_large_payload() && !receiver().is_sending_large()) {
+    looked_at_ = never;
+    return std::nullopt;
+  }
+  if (looked_at_ != never && !alarm.reached(looked_at_ + stalled_after)) return std::nullopt;
+  const auto progress = static_cast<std::uint32_t>(
+      queue_.departures() + (receiver().all_acknowledged() ? 0 : receiver().progress()));
+  const bool stalled = std::exchange(progress_, progress) == progress && looked_at_ != never;
+  looked_at_ = queue_.now();
+  alarm.set(looked_at_ + stalled_after);
+  if (!stalled || !queue_.services().quota.payloads().is_contended(queue_.now())) return std::nullopt;
+  return "it has stopped taking a large message, and others need that memory";
+}
+
 bool Delivery::suspect_in_flight() {
   Entries& in_flight = queue_.in_flight();
   const auto last = std::find_if(in_flight.rbegin(), in_flight.rend(), [&](const Entry& entry) {
-    return entry.stored() && entry.progress.stage == Stage::sent &&
+    return entry.stored() && entry.holds_slot && entry.progress.stage == Stage::sent &&
            queue_.now() - entry.written_at < suspicion;
   });
   if (last == in_flight.rend()) return false;
   const Sequence sequence = last->key.sequence;
-  suspects_until_ = std::max(suspects_until_, sequence);
+  for (auto entry = in_flight.begin(); entry != last.base(); ++entry) {
+    Sequence& until = suspects_until_[entry->progress.ahead ? 1 : 0];
+    until = std::max(until, entry->key.sequence);
+  }
   if (in_flight.size() > 1) {
     // It counts against whichever of them turns out to be the one.
     suspect_ = 0;

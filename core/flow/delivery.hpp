@@ -2,11 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "core/flow/message_queue.hpp"
+#include "core/flow/retries.hpp"
 #include "core/link/send_window.hpp"
 
 namespace freshgate::core {
@@ -19,16 +22,20 @@ class Delivery {
 
   void attach(Connection& receiver);
   // Nothing from `barrier` on is sent.
-  void deliver(Sequence barrier);
+  void deliver(Alarm& alarm, Sequence barrier);
   void on_ack(const codec::Ack& ack);
   void drop_ignored(Alarm& alarm);
+  // Why only a new connection to the receiver will get the flow going again, if that is so.
+  std::optional<std::string_view> dead_end(Alarm& alarm);
+  bool is_holding_back() const { return queue_.has_receiver() && throttled() && retries_.is_holding_back(); }
+  void slow_down() { retries_.slow_down(); }
   // The receiver ended the connection. True if a stored message may be the cause.
   bool suspect_in_flight();
 
   // A paced flow goes out in bursts, each ended by a ping.
-  bool wants_round_trip() const { return window_.wants_ping() && queue_.awaiting_commit().empty(); }
+  bool wants_round_trip() const { return is_burst_complete() || retries_.wants_ping(); }
   std::optional<SendWindow::Mark> end_burst() {
-    return wants_round_trip() ? std::optional(window_.end_burst()) : std::nullopt;
+    return is_burst_complete() ? std::optional(window_.end_burst()) : std::nullopt;
   }
   bool any_at_most_once_on_its_way() const { return window_.any_at_most_once(); }
   void on_round_trip(SendWindow::Mark burst, Duration delay) { window_.confirm(burst, delay); }
@@ -40,10 +47,15 @@ class Delivery {
   bool is_paced(const Entry& entry) const {
     return queue_.traits().paced && entry.owned() && entry.origin != Origin::notice;
   }
+  Sequence suspects_until(const Entry& entry) const { return suspects_until_[entry.progress.ahead ? 1 : 0]; }
+  bool is_burst_complete() const { return window_.wants_ping() && queue_.awaiting_commit().empty(); }
+  bool throttled() const { return queue_.traits().receiver_throttles; }
   bool may_prepare(const Entry& entry) const;
   void prepare(Position entry);
   std::vector<codec::PacketId> packet_ids() const;
-  void write_prepared();
+  void write_prepared(Alarm& alarm);
+  void write_past_stuck(Alarm& alarm);
+  bool must_follow_pubrel(const Entry& entry) const;
   void write_publish(Position entry);
   void write_releases();
   void write_release(Position entry);
@@ -52,11 +64,17 @@ class Delivery {
   void on_first_ack(Position entry, const codec::Ack& ack);
 
   MessageQueue& queue_;
-  Sequence last_acknowledged_ = 0;
-  // Messages up to `suspects_until_` go one at a time, so that the next close points at one of them.
-  Sequence suspects_until_ = 0;
+  Sequence last_acknowledged_ = 0;  // of those that went in their turn
+
+  // Messages up to `suspects_until_` go one at a time, so that the next close points at one of them. Those
+  // that go ahead have a bound of their own.
+  std::array<Sequence, 2> suspects_until_{};
   Sequence suspect_ = 0;
   SendWindow window_;
+  Retries retries_{queue_};
+  // While it holds a large payload: when it was last looked at, and how far it had come.
+  Instant looked_at_ = never;
+  std::uint32_t progress_ = 0;
   std::uint8_t strikes_ = 0;
 };
 

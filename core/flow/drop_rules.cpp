@@ -24,6 +24,12 @@ std::string void_detail(DropReason reason) {
   return "the session ended before it was delivered";
 }
 
+// Its sender repeats it if the acknowledgement is lost, and nothing else would stop that copy.
+void remember_copy(MessageQueue& queue, const Entry& entry) {
+  if (entry.ack == nullptr || entry.qos != codec::QoS::at_least_once || !entry.is_command()) return;
+  queue.ids().remember_copy(CommandIds::fingerprint_of_copy(entry, entry.ack->packet_id), entry);
+}
+
 }  // namespace
 
 bool drop_unless_observing(MessageQueue& queue, Position entry, DropReason reason, std::string detail) {
@@ -80,7 +86,7 @@ void drop_all_due(MessageQueue& queue) {
   queue.clear_next_due();
   queue.each([&](Position entry) {
     Instant moment = queue.due(*entry);
-    if (entry->in_flight() && moment != never)
+    if (entry->in_flight() && entry->written && moment != never)
       moment = std::max(moment, entry->written_at + acknowledgement_grace);
     if (moment > queue.now()) {
       queue.look_again_by(moment);
@@ -98,21 +104,28 @@ void drop_superseded_by(MessageQueue& queue, const Entry& entry) {
     if (&*earlier == &entry) break;
     if (!earlier->written && earlier->topic == entry.topic) drop_as_superseded(queue, earlier);
   }
-  if (queue.usage().messages == 0) return;
+  if (queue.usage().messages > 0) ask_for_superseded(queue, entry);
+}
+
+void ask_for_superseded(MessageQueue& queue, const Entry& entry) {
   queue.services().writes.ask({.kind = Query::Kind::replaced,
                                .key = entry.key,
                                .topic = entry.topic,
+                               .before = entry.number,
                                .max_messages = page_messages,
                                .max_bytes = page_bytes});
 }
 
-std::uint64_t drop_everything(MessageQueue& queue, DropReason reason) {
-  std::uint64_t count = queue.voided().before > queue.cursor() ? 0 : queue.only_on_disk();
-  const Sequence end = queue.services().writes.next_sequence();
-  if (queue.only_on_disk() > 0) queue.set_voided({end, reason});
+std::uint64_t drop_everything(MessageQueue& queue, DropReason reason, Sequence before) {
+  std::uint64_t unstored = 0;
+  // That spares the notices of these very drops.
+  const Sequence end = std::min(before, queue.services().writes.next_sequence());
+  if (queue.only_on_disk() > 0 && end > std::max(queue.voided().before, queue.cursor() + 1))
+    queue.set_voided({end, reason});
   queue.each([&](Position entry) {
-    if (entry->key.sequence >= end) return;  // a notice of one of these drops
-    ++count;
+    if (entry->number >= end) return;
+    if (!entry->stored()) ++unstored;
+    if (reason == DropReason::purged) remember_copy(queue, *entry);
     if (reason != DropReason::purged && !entry->stored()) {
       // What the broker was never told had arrived goes the way of the session there, unremarked.
       if (queue.traits().receiver_is_a_subscriber && !entry->is_command()) {
@@ -123,7 +136,17 @@ std::uint64_t drop_everything(MessageQueue& queue, DropReason reason) {
     }
     queue.drop(entry, reason, void_detail(reason));
   });
-  return count;
+  return unstored;
+}
+
+Cancellation cancel_command(MessageQueue& queue, Position entry) {
+  if ((entry->in_flight() && entry->written) || entry->progress.stage == Stage::released)
+    return Cancellation::too_late;
+  const bool may_have_run = entry->written || entry->maybe_run;
+  remember_copy(queue, *entry);
+  queue.drop(entry, DropReason::cancelled, "an operator cancelled it");
+  queue.session().touch();
+  return may_have_run ? Cancellation::unconfirmed : Cancellation::cancelled;
 }
 
 }  // namespace freshgate::core

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/flow/message_queue.hpp"
+#include "core/model/cancellation.hpp"
 
 namespace freshgate::core {
 
@@ -19,7 +20,10 @@ bool drop_if_void(MessageQueue& queue, Position entry);
 void drop_all_due(MessageQueue& queue);
 // Earlier messages on its topic, in memory and on disk, under `queue: latest`.
 void drop_superseded_by(MessageQueue& queue, const Entry& entry);
-// Returns how many there were.
-std::uint64_t drop_everything(MessageQueue& queue, DropReason reason);
+// The store's answer names `entry` by its number, as `before`.
+void ask_for_superseded(MessageQueue& queue, const Entry& entry);
+// Those with a number below `before`. Returns how many of them were not stored.
+std::uint64_t drop_everything(MessageQueue& queue, DropReason reason, Sequence before);
+Cancellation cancel_command(MessageQueue& queue, Position entry);
 
 }  // namespace freshgate::core

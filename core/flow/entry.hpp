@@ -44,7 +44,12 @@ enum class Phase : std::uint8_t {
   awaiting_pubrec,
   release_due,
   awaiting_pubcomp,
+  refused,    // for now, or never answered; see Retries
+  in_socket,  // a QoS 0 command whose receiver's TCP has not acknowledged it
 };
+
+// Whether a value that has no room can have that of an older one, under `queue: latest`.
+enum class Replacing : std::uint8_t { unknown, asking, yes, no };
 
 struct Entry : Judged {
   OwedAck* ack = nullptr;
@@ -56,13 +61,18 @@ struct Entry : Judged {
   Custody custody = Custody::relayed;
   Phase phase = Phase::arriving;
   bool written = false;  // on this connection or an earlier one, so the receiver may have it
+  bool resent = false;   // its last write was not its first
   bool holds_slot = false;
-  bool unrepeated = false;  // a copy that nobody would make again after a crash
+  bool unrepeated = false;   // a copy that nobody would make again after a crash
+  bool passed_over = false;  // its receiver has acknowledged a message that was written after it
+  bool outdated = false;     // and that was on its topic
+  Replacing replacing = Replacing::unknown;
 
   bool stored() const { return custody != Custody::relayed; }
   bool owned() const { return custody == Custody::owned; }
   bool in_flight() const { return phase >= Phase::awaiting_puback; }
   bool is_mail() const { return matched != nullptr && matched->mailbox; }
+  bool overtakes() const { return matched != nullptr && matched->overtake; }
   bool queued_as(policy::QueueMode mode) const {
     return key.direction == Direction::to_device && matched != nullptr && matched->queue == mode;
   }

@@ -2,6 +2,8 @@
 #include "core/flow/flow.hpp"
 
 #include <algorithm>
+#include <array>
+#include <tuple>
 #include <utility>
 
 #include "core/flow/drop_rules.hpp"
@@ -31,12 +33,18 @@ Screening Flow::receive(const codec::Publish& publish, const Unseen& unseen, boo
   entry->stall = unseen.stall;
   entry->silence = unseen.silence;
   entry->maybe_run = maybe_run;
-  return screen(queue_, entry, &publish, admission_.blocked());
+  return screen(queue_, entry, &publish, admission_.blocks_all());
 }
 
 Screening Flow::receive_oversize(const codec::Publish& publish, std::size_t size) {
   if (publish.qos != codec::QoS::at_most_once && acks().absorb_repeat(publish)) return {};
-  return refuse_oversize(queue_, queue_.add(publish), size);
+  return refuse_unread(queue_, queue_.add(publish), DropReason::too_large,
+                       "its packet has " + std::to_string(size) + " bytes, more than limits.max_packet_size");
+}
+
+Screening Flow::receive_malformed(const codec::Publish& publish, std::string_view fault) {
+  if (publish.qos != codec::QoS::at_most_once && acks().absorb_repeat(publish)) return {};
+  return refuse_unread(queue_, queue_.add(publish), DropReason::malformed, std::string(fault));
 }
 
 void Flow::skip(const codec::Publish& publish, codec::ReasonCode reason) {
@@ -45,7 +53,7 @@ void Flow::skip(const codec::Publish& publish, codec::ReasonCode reason) {
 }
 
 Screening Flow::add(Message message) {
-  return screen(queue_, queue_.add(std::move(message)), nullptr, admission_.blocked());
+  return screen(queue_, queue_.add(std::move(message)), nullptr, admission_.blocks_all());
 }
 
 Screening Flow::receive_copy(const Message& original, const Copy& copy, const codec::Publish* packet,
@@ -98,9 +106,37 @@ void Flow::receiver_may_have_forgotten() {
   core::receiver_may_have_forgotten(queue_);
 }
 
+void Flow::sort_for_handling(std::vector<Answer>& answers) {
+  static constexpr std::array first{Query::Kind::written, Query::Kind::page, Query::Kind::ahead};
+  std::ranges::sort(answers, {}, [](const Answer& answer) {
+    const Query& query = answer.query;
+    return std::tuple(std::ranges::find(first, query.kind), query.kind, query.key);
+  });
+}
+
+void Flow::on_answer(Answer& answer, Gone& gone) {
+  switch (answer.query.kind) {
+    case Query::Kind::written:
+      return paging_.on_written(answer.messages);
+    case Query::Kind::page:
+      return paging_.on_page(answer);
+    case Query::Kind::ahead:
+      return paging_.on_ahead(answer);
+    case Query::Kind::oldest:
+      return admission_.on_oldest(answer, paging_, gone);
+    case Query::Kind::replaced: {
+      const std::uint64_t stored = queue_.usage().messages;
+      paging_.on_replaced(answer.messages, gone);
+      return admission_.on_replaced(answer.query, queue_.usage().messages < stored);
+    }
+    default:
+      return;  // the others are not a flow's questions
+  }
+}
+
 void Flow::step(Alarm& alarm, Sequence barrier) {
   if (queue_.traits().is_inlet()) {
-    if (any_only_on_disk()) paging_.ask_for_page();
+    paging_.ask_for_more(alarm);
   } else if (!empty() || full()) {
     const bool was_full = full();
     move_messages(alarm, barrier);
@@ -116,11 +152,13 @@ void Flow::move_messages(Alarm& alarm, Sequence barrier) {
   do {
     departures = queue_.departures();
     admission_.admit(alarm, !queue_.queued().empty() && overloaded(false));
-    if (queue_.has_receiver()) delivery_.deliver(barrier);
+    const bool resuming = any_only_on_disk() && queue_.overtaking().resuming();
+    if (queue_.has_receiver() && !resuming) delivery_.deliver(alarm, barrier);
     if (!queue_.queued().empty() || any_only_on_disk()) delivery_.drop_ignored(alarm);
   } while (departures != queue_.departures() && !(queue_.arriving().empty() && queue_.queued().empty()));
   if (!queue_.has_receiver()) paging_.unload_queued();
-  if (any_only_on_disk()) paging_.ask_for_page();
+  paging_.ask_for_more(alarm);
+  admission_.set_holding_back(delivery_.is_holding_back());
   if (queue_.memory_is_empty()) {
     queue_.clear_next_due();
     admission_.on_memory_empty();
@@ -138,6 +176,8 @@ void Flow::report_fullness() const {
 }
 
 void Flow::judge_again() {
+  for (Entry& entry : queue_.in_socket())
+    judge(queue_.services().settings, queue_.session().client_id(), entry);
   queue_.each([&](Position entry) {
     judge(queue_.services().settings, queue_.session().client_id(), *entry);
     if (entry->age_is == Judged::Age::unknown && entry->guarded() && entry->deadline > queue_.now()) {
@@ -145,6 +185,8 @@ void Flow::judge_again() {
       entry->deadline_reason = DropReason::clock_untrusted;
     }
     queue_.save_due(*entry);
+    if (entry->phase == Phase::queued && entry->overtakes() && !entry->progress.ahead)
+      queue_.put_ahead(entry);
   });
   queue_.look_again_by(queue_.now());
 }
@@ -157,8 +199,17 @@ void Flow::drop_queued_if(const std::function<bool(const Entry&)>& test, DropRea
   });
 }
 
-std::uint64_t Flow::drop_all(DropReason reason) {
-  return drop_everything(queue_, reason);
+std::uint64_t Flow::drop_all(DropReason reason, Sequence before) {
+  return drop_everything(queue_, reason, before);
+}
+
+std::optional<Cancellation> Flow::cancel(Sequence number) {
+  std::optional<Cancellation> result;
+  queue_.each([&](Position entry) {
+    if (entry->number == number && entry->is_command()) result = cancel_command(queue_, entry);
+  });
+  if (std::ranges::count(queue_.in_socket(), number, &Entry::number) > 0) return Cancellation::too_late;
+  return result;
 }
 
 }  // namespace freshgate::core

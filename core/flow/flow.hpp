@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "core/flow/admission.hpp"
 #include "core/flow/delivery.hpp"
@@ -35,6 +37,7 @@ class Flow {
   // `maybe_run` says that an earlier copy may have reached the receiver.
   Screening receive(const codec::Publish& publish, const Unseen& unseen, bool maybe_run);
   Screening receive_oversize(const codec::Publish& publish, std::size_t size);
+  Screening receive_malformed(const codec::Publish& publish, std::string_view fault);
   // Acknowledges a message that its receiver has asked not to be sent.
   void skip(const codec::Publish& publish, codec::ReasonCode reason = codec::ReasonCode::success);
   // A message that the gateway itself brings.
@@ -58,13 +61,17 @@ class Flow {
   // The store's end.
   void restore(const Usage& usage) { queue_.restore(usage); }
   Paging& paging() { return paging_; }
-  void on_oldest(Answer& answer, Gone& gone) { admission_.on_oldest(answer, paging_, gone); }
+  // Those that load messages come first: what is in memory is left alone by the others.
+  static void sort_for_handling(std::vector<Answer>& answers);
+  void on_answer(Answer& answer, Gone& gone);
 
   // Nothing from `barrier` on is sent.
   void step(Alarm& alarm, Sequence barrier = no_barrier);
   void judge_again();
-  // Returns how many there were.
-  std::uint64_t drop_all(DropReason reason);
+  // Those with a number below `before`. Returns how many of them were not stored.
+  std::uint64_t drop_all(DropReason reason, Sequence before = UINT64_MAX);
+  // Nothing if no such command is in memory.
+  std::optional<Cancellation> cancel(Sequence number);
   // Of those in memory that are about to be sent.
   void drop_queued_if(const std::function<bool(const Entry&)>& test, DropReason reason,
                       std::string_view detail);

@@ -27,6 +27,8 @@ struct FlowTraits {
   bool receiver_waits_for_pubrel;
   // The way there is narrow, and shared with pings and live commands.
   bool paced;
+  // It may limit its clients by refusing or ignoring messages, which are then sent again.
+  bool receiver_throttles;
 
   // The end at which a site's router stands in place of a connection.
   enum class Router : std::uint8_t { none, sender, receiver } router = Router::none;
@@ -42,7 +44,8 @@ inline constexpr FlowTraits queue_traits{.direction = Direction::to_device,
                                          .sender_queues_unseen = true,
                                          .receiver_is_a_subscriber = true,
                                          .receiver_waits_for_pubrel = false,
-                                         .paced = false};
+                                         .paced = false,
+                                         .receiver_throttles = false};
 
 inline constexpr FlowTraits spool_traits{.direction = Direction::from_device,
                                          .name = "spool",
@@ -51,7 +54,8 @@ inline constexpr FlowTraits spool_traits{.direction = Direction::from_device,
                                          .sender_queues_unseen = false,
                                          .receiver_is_a_subscriber = false,
                                          .receiver_waits_for_pubrel = true,
-                                         .paced = true};
+                                         .paced = true,
+                                         .receiver_throttles = true};
 
 constexpr FlowTraits as_inlet(FlowTraits traits) {
   traits.router = FlowTraits::Router::receiver;

@@ -214,21 +214,31 @@ bool InboundAcks::flush_both() {
   return flush_list(completions_) || waits;
 }
 
+bool InboundAcks::may_send(const OwedAck& ack) const {
+  return ack.ready &&
+         (services_.writes.committed(ack.ticket) || (ack.only_history && services_.quota.disk_full()));
+}
+
 bool InboundAcks::flush_list(OwedAcks& list) {
-  while (!list.empty() && list.front().ready) {
-    const OwedAck& ack = list.front();
+  bool waits = false;
+  for (auto position = list.begin(); position != list.end();) {
+    const auto ack = position++;
+    if (!may_send(*ack)) {
+      waits = waits || ack->ready;
+      // On a full disk, what has passed a message that needs the disk must not use up its sender's window.
+      if (services_.quota.disk_full() && (!ack->ready || ack->kind == AckKind::pubrec)) continue;
+      break;
+    }
     if (traits_.holds_copies()) {
-      recycle(list, list.begin());
+      recycle(list, ack);
       continue;
     }
-    if (!services_.writes.committed(ack.ticket) && !(ack.only_history && services_.quota.disk_full())) {
-      return true;
-    }
-    sender_->send(codec::Ack{ack.kind, ack.packet_id, ack.reason, codec::Properties(ack.properties)});
-    if (unfinished_ > 0 && (ack.kind != AckKind::pubrec || is_failure(ack.reason))) --unfinished_;
-    recycle(list, list.begin());
+    if (ack != list.begin() && (ack->kind != AckKind::puback || ack->fingerprint != 0)) continue;
+    sender_->send(codec::Ack{ack->kind, ack->packet_id, ack->reason, codec::Properties(ack->properties)});
+    if (unfinished_ > 0 && (ack->kind != AckKind::pubrec || is_failure(ack->reason))) --unfinished_;
+    recycle(list, ack);
   }
-  return false;
+  return waits;
 }
 
 void InboundAcks::check_invariants() const {

@@ -21,6 +21,7 @@ class InboundAcks {
       : services_(services), traits_(traits), session_(session) {}
 
   void restore(const Exchange& exchange);
+  void restore_unanswered(std::uint64_t fingerprint) { unanswered_.insert(unanswered_.begin(), fingerprint); }
   void attach(Connection& sender) { sender_ = &sender; }
   // The caller has cleared its pointers to acks.
   void detach();
@@ -48,6 +49,7 @@ class InboundAcks {
   // Returns whether anything waits for a commit.
   bool flush() { return owed() > 0 && !held_back_ && flush_both(); }
 
+  bool sender_speaks_5() const { return sender_ != nullptr && sender_->speaks_5(); }
   std::size_t owed() const { return acks_.size() + completions_.size(); }
   // Counts against Receive Maximum.
   std::size_t unfinished() const { return unfinished_; }
@@ -75,6 +77,7 @@ class InboundAcks {
   void close(codec::PacketId id);
   bool flush_both();
   bool flush_list(OwedAcks& list);
+  bool may_send(const OwedAck& ack) const;
 
   FlowServices& services_;
   const FlowTraits& traits_;

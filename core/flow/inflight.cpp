@@ -47,7 +47,7 @@ void Inflight::find_free_run(std::vector<codec::PacketId> used) {
 }
 
 bool Inflight::abandon(const Entry& entry) {
-  if (entry.in_flight()) abandoned_.push_back(entry.progress.packet_id);
+  if (entry.in_flight() && entry.holds_slot) abandoned_.push_back(entry.progress.packet_id);
   if (entry.qos != codec::QoS::exactly_once) return false;
   if (withheld_.size() >= max_withheld) {
     withheld_.erase(withheld_.begin());

@@ -9,16 +9,23 @@
 namespace freshgate::core {
 namespace {
 
-using namespace std::chrono_literals;
 using Kind = Outcome::Kind;
 
 constexpr std::size_t max_spare_entries = 1024;
 constexpr std::size_t max_spare_capacity = 1024;
-// A sender that never got an acknowledgement repeats itself within this time, if its message is still alive.
-constexpr Duration repeat_window = 10min;
 
 std::size_t footprint(const Entry& entry) {
   return entry.size() + sizeof(Entry);
+}
+
+std::size_t unshared_footprint(const Entry& entry) {
+  return footprint(entry) - entry.payload.size() + entry.payload.unshared_size();
+}
+
+Quota::Claim claim_of(const Entry& entry) {
+  if (entry.origin == Origin::will) return Quota::Claim::will;
+  return entry.is_command() || entry.replacing == Replacing::yes ? Quota::Claim::command
+                                                                 : Quota::Claim::ordinary;
 }
 
 void note_fingerprint(OwedAck& ack, const Entry& entry) {
@@ -65,6 +72,8 @@ Entries& MessageQueue::list_of(Phase phase) {
       return queued_;
     case Phase::awaiting_commit:
       return awaiting_commit_;
+    case Phase::in_socket:
+      return in_socket_;
     default:
       return in_flight_;
   }
@@ -79,9 +88,13 @@ Position MessageQueue::new_entry(Phase phase) {
   return entry;
 }
 
-void MessageQueue::count_in(const Entry& entry) {
+void MessageQueue::count_in(Entry& entry) {
+  if (entry.payload.shared()) {
+    services_.quota.payloads().share(entry.payload);
+    ++large_payloads_;
+  }
   (entry.owned() ? owned_bytes_ : relayed_bytes_) += footprint(entry);
-  services_.quota.add_memory(footprint(entry));
+  services_.quota.add_memory(unshared_footprint(entry));
 }
 
 Position MessageQueue::add(const codec::Publish& publish) {
@@ -89,7 +102,11 @@ Position MessageQueue::add(const codec::Publish& publish) {
   entry->number = services_.writes.draw_sequence();
   entry->key = {session_.id(), traits_.direction, entry->number};
   entry->topic.assign(publish.topic);
-  entry->payload.assign(publish.payload);
+  if (publish.payload.size() < Payload::large) {
+    entry->payload.assign(publish.payload);
+  } else {
+    entry->payload = services_.quota.payloads().share(publish.payload);
+  }
   entry->properties.assign(publish.properties.bytes());
   entry->qos = publish.qos;
   entry->retain = publish.retain;
@@ -133,6 +150,7 @@ void MessageQueue::take_over(Message message) {
   usage_.bytes += message.size();
   services_.quota.add_stored(message.size());
   evictable_ = Evictable::events;
+  if (message.progress.ahead) overtaking_.on_stored(message.topic);
   last_put_ = services_.writes.put(std::move(message));
   renumber_arriving();
   session_.note_stored(last_put_);
@@ -159,11 +177,33 @@ void MessageQueue::move(Position entry, Phase phase) {
   if (&from != &to) to.splice(to.end(), from, entry);
 }
 
+void MessageQueue::put_ahead(Position entry) {
+  // What has been written before is sent again first.
+  const auto stays = [&](const Entry& other) {
+    return other.written || (other.progress.ahead && !entry->written);
+  };
+  auto place = queued_.begin();
+  while (place != entry && stays(*place)) ++place;
+  entry->progress.ahead = true;
+  for (auto next = place; next != entry;) {
+    const auto earlier = next++;
+    if (earlier->topic != entry->topic || earlier->key.sequence > entry->key.sequence) continue;
+    earlier->progress.ahead = true;
+    if (earlier == place) {
+      ++place;
+    } else {
+      queued_.splice(place, queued_, earlier);
+    }
+  }
+  if (place != entry) queued_.splice(place, queued_, entry);
+}
+
 void MessageQueue::rewind() {
   for (Entries* list : {&awaiting_commit_, &in_flight_}) {
     for (Entry& entry : *list) {
       inflight_.free_slot(entry);
       entry.phase = Phase::queued;
+      entry.passed_over = entry.outdated = false;
     }
     queued_.splice(queued_.begin(), *list);
   }
@@ -185,15 +225,20 @@ void MessageQueue::renumber_arriving() {
 }
 
 bool MessageQueue::has_room(const Entry& entry) const {
-  const Quota::Claim claim = entry.origin == Origin::will ? Quota::Claim::will
-                             : entry.is_command()         ? Quota::Claim::command
-                                                          : Quota::Claim::ordinary;
-  return services_.quota.has_room(usage_, entry.size(), claim);
+  const Quota& quota = services_.quota;
+  return quota.has_room(usage_, entry.size(), claim_of(entry)) &&
+         quota.disk_room_for(entry.size(), now()) == Quota::DiskRoom::enough;
+}
+
+bool MessageQueue::could_have_room(const Entry& entry) const {
+  return services_.quota.could_have_room(usage_, entry.is_command() ? 0 : command_bytes_, entry.size(),
+                                         claim_of(entry));
 }
 
 void MessageQueue::store(Entry& entry, bool stays_in_memory) {
   if (entry.matched != nullptr) entry.rule = entry.matched->name;
   entry.progress.replaceable = entry.queued_as(policy::QueueMode::latest);
+  entry.progress.ahead = entry.progress.ahead || entry.overtakes();
   entry.progress.due = due(entry);
   if (!traits_.receiver_is_a_subscriber) {
     entry.progress.due = std::min(entry.progress.due, entry.arrived + session_.upstream().spool_for);
@@ -203,18 +248,17 @@ void MessageQueue::store(Entry& entry, bool stays_in_memory) {
   last_put_ = services_.writes.put(static_cast<const Message&>(entry));
   if (entry.ack != nullptr) acks_.note_stored(*entry.ack);
   ids_.renew(entry);
-  if (entry.copy_fingerprint != 0) {
-    const Duration life = entry.deadline == never ? Duration{24h} : entry.deadline - now();
-    ids_.remember(entry.copy_fingerprint, life + repeat_window, true);
-  }
+  if (entry.copy_fingerprint != 0) ids_.remember_copy(entry.copy_fingerprint, entry);
   ++usage_.messages;
   usage_.bytes += entry.size();
+  if (entry.is_command()) command_bytes_ += entry.size();
   services_.quota.add_stored(entry.size());
   ++services_.counters.stored[index_of(traits_.direction)];
   if (stays_in_memory) {
     cursor_ = std::max(cursor_, entry.key.sequence);
   } else {
     evictable_ = std::min(evictable_, entry.is_command() ? Evictable::only_commands : Evictable::events);
+    if (entry.progress.ahead) overtaking_.on_stored(entry.topic);
   }
   session_.note_stored(last_put_);
 }
@@ -222,6 +266,8 @@ void MessageQueue::store(Entry& entry, bool stays_in_memory) {
 void MessageQueue::own(Entry& entry) {
   if (OwedAck* ack = std::exchange(entry.ack, nullptr)) {
     if (traits_.sender_repeats_faithfully) note_fingerprint(*ack, entry);
+    if (ack->fingerprint != 0 && services_.writes.is_open(last_put_))
+      services_.writes.note(Unacknowledged{session_.id(), ack->fingerprint});
     acks_.settle(*ack, last_put_);
   }
   if (std::exchange(entry.custody, Custody::owned) == Custody::owned) return;
@@ -279,29 +325,38 @@ Ticket MessageQueue::finish(Position entry, Outcome outcome) {
   } else if (entry->ack != nullptr) {
     acks_.settle(*entry->ack, entry->ticket);
   }
-  remove(entry);
+  remove(entry, outcome.kind == Kind::dropped);
   return ticket;
 }
 
 void MessageQueue::pass_on(Position entry) {
   if (entry->ack != nullptr) acks_.settle(*entry->ack, 0);
-  remove(entry);
+  remove(entry, false);
 }
 
-void MessageQueue::remove(Position entry) {
-  if (entry->stored()) {
-    services_.writes.erase(entry->key);
-    --usage_.messages;
-    usage_.bytes -= entry->size();
-    services_.quota.remove_stored(entry->size());
-  }
+void MessageQueue::remove(Position entry, bool dropped) {
+  if (entry->stored()) erase_row(entry, dropped);
   release_memory(entry);
+}
+
+void MessageQueue::erase_row(Position entry, bool dropped) {
+  const Ticket ticket = services_.writes.erase(entry->key);
+  overtaking_.note_erased(entry->key.sequence, ticket);
+  --usage_.messages;
+  usage_.bytes -= entry->size();
+  if (entry->is_command()) command_bytes_ -= std::min(command_bytes_, entry->size());
+  command_bytes_ = std::min(command_bytes_, usage_.bytes);
+  services_.quota.remove_stored(entry->size());
+  if (!dropped || services_.quota.disk_full()) return;
+  last_drop_ = ticket;
+  if (entry->phase == Phase::awaiting_commit && std::next(entry) != awaiting_commit_.end())
+    std::next(entry)->ticket = ticket;
 }
 
 void MessageQueue::give_back(Entry& entry) {
   if (entry.ack != nullptr) acks_.cancel(*std::exchange(entry.ack, nullptr));
   if (entry.id_fingerprint != 0) ids_.forget(entry.id_fingerprint, false);
-  if (entry.in_flight() && inflight_.abandon(entry)) session_.save();
+  if (entry.in_flight() && entry.written && inflight_.abandon(entry)) session_.save();
 }
 
 void MessageQueue::answer_drop(const Entry& entry, DropReason reason, Ticket ticket) {
@@ -324,7 +379,8 @@ void MessageQueue::answer_drop(const Entry& entry, DropReason reason, Ticket tic
 
 void MessageQueue::release_memory(Position entry) {
   (entry->owned() ? owned_bytes_ : relayed_bytes_) -= footprint(*entry);
-  services_.quota.remove_memory(footprint(*entry));
+  services_.quota.remove_memory(unshared_footprint(*entry));
+  if (entry->payload.shared()) --large_payloads_;
   inflight_.free_slot(*entry);
   if (entry->phase == Phase::release_due) --releases_due_;
   ++departures_;
@@ -345,6 +401,7 @@ void MessageQueue::release_memory(Position entry) {
 void MessageQueue::restore(const Usage& usage) {
   usage_ = usage;
   only_on_disk_ = usage.messages;
+  overtaking_.on_unloaded();
   services_.quota.add_stored(usage.bytes);
 }
 
@@ -365,6 +422,14 @@ bool MessageQueue::has_unwritten_before(Sequence sequence) const {
   return starts_before(awaiting_commit_) || starts_before(queued_) || starts_before(arriving_);
 }
 
+std::size_t MessageQueue::unshared_bytes() const {
+  std::size_t bytes = 0;
+  for (const Entries* list : {&in_socket_, &in_flight_, &awaiting_commit_, &queued_, &arriving_}) {
+    for (const Entry& entry : *list) bytes += unshared_footprint(entry);
+  }
+  return bytes;
+}
+
 std::size_t MessageQueue::unstored() const {
   std::size_t count = 0;
   for (const Entries* list : {&in_flight_, &awaiting_commit_, &queued_, &arriving_})
@@ -377,18 +442,24 @@ void MessageQueue::check_invariants() const {
   std::size_t stored = 0, slots = 0, releases = 0, unacknowledged = 0;
   Sequence previous = 0;
   for (const auto& [list, phase] :
-       {std::pair(&in_flight_, Phase::awaiting_puback), std::pair(&awaiting_commit_, Phase::awaiting_commit),
-        std::pair(&queued_, Phase::queued), std::pair(&arriving_, Phase::arriving)}) {
+       {std::pair(&in_socket_, Phase::in_socket), std::pair(&in_flight_, Phase::awaiting_puback),
+        std::pair(&awaiting_commit_, Phase::awaiting_commit), std::pair(&queued_, Phase::queued),
+        std::pair(&arriving_, Phase::arriving)}) {
     for (const Entry& entry : *list) {
-      require(std::min(entry.phase, Phase::awaiting_puback) == phase, "an entry is in the list of its phase");
-      require(std::exchange(previous, entry.key.sequence) < entry.key.sequence, "messages keep their order");
+      require((entry.phase == Phase::in_socket ? entry.phase
+                                               : std::min(entry.phase, Phase::awaiting_puback)) == phase,
+              "an entry is in the list of its phase");
+      require(entry.progress.ahead || phase == Phase::in_socket ||
+                  std::exchange(previous, entry.key.sequence) < entry.key.sequence,
+              "messages keep their order");
       require(!entry.owned() || entry.ack == nullptr, "an owned message's acknowledgement is settled");
-      require(entry.stored() ? entry.key.sequence <= cursor_
+      require(entry.stored() ? entry.key.sequence <= cursor_ || overtaking_.has_loaded(entry.key.sequence)
                              : entry.qos != codec::QoS::exactly_once || phase == Phase::arriving,
               "stored entries are within the cursor, and admitted QoS 2 is stored");
       require(phase <= Phase::queued ? !entry.holds_slot : has_receiver(),
               "only a receiver has messages on their way");
-      require(!entry.in_flight() || (entry.written && entry.progress.packet_id != 0),
+      require(!entry.in_flight() || entry.phase == Phase::refused || phase == Phase::in_socket ||
+                  (entry.written && entry.progress.packet_id != 0),
               "what is in flight has been written");
       bytes[entry.owned() ? 1 : 0] += footprint(entry);
       stored += entry.stored() ? 1 : 0;

@@ -2,7 +2,8 @@
 //
 //   arriving -> (only on disk) -> queued -> awaiting_commit -> in flight
 //
-// Stored messages up to the cursor are in memory too. The rest are only on disk, and are only counted.
+// Stored messages up to the cursor are in memory too. So are those beyond it that go ahead. The rest are
+// only on disk, and are only counted.
 #pragma once
 
 #include <algorithm>
@@ -17,6 +18,7 @@
 #include "core/flow/inbound_acks.hpp"
 #include "core/flow/inflight.hpp"
 #include "core/flow/outcome_sink.hpp"
+#include "core/flow/overtaking.hpp"
 
 namespace freshgate::core {
 
@@ -48,6 +50,7 @@ class MessageQueue {
   const InboundAcks& acks() const { return acks_; }
   Inflight& inflight() { return inflight_; }
   const Inflight& inflight() const { return inflight_; }
+  Overtaking& overtaking() { return overtaking_; }
   bool has_receiver() const { return inflight_.receiver() != nullptr || traits_.is_inlet(); }
   // A new message would not be acknowledged within a router's patience.
   bool receiver_lags() const {
@@ -71,8 +74,12 @@ class MessageQueue {
   Entries& awaiting_commit() { return awaiting_commit_; }
   const Entries& awaiting_commit() const { return awaiting_commit_; }
   Entries& in_flight() { return in_flight_; }
+  // These are past every rule, so each() leaves them out.
+  Entries& in_socket() { return in_socket_; }
   // To the end of that phase's list, unless it is in that list already.
   void move(Position entry, Phase phase);
+  // A queued message passes those that wait, and takes the earlier ones on its topic with it.
+  void put_ahead(Position entry);
   // Everything that has been prepared or written goes back to the head of the queued ones.
   void rewind();
   // These wait for room like new arrivals, and ahead of them.
@@ -101,6 +108,8 @@ class MessageQueue {
 
   // Custody.
   bool has_room(const Entry& entry) const;
+  // Whether it would, once everything that it may evict is gone.
+  bool could_have_room(const Entry& entry) const;
   // Unless it `stays_in_memory`, the caller goes on to unload() it.
   void store(Entry& entry, bool stays_in_memory = true);
   // For a stored message: its sender is acknowledged after the commit.
@@ -117,6 +126,8 @@ class MessageQueue {
   }
   // From an inlet. The outcomes are those of its copies.
   void pass_on(Position entry);
+  // Until this commit, a crash would bring a dropped message back.
+  Ticket last_drop() const { return last_drop_; }
   // Records once that it would have been dropped.
   void observe(Entry& entry, DropReason reason, std::string detail);
 
@@ -130,6 +141,9 @@ class MessageQueue {
   void restore(const Usage& usage);
   const Usage& usage() const { return usage_; }
   std::uint64_t only_on_disk() const { return only_on_disk_; }
+  bool is_only_on_disk(Sequence sequence) const {
+    return only_on_disk_ > 0 && sequence > cursor_ && !overtaking_.has_loaded(sequence);
+  }
   // For messages that were counted, but are not in the database.
   void write_off_missing();
   Sequence cursor() const { return cursor_; }
@@ -141,7 +155,8 @@ class MessageQueue {
   void set_voided(Void voided);
 
   bool memory_is_empty() const {
-    return arriving_.empty() && queued_.empty() && awaiting_commit_.empty() && in_flight_.empty();
+    return arriving_.empty() && queued_.empty() && awaiting_commit_.empty() && in_flight_.empty() &&
+           in_socket_.empty();
   }
   bool empty() const { return only_on_disk_ == 0 && memory_is_empty(); }
   bool any_arriving() const { return !arriving_.empty(); }
@@ -151,6 +166,9 @@ class MessageQueue {
   std::size_t unstored() const;
   std::size_t relayed_bytes() const { return relayed_bytes_; }
   std::size_t owned_bytes() const { return owned_bytes_; }
+  // What it counts against the memory of all flows.
+  std::size_t unshared_bytes() const;
+  bool holds_large_payload() const { return large_payloads_ > 0; }
   // Changes whenever a message leaves memory, which may have made room for another.
   std::uint32_t departures() const { return departures_; }
 
@@ -159,8 +177,9 @@ class MessageQueue {
  private:
   Entries& list_of(Phase phase);
   Position new_entry(Phase phase);
-  void count_in(const Entry& entry);
-  void remove(Position entry);
+  void count_in(Entry& entry);
+  void erase_row(Position entry, bool dropped);
+  void remove(Position entry, bool dropped);
   void release_memory(Position entry);
   void give_back(Entry& entry);
   void answer_drop(const Entry& entry, DropReason reason, Ticket ticket);
@@ -172,20 +191,25 @@ class MessageQueue {
   OutcomeSink& sink_;
   InboundAcks acks_;
   Inflight inflight_;
+  Overtaking overtaking_;
   Entries arriving_;
   Entries queued_;
   Entries awaiting_commit_;
   Entries in_flight_;
+  Entries in_socket_;
   Usage usage_;
   Void void_;
   std::uint64_t only_on_disk_ = 0;
   Sequence cursor_ = 0;
   Ticket last_put_ = 0;
+  Ticket last_drop_ = 0;
+  std::uint64_t command_bytes_ = 0;  // stored; those from before a restart are not known
   Instant next_due_ = never;
   std::size_t relayed_bytes_ = 0;
   std::size_t owned_bytes_ = 0;  // in memory
   std::uint32_t departures_ = 0;
   std::uint16_t releases_due_ = 0;
+  std::uint16_t large_payloads_ = 0;
   Evictable evictable_ = Evictable::events;
 };
 

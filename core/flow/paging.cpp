@@ -8,30 +8,114 @@
 
 namespace freshgate::core {
 
+MessageKey Paging::key_after(Sequence sequence) const {
+  return {queue_.session().id(), queue_.traits().direction, std::max(sequence, queue_.cursor())};
+}
+
+bool Paging::may_load(const Message& message) {
+  if (queue_.services().quota.payloads().may_load(message.payload)) return true;
+  awaited_bytes_ = static_cast<std::uint32_t>(message.payload.size());
+  return false;
+}
+
+void Paging::ask_for_more(Alarm& alarm) {
+  queue_.overtaking().forget_settled(queue_.cursor(), queue_.services().writes);
+  if (queue_.only_on_disk() == 0) return queue_.overtaking().on_disk_empty();
+  PayloadPool& payloads = queue_.services().quota.payloads();
+  if (awaited_bytes_ != 0 && queue_.has_receiver() && !payloads.has_room(awaited_bytes_)) {
+    payloads.note_waiting(queue_.now());
+    return alarm.set(queue_.now() + std::chrono::milliseconds(100));
+  }
+  awaited_bytes_ = 0;
+  if (queue_.has_receiver() && queue_.overtaking().wants_to_ask()) ask_for_ahead();
+  ask_for_page();
+}
+
+void Paging::ask_for_ahead() {
+  std::uint64_t waiting_bytes = 0;
+  queue_.each(
+      [&](Position entry) { waiting_bytes += entry->progress.ahead && entry->stored() ? entry->size() : 0; });
+  WriteBatch& writes = queue_.services().writes;
+  if (waiting_bytes >= page_bytes && !queue_.overtaking().resuming()) return;
+  if (!writes.may_ask()) return queue_.session().await_commit();
+  // There are no more of these than were in flight.
+  if (queue_.overtaking().needs_written()) {
+    writes.ask({.kind = Query::Kind::written,
+                .key = key_after(0),
+                .max_messages = SIZE_MAX,
+                .max_bytes = UINT64_MAX});
+  }
+  const Entries& arriving = queue_.arriving();
+  const auto [after, before] =
+      queue_.overtaking().ask(arriving.empty() ? writes.next_sequence() : arriving.front().key.sequence);
+  writes.ask({.kind = Query::Kind::ahead,
+              .key = key_after(after),
+              .before = before,
+              .max_messages = page_messages,
+              .max_bytes = page_bytes});
+}
+
+void Paging::on_written(std::vector<Message>& messages) {
+  if (!queue_.has_receiver()) return;
+  written_came_ = true;
+  for (Message& message : messages) {
+    if (queue_.is_only_on_disk(message.key.sequence)) take_in_ahead(message);
+  }
+}
+
+void Paging::on_ahead(Answer& answer) {
+  Overtaking& overtaking = queue_.overtaking();
+  if (!overtaking.on_answer() || answer.deferred || !queue_.has_receiver()) return;
+  if (answer.messages.empty()) return overtaking.on_search_ended();
+  for (Message& message : answer.messages) {
+    if (queue_.is_only_on_disk(message.key.sequence) && !may_load(message)) return;
+    overtaking.on_searched(message.key.sequence);
+    if (!queue_.is_only_on_disk(message.key.sequence)) continue;
+    overtaking.note_topic_clear(message.topic, message.key.sequence);
+    take_in_ahead(message);
+  }
+}
+
+void Paging::take_in_ahead(Message& message) {
+  queue_.overtaking().note_loaded(message.key.sequence);
+  queue_.inflight().forget_free_run();
+  message.progress.ahead = true;
+  take_in(message);
+}
+
 void Paging::ask_for_page() {
   if (loading_) return;
   FlowServices& services = queue_.services();
   const bool tight = services.quota.memory_is_tight();
-  const bool hungry = queue_.has_receiver() && queue_.queued().size() < (tight ? 1 : page_messages / 2) &&
+  const bool in_turn = !queue_.overtaking().resuming() || queue_.overtaking().asking();
+  const bool hungry = queue_.has_receiver() && in_turn &&
+                      queue_.queued().size() < (tight ? 1 : page_messages / 2) &&
                       queue_.owned_bytes() < MessageQueue::max_loaded_bytes;
   if (!hungry && queue_.voided().before <= queue_.cursor() + 1) return;
   if (!services.writes.may_ask()) return queue_.session().await_commit();
   loading_ = true;
   services.writes.ask({.kind = Query::Kind::page,
-                       .key = {queue_.session().id(), queue_.traits().direction, queue_.cursor()},
+                       .key = key_after(0),
                        .max_messages = tight ? page_messages / 32 : page_messages,
                        .max_bytes = tight ? page_bytes / 32 : page_bytes});
 }
 
-void Paging::on_page(std::vector<Message>& messages) {
+void Paging::on_page(Answer& answer) {
   loading_ = false;
+  if (answer.deferred) return;
+  std::vector<Message>& messages = answer.messages;
   queue_.inflight().forget_free_run();
   bool voiding = !messages.empty();
   for (Message& message : messages) {
     if (message.key.sequence <= queue_.cursor() || queue_.only_on_disk() == 0) continue;
     voiding = message.key.sequence < queue_.voided().before;
     if (!voiding && !queue_.has_receiver()) break;
-    take_in(message);
+    // This page was asked for before the receiver came, and so without what has been written.
+    if (!voiding && queue_.overtaking().resuming() && !written_came_) break;
+    const bool loaded = !queue_.is_only_on_disk(message.key.sequence);
+    if (!loaded && !voiding && !may_load(message)) break;
+    queue_.set_cursor(message.key.sequence);
+    if (!loaded) take_in(message);
   }
   if (messages.empty() && queue_.only_on_disk() > 0 && queue_.all_committed()) {
     queue_.session().report(
@@ -48,11 +132,11 @@ void Paging::on_page(std::vector<Message>& messages) {
 
 void Paging::take_in(Message& message) {
   Inflight& inflight = queue_.inflight();
-  queue_.set_cursor(message.key.sequence);
+  const bool in_turn = message.key.sequence == queue_.cursor();
   const auto entry = load(message, Phase::queued);
   if (drop_if_void(queue_, entry)) return;
   // Exchanges are begun in order, so none lies beyond this one.
-  if (!entry->written && entry->qos != codec::QoS::at_most_once && inflight.set_forgotten(false))
+  if (in_turn && !entry->written && entry->qos != codec::QoS::at_most_once && inflight.set_forgotten(false))
     queue_.session().save();
   if (drop_if_due(queue_, entry) || drop_if_unrepeatable(queue_, entry)) return;
   if (inflight.forgotten() && drop_if_exchange_is_lost(queue_, entry)) return;
@@ -62,6 +146,7 @@ void Paging::take_in(Message& message) {
                             "it was stored before a reboot, and no trusted clock says how long ago")) {
     return;
   }
+  if (entry->progress.ahead || entry->overtakes()) queue_.put_ahead(entry);
   queue_.save_due(*entry);
   queue_.look_again_by(queue_.due(*entry));
 }
@@ -78,15 +163,17 @@ Position Paging::load(Message& message, Phase phase) {
 void Paging::unload_queued() {
   if (queue_.queued().empty()) return;
   // An answer that is on its way would take these for messages that are still in memory.
-  if (loading_ || queue_.services().writes.in_flight()) return queue_.session().await_commit();
+  if (loading_ || queue_.overtaking().asking() || queue_.services().writes.in_flight())
+    return queue_.session().await_commit();
   while (!queue_.queued().empty()) queue_.unload(queue_.queued().begin());
   queue_.set_cursor(0);
+  queue_.overtaking().on_unloaded();
+  written_came_ = false;
   queue_.set_evictable(MessageQueue::Evictable::events);
 }
 
 bool Paging::is_only_on_disk(const Message& message, const Gone& gone) const {
-  return queue_.only_on_disk() > 0 && message.key.sequence > queue_.cursor() &&
-         !gone.contains(message.key.sequence);
+  return queue_.is_only_on_disk(message.key.sequence) && !gone.contains(message.key.sequence);
 }
 
 void Paging::review(Message& message, Gone& gone) {
@@ -97,8 +184,10 @@ void Paging::review(Message& message, Gone& gone) {
   if (!drop_if_void(queue_, entry) && !drop_if_due(queue_, entry) &&
       !(!queue_.has_receiver() && drop_if_not_queued(queue_, entry))) {
     entry->progress.replaceable = entry->queued_as(policy::QueueMode::latest) && !entry->progress.observed;
-    if (before.due != queue_.due(*entry) || before.command != entry->progress.command ||
-        before.replaceable != entry->progress.replaceable) {
+    if (!entry->written) entry->progress.ahead = entry->overtakes();
+    if (entry->progress.ahead && !before.ahead) queue_.overtaking().on_rules_changed();
+    if (before.due != queue_.due(*entry) || before.ahead != entry->progress.ahead ||
+        before.command != entry->progress.command || before.replaceable != entry->progress.replaceable) {
       queue_.set_evictable(MessageQueue::Evictable::events);
       queue_.save_progress(*entry);
     }
@@ -109,7 +198,7 @@ void Paging::review(Message& message, Gone& gone) {
 void Paging::on_replaced(std::vector<Message>& messages, Gone& gone) {
   for (Message& message : messages) {
     const Sequence sequence = message.key.sequence;
-    if (sequence <= queue_.cursor()) {
+    if (!queue_.is_only_on_disk(sequence)) {
       // The device has come back meanwhile, and a page has brought it.
       const auto loaded = std::ranges::find(queue_.queued(), message.key, &Entry::key);
       if (loaded != queue_.queued().end() && !loaded->written) drop_as_superseded(queue_, loaded);
@@ -128,6 +217,16 @@ void Paging::evict(Message& message, Gone& gone) {
   gone.insert(message.key.sequence);
   queue_.drop(load(message, Phase::under_review), DropReason::queue_full,
               "it was the oldest in a full queue");
+}
+
+std::optional<Cancellation> Paging::cancel(Message& message, Gone& gone) {
+  if (!is_only_on_disk(message, gone)) return std::nullopt;
+  const Sequence sequence = message.key.sequence;
+  const auto entry = load(message, Phase::under_review);
+  const Cancellation result =
+      drop_if_void(queue_, entry) ? Cancellation::not_waiting : cancel_command(queue_, entry);
+  end_review(sequence, gone);
+  return result;
 }
 
 void Paging::end_review(Sequence sequence, Gone& gone) {

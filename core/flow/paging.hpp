@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <set>
 #include <vector>
 
 #include "core/flow/message_queue.hpp"
+#include "core/model/cancellation.hpp"
 
 namespace freshgate::core {
 
@@ -19,8 +21,11 @@ class Paging {
  public:
   explicit Paging(MessageQueue& queue) : queue_(queue) {}
 
-  void ask_for_page();
-  void on_page(std::vector<Message>& messages);
+  void ask_for_more(Alarm& alarm);
+
+  void on_written(std::vector<Message>& messages);
+  void on_page(Answer& answer);
+  void on_ahead(Answer& answer);
   // Memory must not grow with the number of absent devices' messages.
   void unload_queued();
 
@@ -29,14 +34,22 @@ class Paging {
   void review(Message& message, Gone& gone);
   void on_replaced(std::vector<Message>& messages, Gone& gone);
   void evict(Message& message, Gone& gone);
+  std::optional<Cancellation> cancel(Message& message, Gone& gone);
 
  private:
   Position load(Message& message, Phase phase);
+  MessageKey key_after(Sequence sequence) const;
+  bool may_load(const Message& message);
+  void ask_for_ahead();
+  void ask_for_page();
+  void take_in_ahead(Message& message);
   void take_in(Message& message);
   void end_review(Sequence sequence, Gone& gone);
 
   MessageQueue& queue_;
+  std::uint32_t awaited_bytes_ = 0;  // of the next payload, while other large ones fill the memory
   bool loading_ = false;
+  bool written_came_ = false;  // since the flow last went to disk
 };
 
 }  // namespace freshgate::core

@@ -1,19 +1,35 @@
 // Sorts a departed receiver's messages into those that wait for it and those that cannot.
 #include "core/flow/resend.hpp"
 
+#include <algorithm>
 #include <vector>
 
 #include "core/flow/drop_rules.hpp"
 
 namespace freshgate::core {
 
+void finish_sent(MessageQueue& queue) {
+  Entries& in_socket = queue.in_socket();
+  while (!in_socket.empty() && queue.inflight().receiver()->has_left(in_socket.front().position))
+    queue.finish(in_socket.begin(), {Outcome::Kind::sent});
+}
+
 void requeue(MessageQueue& queue) {
+  finish_sent(queue);
+  while (!queue.in_socket().empty()) {
+    queue.drop(
+        queue.in_socket().begin(), DropReason::unconfirmed,
+        "its connection ended before its receiver's TCP had acknowledged it, and QoS 0 is never resent");
+  }
   queue.inflight().detach();
   queue.rewind();
   std::vector<Position> without_room;
+  // Those that have a packet id must stay the first on disk, even if the broker has refused one of them.
+  auto written = std::ranges::count_if(queue.queued(), &Entry::written);
   for (auto position = queue.queued().begin(); position != queue.queued().end();) {
     const auto entry = position++;
-    if (!entry->written && entry->progress.stage != Stage::fresh) {
+    written -= entry->written ? 1 : 0;
+    if (!entry->written && written == 0 && entry->progress.stage != Stage::fresh) {
       entry->progress.stage = Stage::fresh;
       entry->progress.packet_id = 0;
       if (entry->stored()) queue.save_progress(*entry);

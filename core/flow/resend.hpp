@@ -1,4 +1,4 @@
-// When a message is sent again: only on a new connection to its receiver, with DUP, and in its old order.
+// When a message is sent again on a new connection to its receiver: with DUP, and in its old order.
 // Not if it is a command past its deadline, is QoS 0, has a rule that says `resend: false`, or is QoS 2 and
 // the receiver has lost its session.
 #pragma once
@@ -7,6 +7,8 @@
 
 namespace freshgate::core {
 
+// The QoS 0 commands that have left the socket.
+void finish_sent(MessageQueue& queue);
 // The receiver has gone. Whatever is to be sent to it again is stored, and the rest is dropped.
 void requeue(MessageQueue& queue);
 // The receiver has no session, and so knows nothing of exchanges in progress.

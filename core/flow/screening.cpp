@@ -23,11 +23,10 @@ bool counts_as_traffic(const FlowTraits& traits, const Entry& entry) {
 }
 
 bool is_duplicate(CommandIds& ids, Entry& entry, const codec::Publish& received) {
-  if (entry.once_only() && entry.qos == codec::QoS::at_least_once) {
-    const std::uint64_t copy =
-        packet_fingerprint(received.packet_id, entry.topic, entry.payload) + index_of(entry.key.direction);
+  if (entry.qos == codec::QoS::at_least_once && (entry.once_only() || (received.dup && !ids.empty()))) {
+    const std::uint64_t copy = CommandIds::fingerprint_of_copy(entry, received.packet_id);
     if (received.dup && ids.contains(copy)) return true;
-    entry.copy_fingerprint = copy;
+    if (entry.once_only()) entry.copy_fingerprint = copy;
   }
   if (entry.id.empty()) return false;
   const std::uint64_t id = CommandIds::fingerprint_of(entry);
@@ -82,11 +81,10 @@ Screening screen(MessageQueue& queue, Position entry, const codec::Publish* rece
   return screening;
 }
 
-Screening refuse_oversize(MessageQueue& queue, Position entry, std::size_t size) {
+Screening refuse_unread(MessageQueue& queue, Position entry, DropReason reason, std::string detail) {
   judge(queue.services().settings, queue.session().client_id(), *entry);
   const Screening screening = screening_of(*entry, true);
-  queue.drop(entry, DropReason::too_large,
-             "its packet has " + std::to_string(size) + " bytes, more than limits.max_packet_size");
+  queue.drop(entry, reason, std::move(detail));
   return screening;
 }
 

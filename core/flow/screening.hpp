@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "core/flow/message_queue.hpp"
 
@@ -22,7 +23,7 @@ struct Screening {
 
 // `received` is the packet that brought it, if any. `blocked` says that earlier ones are waiting for room.
 Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked);
-// For a message whose payload was too large to read.
-Screening refuse_oversize(MessageQueue& queue, Position entry, std::size_t size);
+// For a message whose payload could not be read.
+Screening refuse_unread(MessageQueue& queue, Position entry, DropReason reason, std::string detail);
 
 }  // namespace freshgate::core

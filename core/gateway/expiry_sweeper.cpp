@@ -51,7 +51,7 @@ void ExpirySweeper::step(Alarm& alarm) {
                         .max_bytes = sweep_bytes});
 }
 
-void ExpirySweeper::on_result(BatchResult& result) {
+void ExpirySweeper::on_result(BatchResult& result, Gone& gone) {
   next_due_ = result.next_due;
   scheduler_.touch(*this);
   const auto flow_of = [&](const MessageKey& key) -> Flow* {
@@ -60,20 +60,12 @@ void ExpirySweeper::on_result(BatchResult& result) {
     scheduler_.touch(*session);
     return &session->flows()[key.direction];
   };
-  // Pages first: what they bring into memory is left alone by the other answers.
-  for (Answer& answer : result.answers) {
-    if (answer.query.kind != Query::Kind::page) continue;
-    if (Flow* flow = flow_of(answer.query.key)) flow->paging().on_page(answer.messages);
-  }
-  Gone gone;
+  Flow::sort_for_handling(result.answers);
   for (Answer& answer : result.answers) {
     const Query::Kind kind = answer.query.kind;
-    if (kind == Query::Kind::oldest || kind == Query::Kind::replaced) {
-      Flow* flow = flow_of(answer.query.key);
-      if (flow == nullptr) continue;
-      kind == Query::Kind::oldest ? flow->on_oldest(answer, gone)
-                                  : flow->paging().on_replaced(answer.messages, gone);
-    } else if (kind != Query::Kind::page) {
+    if (kind != Query::Kind::due && kind != Query::Kind::scan) {
+      if (Flow* flow = flow_of(answer.query.key)) flow->on_answer(answer, gone);
+    } else {
       const std::size_t gone_before = gone.size();
       for (Message& message : answer.messages) {
         if (Flow* flow = flow_of(message.key)) {

@@ -17,7 +17,7 @@ class ExpirySweeper final : public Actor {
   void review_all();
   std::uint64_t reviewed_policy() const { return reviewed_policy_; }
   // Hands every answer to its flow.
-  void on_result(BatchResult& result);
+  void on_result(BatchResult& result, Gone& gone);
   void stop() { stopped_ = true; }
   void step(Alarm& alarm) override;
 

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/gateway/cancellations.hpp"
 #include "core/gateway/caught_up_notes.hpp"
 #include "core/gateway/expiry_sweeper.hpp"
 #include "core/gateway/namesakes.hpp"
@@ -31,7 +32,7 @@ struct Gateway::Parts {
       : settings(with_policy(std::move(its_settings))),
         clock(snapshot.meta, boot_id, clocks, settings.clock),
         writes(snapshot.meta.next_sequence),
-        links{host, clock, scheduler, settings.limits, counters},
+        links{host, clock, scheduler, settings.limits, counters, quota.payloads()},
         age(links, writes, settings, snapshot.meta),
         sites(links, flows, snapshot.state_values),
         state_cache(host, clock, scheduler, writes, quota, settings, std::move(snapshot.state_values)),
@@ -64,6 +65,7 @@ struct Gateway::Parts {
   Passwords passwords{links.host, sessions};
 
   ExpirySweeper sweeper;
+  Cancellations cancellations{flows, sessions};
   PendingLogins logins{services, sessions, eviction, upstreams};
   Instant stop_waiting_at = never;
 };
@@ -109,6 +111,14 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
   }
   for (const SeenId& id : snapshot.ids) {
     if (Session* session = sessions.find(id.session)) session->flows().ids.restore(id);
+  }
+  // The last process did not live to do what it had put off until its last commit.
+  const std::vector<Boot>& boots = snapshot.meta.boots;
+  if (snapshot.last_commit_unheard && !boot_id.empty() && !boots.empty() && boots.back().id == boot_id) {
+    for (const MessageKey& key : snapshot.meta.about_to_send) parts_->writes.unsend(key);
+    for (const auto& [id, fingerprint] : snapshot.meta.about_to_acknowledge) {
+      if (Session* session = sessions.find(id)) session->flows().queue.acks().restore_unanswered(fingerprint);
+    }
   }
   if (snapshot.meta.policy_fingerprint != parts_->settings.policy_fingerprint) parts_->sweeper.review_all();
 }
@@ -156,13 +166,15 @@ std::optional<Batch> Gateway::take_batch() {
   WriteBatch& writes = parts_->writes;
   if (writes.in_flight() || !writes.has_work()) return std::nullopt;
   const bool has_writes = writes.writes();
-  auto [batch, to_save] = writes.take();
+  auto [batch, to_save, about_to_send, about_to_acknowledge] = writes.take();
   for (const SessionId id : to_save) {
     if (Session* session = parts_->sessions.find(id)) batch.sessions.push_back(session->snapshot());
   }
   if (has_writes) {
     batch.meta = {writes.next_sequence(), now(), parts_->sweeper.reviewed_policy(),
                   parts_->clock.timeline().boots()};
+    batch.meta->about_to_send = std::move(about_to_send);
+    batch.meta->about_to_acknowledge = std::move(about_to_acknowledge);
     parts_->age.write_to(*batch.meta);
   }
   return std::move(batch);
@@ -173,13 +185,20 @@ void Gateway::on_committed(BatchResult result, const Clocks& clocks) {
   for (const SessionId id : parts_->writes.commit()) {
     if (Session* session = parts_->sessions.find(id)) session->handle().on_committed();
   }
-  parts_->sweeper.on_result(result);
+  parts_->quota.set_disk_room(result.disk_room, now());
+  Gone gone;
+  parts_->sweeper.on_result(result, gone);
+  for (Answer& answer : result.answers) {
+    if (answer.query.kind == Query::Kind::numbered) parts_->cancellations.on_answer(answer, gone);
+  }
+  parts_->cancellations.answer_settled();
 }
 
 void Gateway::on_disk_full(bool full, const Clocks& clocks) {
   const Turn turn(*parts_, clocks);
   if (parts_->quota.disk_full() == full) return;
   parts_->quota.set_disk_full(full);
+  parts_->cancellations.answer_settled();
   parts_->sessions.touch_all();
 }
 
@@ -276,12 +295,21 @@ std::vector<DeviceView> Gateway::devices_named(std::string_view client_id) const
   return views;
 }
 
-std::uint64_t Gateway::purge(SessionId id, Direction direction, const Clocks& clocks) {
+Sequence Gateway::next_number() const {
+  return parts_->writes.next_sequence();
+}
+
+void Gateway::cancel(Sequence number, std::function<void(Cancellation)> done, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  parts_->cancellations.begin(number, std::move(done));
+}
+
+std::uint64_t Gateway::purge(SessionId id, Direction direction, const Clocks& clocks, Sequence before) {
   const Turn turn(*parts_, clocks);
   Session* session = parts_->sessions.find(id);
   if (session == nullptr) return 0;
   session->handle().touch();
-  return session->flows()[direction].drop_all(DropReason::purged);
+  return session->flows()[direction].drop_all(DropReason::purged, before);
 }
 
 std::uint64_t Gateway::release(SessionId id, SessionId heir_id, const Clocks& clocks) {

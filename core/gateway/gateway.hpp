@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/model/batch.hpp"
+#include "core/model/cancellation.hpp"
 #include "core/runtime/host.hpp"
 #include "core/runtime/settings.hpp"
 #include "core/session/views.hpp"
@@ -62,8 +63,14 @@ class Gateway {
   std::vector<DeviceView> devices(std::string_view after_id, std::string_view after_upstream,
                                   SessionId after_session, std::size_t limit) const;
   std::vector<DeviceView> devices_named(std::string_view client_id) const;
-  // Drops what waits in that direction, and says how many messages that is.
-  std::uint64_t purge(SessionId session, Direction direction, const Clocks& clocks);
+  // Every message that arrives from now on has at least this number.
+  Sequence next_number() const;
+  // Drops what waits in that direction with a number below `before`. Says how many of those were not stored.
+  std::uint64_t purge(SessionId session, Direction direction, const Clocks& clocks,
+                      Sequence before = UINT64_MAX);
+  // Drops the command with this Message::number, unless it is too late. `done` is called once, now or after a
+  // commit, unless the gateway is destroyed first. It must not call the gateway.
+  void cancel(Sequence number, std::function<void(Cancellation)> done, const Clocks& clocks);
   // Lets a stranded spool go out under the login of `heir`, and says how many messages that is. If that is
   // `session` itself, they go as soon as the broker accepts it.
   std::uint64_t release(SessionId session, SessionId heir, const Clocks& clocks);

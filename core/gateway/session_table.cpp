@@ -157,7 +157,7 @@ void SessionTable::check_invariants() const {
     for (const Direction direction : {Direction::to_device, Direction::from_device}) {
       const MessageQueue& messages = session->flows()[direction].messages();
       stored += messages.usage().bytes;
-      in_memory += messages.relayed_bytes() + messages.owned_bytes();
+      in_memory += messages.unshared_bytes();
     }
   }
   const FlowServices& flows = services_.flows;

@@ -160,8 +160,10 @@ void ConnectAttempt::on_open(Connection& connection) {
   std::string properties;
   codec::PropertyWriter writer(properties);
   if (request_.expiry_s != 0) writer.add(PropertyId::session_expiry_interval, request_.expiry_s);
-  writer.add(PropertyId::receive_maximum, receive_maximum)
-      .add(PropertyId::maximum_packet_size, static_cast<std::uint32_t>(services_.limits.max_packet_size))
+  // No Maximum Packet Size: the broker would leave larger messages out, and nobody would know.
+  writer
+      .add(PropertyId::receive_maximum, receive_maximum)
+
       .copy(codec::Properties(request_.properties));
 
   codec::Connect connect{.version = version_,

@@ -1,11 +1,13 @@
 // Reads packets from one connection, within the bounds on unfinished input.
 #include "core/link/connection.hpp"
 
+#include <bit>
 #include <utility>
 #include <variant>
 
 #include "codec/decode.hpp"
 #include "core/link/outgoing_aliases.hpp"
+#include "core/link/large_output.hpp"
 #include "core/link/oversize.hpp"
 #include "core/runtime/invariant.hpp"
 
@@ -74,7 +76,25 @@ void Connection::opened() {
   owner_->on_open(*this);
 }
 
+void Connection::send(const codec::Publish& publish, const Payload& payload) {
+  if (transport_ == nullptr || large_output_ ||
+      payload.size() + publish.properties.bytes().size() < Payload::large)
+    return send(publish);
+  std::string head;
+  codec::encode_head(publish, version_, head);
+  large_output_ = std::make_unique<LargeOutput>(*transport_, std::move(head), payload);
+  transport_ = large_output_.get();
+  pump_large_output();
+}
+
+void Connection::pump_large_output() {
+  if (!large_output_ || !large_output_->pump()) return;
+  transport_ = &large_output_->inner();
+  large_output_.reset();
+}
+
 void Connection::drained() {
+  pump_large_output();
   services_.scheduler.touch(*owner_);
 }
 
@@ -105,7 +125,7 @@ void Connection::read_on(std::size_t max_packets) {
 }
 
 void Connection::notice_empty_socket() {
-  if (unread_since_ == never || paused_ || unread_ || transport_ == nullptr) return;
+  if (unread_since_ == never || paused() || unread_ || transport_ == nullptr) return;
   if (!transport_->has_input()) unread_since_ = never;
 }
 
@@ -115,6 +135,10 @@ void Connection::read(std::string_view& bytes, std::size_t max_packets) {
     const codec::Framer::Step step = framer_.next(bytes, input_limit_);
     if (!step.error) {
       if (step.frame.empty()) break;
+      if (turn_) {
+        services_.scheduler.retire(std::move(turn_));
+        apply_pause();
+      }
       dispatch(step.frame);
     } else if (step.error->code == ReasonCode::packet_too_large && sender_ == codec::Sender::server) {
       // Closing would only make the broker send it again.
@@ -124,8 +148,30 @@ void Connection::read(std::string_view& bytes, std::size_t max_packets) {
     }
   }
   if (deaf_) framer_.take_buffered();
+  take_turn_if_large();
   if (owner_ != nullptr && sender_ == codec::Sender::client) account_input();
   if (owner_ != nullptr) services_.scheduler.touch(*owner_);
+}
+
+void Connection::take_turn_if_large() {
+  if (turn_ || budget_ != Budget::devices || framer_.buffered() <= small_input ||
+      framer_.expected() < Payload::large)
+    return;
+  ReadingTurns& turns = sender_ == codec::Sender::client ? services_.device_turns : services_.broker_turns;
+  turn_ = std::make_unique<ReadingTurn>(services_, turns, *this, framer_.expected());
+}
+
+void Connection::on_turn() {
+  framer_.reserve();
+  restart_silence();
+  apply_pause();
+}
+
+void Connection::give_way() {
+  if (deaf_ || transport_->has_input()) return;
+  services_.scheduler.retire(std::move(turn_));
+  services_.scheduler.touch(*owner_);
+  fail({ReasonCode::server_busy, "too many large packets are unfinished at once"});
 }
 
 void Connection::hand_to(ConnectionOwner& owner) {
@@ -133,6 +179,7 @@ void Connection::hand_to(ConnectionOwner& owner) {
   leave_budget();
   kept_bytes_ = 0;
   budget_ = Budget::devices;
+  take_turn_if_large();
   if (sender_ == codec::Sender::client) account_input();
 }
 
@@ -148,7 +195,13 @@ void Connection::replay(std::string_view frames, Instant since) {
 void Connection::dispatch(std::string_view frame) {
   codec::Packet packet;
   const std::optional<codec::Error> error = codec::decode(frame, version_, sender_, packet);
+  if (!error && std::holds_alternative<codec::Pingresp>(packet) && pings_answered_ != pings_sent_)
+    ++pings_answered_;
   if (!error) return owner_->on_packet(*this, packet, frame);
+  if (sender_ == codec::Sender::server && budget_ == Budget::devices && PublishHead::is_publish(frame)) {
+    ++services_.counters.protocol_errors;
+    return owner_->on_malformed(*this, PublishHead(frame).publish(), error->text);
+  }
   // A first CONNECT is refused in its own version.
   const auto* connect = std::get_if<codec::Connect>(&packet);
   if (connect != nullptr && transport_ != nullptr && transport_->written() == 0 && !held_back_)
@@ -163,7 +216,7 @@ bool Connection::skip_oversize(std::string_view& bytes) {
   if (result == Oversize::Result::not_a_publish) {
     fail({ReasonCode::packet_too_large, "the packet is larger than limits.max_packet_size"});
   } else {
-    owner_->on_oversize(*this, packet->publish(), packet->size());
+    owner_->on_oversize(*this, packet->head().publish(), packet->size());
   }
   return !deaf_;
 }
@@ -171,13 +224,12 @@ bool Connection::skip_oversize(std::string_view& bytes) {
 void Connection::account_input() {
   leave_budget();
   const std::size_t bytes = framer_.buffered() + kept_bytes_;
-  if (bytes <= small_input) return;
+  if (bytes <= small_input || turn_) return;
   const bool let_in = budget_ == Budget::devices;
   InputBudget& budget = let_in ? services_.device_input : services_.login_input;
   in_budget_ = true;
   budget.add(*this, bytes);
-  const std::size_t limit =
-      let_in ? std::max(max_device_input, 4 * services_.limits.max_packet_size) : max_login_input;
+  const std::size_t limit = let_in ? max_device_input : max_login_input;
   while (Connection* stalled = budget.in_excess_of(limit)) {
     stalled->leave_budget();
     stalled->fail({ReasonCode::server_busy, "too many large packets are unfinished at once"});
@@ -212,9 +264,13 @@ std::size_t Connection::window(codec::QoS qos) const {
 void Connection::pause(bool paused) {
   if (paused == paused_) return;
   paused_ = paused;
-  if (paused && sender_ == codec::Sender::client) unread_since_ = std::min(unread_since_, now());
+  apply_pause();
+}
+
+void Connection::apply_pause() {
+  if (paused() && sender_ == codec::Sender::client) unread_since_ = std::min(unread_since_, now());
   notice_empty_socket();
-  if (transport_ != nullptr) transport_->pause(paused);
+  if (transport_ != nullptr) transport_->pause(paused());
   if (unread_) services_.scheduler.touch(*unread_);
 }
 
@@ -255,13 +311,21 @@ void Connection::on_retired() {
   close();
   leave_budget();
   services_.scheduler.retire(std::move(unread_));
+  services_.scheduler.retire(std::move(turn_));
   deaf_ = true;
   owner_ = nullptr;
 }
 
 void Connection::release(Transport::Ending ending) {
   if (transport_ == nullptr) return;
+  if (!watch_.all_left(*transport_)) {
+    left_in_the_end_ = 0;
+    for (std::uint64_t step = std::bit_floor(transport_->written()); step > 0; step /= 2) {
+      if (transport_->acknowledged(left_in_the_end_ + step)) left_in_the_end_ += step;
+    }
+  }
   std::exchange(transport_, nullptr)->release(ending);
+  large_output_.reset();
   services_.hold_ups.on_closed();
   watch_.clear();
   deaf_ = true;

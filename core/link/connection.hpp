@@ -14,10 +14,12 @@
 #include "core/link/link_services.hpp"
 #include "core/link/peer_limits.hpp"
 #include "core/link/socket_watch.hpp"
+#include "core/model/payload.hpp"
 
 namespace freshgate::core {
 
 class OutgoingAliases;
+class LargeOutput;
 class Oversize;
 
 // It takes a step after each of these.
@@ -28,6 +30,9 @@ class ConnectionOwner : public Actor {
   // A PUBLISH from a broker that was too large to keep; it has no payload here.
   virtual void on_oversize(Connection& /*connection*/, const codec::Publish& /*publish*/,
                            std::size_t /*size*/) {}
+  // The same, for one that cannot be decoded.
+  virtual void on_malformed(Connection& /*connection*/, const codec::Publish& /*publish*/,
+                            std::string_view /*fault*/) {}
   // Nothing more is read from it.
   virtual void on_fault(Connection& connection, const codec::Error& error) = 0;
   virtual void on_lost(Connection& connection, Closure closure, std::string_view why) = 0;
@@ -74,6 +79,7 @@ class Connection final : public Part {
     std::string& out = held_back_ ? *held_back_ : transport_->output();
     const std::size_t start = out.size();
     codec::encode(packet, version_, out);
+    if constexpr (std::is_same_v<Packet, codec::Pingreq>) ++pings_sent_;
     constexpr bool is_answer = std::is_same_v<Packet, codec::Ack> || std::is_same_v<Packet, codec::Suback> ||
                                std::is_same_v<Packet, codec::Unsuback>;
     if constexpr (is_answer || std::is_same_v<Packet, codec::Disconnect> ||
@@ -88,6 +94,21 @@ class Connection final : public Part {
     }
   }
 
+  // `publish` views `payload`, which is not copied if it is large.
+  void send(const codec::Publish& publish, const Payload& payload);
+  bool is_sending_large() const { return large_output_ != nullptr; }
+  // These counts wrap.
+  std::uint16_t pings_sent() const { return pings_sent_; }
+  bool has_answered_ping_after(std::uint16_t sent) const {
+    return static_cast<std::int16_t>(pings_answered_ - sent) > 0;
+  }
+
+  // For its ReadingTurn.
+  std::size_t unfinished_input() const { return framer_.buffered(); }
+  void apply_pause();
+  void on_turn();
+  void give_way();
+
   // What is sent waits here, and the connection counts as congested, until it is let go or closed.
   void hold_back() { held_back_ = std::make_unique<std::string>(); }
   std::size_t held_back() const { return held_back_ ? held_back_->size() : 0; }
@@ -100,10 +121,11 @@ class Connection final : public Part {
   bool congested() const {
     return transport_ == nullptr || held_back_ || watch_.is_crowded() || transport_->congested();
   }
-  bool paused() const { return paused_; }
+  // By its owner, or until its turn.
+  bool paused() const { return paused_ || awaits_turn(); }
   void pause(bool paused);
 
-  Instant last_heard() const { return last_heard_; }
+  Instant last_heard() const { return awaits_turn() ? now() : last_heard_; }
   // Silence counts from now: so far the other end was not expected to speak, or not listened to.
   void restart_silence() { last_heard_ = now(); }
   // Whether a packet, sent at `sent` and ending at `position`, has had no answer within `patience`. That does
@@ -120,6 +142,10 @@ class Connection final : public Part {
   std::uint64_t progress() { return transport_ == nullptr ? 0 : transport_->progress(); }
   // See SocketWatch. A connection that holds stale bytes must be reset.
   std::uint64_t guard(Instant deadline);
+  // Also after the connection has ended.
+  bool has_left(std::uint64_t guarded) {
+    return transport_ != nullptr ? transport_->acknowledged(guarded) : guarded <= left_in_the_end_;
+  }
   void confirm(std::uint64_t position) { watch_.confirm(position); }
   bool holds_stale_bytes(Alarm& alarm) {
     return !watch_.empty() && watch_.holds_stale_bytes(*transport_, alarm, now());
@@ -142,6 +168,10 @@ class Connection final : public Part {
   void notice_empty_socket();
   void dispatch(std::string_view frame);
   bool skip_oversize(std::string_view& bytes);
+  bool awaits_turn() const { return turn_ && !turn_->has_come(); }
+  void take_turn_if_large();
+
+  void pump_large_output();
   void account_input();
   void leave_budget();
   void fail(const codec::Error& error);
@@ -155,13 +185,18 @@ class Connection final : public Part {
   std::unique_ptr<OutgoingAliases> aliases_;
   std::unique_ptr<Unread> unread_;
   std::unique_ptr<std::string> held_back_;
+  std::unique_ptr<ReadingTurn> turn_;
+  std::unique_ptr<LargeOutput> large_output_;  // `transport_` points to it
   SocketWatch watch_;
+  std::uint64_t left_in_the_end_ = UINT64_MAX;
   Instant last_heard_;
   Instant looked_at_ = long_ago;
   Instant unread_since_ = never;  // from a pause until the socket is next empty
   std::uint32_t progress_ = 0;    // as of looked_at_
   std::uint32_t input_limit_;
   std::uint32_t kept_bytes_ = 0;
+  std::uint16_t pings_sent_ = 0;
+  std::uint16_t pings_answered_ = 0;
   PeerLimits limits_;
   codec::Sender sender_;
   codec::Version version_ = codec::Version::v3_1_1;

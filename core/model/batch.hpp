@@ -31,6 +31,8 @@ struct Snapshot {
   std::vector<SeenId> ids;  // by `until`
   std::vector<StateValue> state_values;
   Instant next_due = never;
+  // Unless the machine has gone down since, the last process ended before it learnt of its last commit.
+  bool last_commit_unheard = false;
 };
 
 struct ProgressChange {
@@ -51,12 +53,18 @@ struct Query {
     replaced,  // of key's flow, before key.sequence: fresh and replaceable, on `topic`
     due,       // of any flow, with progress.due at or before `due`, earliest first
     scan,      // of any flow, after `key`, in key order
+    ahead,  // of key's flow, after key.sequence, in order: marked ahead, or earlier on the topic of one that
+            // is, as far as that lies before `before`
+    written,   // of key's flow, after key.sequence, in order: not fresh; none unless one is marked ahead
+    numbered,  // of any flow: the command whose number is key.sequence
+    none,      // for a batch whose result is all that is wanted
   };
   Kind kind = Kind::page;
   MessageKey key;
   std::string topic;
   Instant due;
   bool commands = false;
+  Sequence before = 0;
   // An answer ends with the message that reaches either bound, so it always has room for one.
   std::size_t max_messages = 0;
   std::uint64_t max_bytes = 0;
@@ -65,12 +73,14 @@ struct Query {
 struct Answer {
   Query query;
   std::vector<Message> messages;
+  bool deferred = false;  // of page, oldest and ahead: the batch has read enough, so ask again
 };
 
 // One transaction. Its members are applied in this order, and the queries see all of its writes.
 struct Batch {
   std::vector<SessionRecord> sessions;  // insert or replace
   std::vector<Message> messages;
+  std::vector<MessageKey> unsent;  // fresh again, and without a packet id
   std::vector<ProgressChange> progress;
   std::vector<MessageKey> erased;
   std::vector<ExchangeChange> exchanges;
@@ -86,6 +96,7 @@ struct Batch {
 struct BatchResult {
   std::vector<Answer> answers;  // one for each query, in order
   Instant next_due = never;     // the earliest progress.due of any stored message
+  std::uint64_t disk_room = UINT64_MAX;
 };
 
 }  // namespace freshgate::core

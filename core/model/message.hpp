@@ -7,6 +7,7 @@
 #include <string>
 
 #include "codec/packets.hpp"
+#include "core/model/payload.hpp"
 #include "core/model/time.hpp"
 #include "policy/drop_reason.hpp"
 
@@ -47,12 +48,13 @@ struct Progress {
   bool command = false;
   bool replaceable = false;  // by a later message on its topic
   bool observed = false;     // observe mode has recorded that it would have been dropped
+  bool ahead = false;        // it overtakes, or precedes on its topic one that does
 };
 
 struct Message {
   MessageKey key;
   std::string topic;
-  std::string payload;
+  Payload payload;
   std::string properties;  // an MQTT 5 block, as it arrived
   codec::QoS qos = codec::QoS::at_most_once;
   bool retain = false;

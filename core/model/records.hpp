@@ -46,6 +46,7 @@ struct FlowRecord {
   DropReason void_reason = DropReason::purged;
   std::vector<codec::PacketId> withheld;  // QoS 2 exchanges whose PUBREL will never be sent
   bool forgotten = false;                 // the receiver knows nothing of the exchanges that are only on disk
+  std::uint64_t repeats = UINT64_MAX;     // see Repeats
   bool operator==(const FlowRecord&) const = default;
 };
 
@@ -174,6 +175,7 @@ struct Drop {
   std::string id;
   std::string detail;         // the numbers behind the verdict
   bool age_is_bound = false;  // the age is the most that it can be, not a measurement
+  bool command = false;
   bool operator==(const Drop&) const = default;
 };
 
@@ -193,6 +195,13 @@ struct Boot {
   bool operator==(const Boot&) const = default;
 };
 
+// A QoS 1 message from the broker.
+struct Unacknowledged {
+  SessionId session = 0;
+  std::uint64_t fingerprint = 0;
+  bool operator==(const Unacknowledged&) const = default;
+};
+
 struct Meta {
   Sequence next_sequence = 1;
   Instant written_at;
@@ -200,6 +209,8 @@ struct Meta {
   std::vector<Boot> boots;                  // oldest first
   std::optional<Duration> shortest_expiry;  // of the commands that depend on probes
   Instant shortest_expiry_seen_at;
+  std::vector<MessageKey> about_to_send;  // marked as sent by this commit, and not written before it
+  std::vector<Unacknowledged> about_to_acknowledge;  // stored by this commit, oldest first
   bool operator==(const Meta&) const = default;
 };
 

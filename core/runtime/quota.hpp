@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/model/batch.hpp"
+#include "core/runtime/payload_pool.hpp"
 #include "core/runtime/settings.hpp"
 
 namespace freshgate::core {
@@ -18,6 +19,15 @@ class Quota {
 
   // For a flow that already stores `flow`.
   bool has_room(const Usage& flow, std::uint64_t size, Claim claim) const;
+
+  // Whether it would, once the flow stores no more than `kept_bytes`.
+  bool could_have_room(const Usage& flow, std::uint64_t kept_bytes, std::uint64_t size, Claim claim) const;
+
+  // A write that outgrows the disk's reserve would block every erasure behind it, so a large one needs a
+  // recent word from the store.
+  enum class DiskRoom : std::uint8_t { enough, unknown, too_little };
+  DiskRoom disk_room_for(std::uint64_t size, Instant now) const;
+  void set_disk_room(std::uint64_t bytes, Instant now);
 
   std::uint64_t stored_bytes() const { return stored_bytes_; }
   void add_stored(std::uint64_t bytes) { stored_bytes_ += bytes; }
@@ -35,12 +45,18 @@ class Quota {
   void remove_memory(std::size_t bytes) { memory_bytes_ -= bytes; }
   // With this much held in memory, every flow makes do with less.
   bool memory_is_tight() const { return memory_bytes_ > (16U << 20U); }
+  // Large payloads are counted here instead.
+  PayloadPool& payloads() { return payloads_; }
+  const PayloadPool& payloads() const { return payloads_; }
 
  private:
   const Settings& settings_;
   std::uint64_t stored_bytes_ = 0;
   std::uint64_t login_bytes_ = 0;
   std::size_t memory_bytes_ = 0;
+  PayloadPool payloads_;
+  std::uint64_t disk_room_ = 0;
+  Instant disk_measured_at_ = long_ago;
   bool disk_full_ = false;
 };
 

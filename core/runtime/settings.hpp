@@ -54,6 +54,7 @@ struct UpstreamSettings {
   Duration spool_for = std::chrono::days(7);
   Duration forget_after = std::chrono::days(30);  // 0 means never
   std::uint32_t connects_per_second = 100;
+  std::uint32_t publish_rate = 0;  // a second, on one connection; 0 is no limit
   // A reload neither adds nor removes these two, and changes neither the client id nor the topics.
   std::optional<LoginSettings> login;
   std::optional<std::vector<BridgedTopic>> bridge;  // if set, even to nothing, the devices are served here
@@ -63,7 +64,7 @@ struct UpstreamSettings {
 };
 
 struct Limits {
-  std::size_t max_packet_size = 1U << 20U;
+  std::size_t max_packet_size = 16U << 20U;
   std::size_t max_devices = 10'000;
   std::uint64_t queue_messages = 100'000;
   std::uint64_t queue_size = 64U << 20U;

@@ -18,6 +18,16 @@ Ticket WriteBatch::update(const Message& message) {
   return wrote(sizeof(ProgressChange));
 }
 
+Ticket WriteBatch::update_before_sending(const Message& message) {
+  about_to_send_.push_back(message.key);
+  return update(message);
+}
+
+Ticket WriteBatch::unsend(const MessageKey& key) {
+  batch_.unsent.push_back(key);
+  return wrote(sizeof(key));
+}
+
 Ticket WriteBatch::erase(const MessageKey& key) {
   batch_.erased.push_back(key);
   return wrote(sizeof(key));
@@ -62,7 +72,8 @@ WriteBatch::Taken WriteBatch::take() {
   ++open_;
   bytes_ = message_bytes_ = 0;
   reads_ = 0;
-  return {std::exchange(batch_, {}), std::exchange(to_save_, {})};
+  return {std::exchange(batch_, {}), std::exchange(to_save_, {}), std::exchange(about_to_send_, {}),
+          std::exchange(about_to_acknowledge_, {})};
 }
 
 std::vector<SessionId> WriteBatch::commit() {

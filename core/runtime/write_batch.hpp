@@ -23,11 +23,15 @@ class WriteBatch {
 
   Ticket put(Message message);
   Ticket update(const Message& message);
+  // The same, for one that is marked as sent and will not be written before this commit.
+  Ticket update_before_sending(const Message& message);
+  Ticket unsend(const MessageKey& key);
   Ticket erase(const MessageKey& key);
   Ticket note(const ExchangeChange& change);
   Ticket note(const SeenId& id);
   Ticket note(StateValue value);
   Ticket note(Drop drop);
+  void note(const Unacknowledged& message) { about_to_acknowledge_.push_back(message); }
   // The record is read when the batch is taken, so many changes cost one write.
   Ticket save(SessionId session);
   Ticket end(SessionId session);
@@ -41,6 +45,7 @@ class WriteBatch {
   Ticket latest() const { return last_write_; }
   bool in_flight() const { return open_ > committed_ + 1; }
   bool has_work() const { return writes() || !batch_.queries.empty(); }
+  bool is_open(Ticket ticket) const { return ticket == open_; }
   bool writes() const { return last_write_ == open_; }
 
   // The bounds on one batch. Whoever meets one waits for a commit.
@@ -50,6 +55,8 @@ class WriteBatch {
   struct Taken {
     Batch batch;
     std::vector<SessionId> to_save;
+    std::vector<MessageKey> about_to_send;
+    std::vector<Unacknowledged> about_to_acknowledge;
   };
   Taken take();
   // Returns the sessions to wake.
@@ -66,6 +73,8 @@ class WriteBatch {
   Sequence next_sequence_;
   Batch batch_;
   std::vector<SessionId> to_save_;
+  std::vector<MessageKey> about_to_send_;
+  std::vector<Unacknowledged> about_to_acknowledge_;
   std::vector<SessionId> waiters_;
   std::size_t bytes_ = 0;
   std::size_t message_bytes_ = 0;

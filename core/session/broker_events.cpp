@@ -60,6 +60,9 @@ void BrokerEvents::on_packet(const codec::Packet& packet) {
     ack->kind == codec::AckKind::pubrel ? session_.flows.queue.acks().on_pubrel(ack->packet_id)
                                         : session_.flows.spool.delivery().on_ack(*ack);
   } else if (const auto* suback = std::get_if<codec::Suback>(&packet)) {
+    session_.requests.visit_answered(*suback, [this](std::string_view filter, Sequence sent_at) {
+      session_.services.state_cache.on_subscribed(session_.reader(), filter, sent_at);
+    });
     if (session_.requests.on_suback(*suback, session_.device.connection())) return;
     session_.handle.report(
         Severity::warning, "subscription refused",
@@ -96,8 +99,11 @@ void BrokerEvents::on_publish(codec::Publish publish) {
   std::string without_alias;  // not the shared scratch, which the next steps write to
   if (!publish.properties.empty() && publish.properties.number(PropertyId::topic_alias)) {
     if (!session_.broker_aliases) session_.broker_aliases = std::make_unique<TopicAliases>();
-    if (const auto error = session_.broker_aliases->resolve(publish, without_alias, codec::max_string_size))
-      return on_fault(*error);
+    if (const auto error = session_.broker_aliases->resolve(publish, without_alias, codec::max_string_size)) {
+      publish.topic = "?";
+      publish.payload = {};
+      return on_malformed(publish, error->text);
+    }
   }
   if (session_.broker.ignores(publish)) return;
   session_.broker.read_tag(publish, session_.services.flows.scratch);
@@ -123,6 +129,13 @@ void BrokerEvents::on_oversize(const codec::Publish& publish, std::size_t size) 
   if (!session_.broker.ignores(publish))
     session_.services.state_cache.on_delivered(session_.reader(), publish,
                                                session_.flows.queue.receive_oversize(publish, size));
+}
+
+void BrokerEvents::on_malformed(const codec::Publish& publish, std::string_view fault) {
+  session_.broker.heard();
+  if (!session_.broker.ignores(publish))
+    session_.services.state_cache.on_delivered(session_.reader(), publish,
+                                               session_.flows.queue.receive_malformed(publish, fault));
 }
 
 void BrokerEvents::on_fault(const codec::Error& error) {
@@ -166,8 +179,10 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
 
   const bool expected = session_.device.is_logging_in();
   session_.handle.report(expected ? Severity::debug : Severity::info, "broker connection ended", why);
-  const bool blamed = by_broker && !taken_over && !replaced && reason != ReasonCode::server_shutting_down &&
-                      !expected && blames_own_packets();
+  const bool throttled = may_succeed_later(reason);
+  if (throttled) session_.flows.spool.delivery().slow_down();
+  const bool blamed = by_broker && !throttled && !taken_over && !replaced &&
+                      reason != ReasonCode::server_shutting_down && !expected && blames_own_packets();
   const bool triggers_will =
       session_.broker.has_will() &&
       (session_.device.is_connected() || session_.broker.disconnect_reason() != ReasonCode::success);

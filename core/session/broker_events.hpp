@@ -17,6 +17,7 @@ class BrokerEvents {
   void tend(Alarm& alarm);
   void on_packet(const codec::Packet& packet);
   void on_oversize(const codec::Publish& publish, std::size_t size);
+  void on_malformed(const codec::Publish& publish, std::string_view fault);
   void on_fault(const codec::Error& error);
   void on_gone(Closure closure, const codec::Disconnect* disconnect, std::string_view why);
   void after_close();

@@ -40,6 +40,7 @@ BrokerLink::BrokerLink(LinkServices& services, AgeEvidence& evidence, SessionHan
 
 void BrokerLink::write_to(SessionRecord& record) {
   record.linked = is_open();
+  record.flows[index_of(Direction::to_device)].repeats = repeats_.bits();
   const CaughtUp latest = caught_up();
   saved_caught_up_ = record.caught_up = latest.at;
   record.url_tag = latest.url_tag;
@@ -112,8 +113,10 @@ void BrokerLink::attach(AcceptedLink link, ConnectionOwner& owner, bool session_
 }
 
 bool BrokerLink::ignores(const codec::Publish& publish) {
-  if (is_closing() && publish.qos != codec::QoS::at_most_once) age_->on_ignored(publish);
-  return is_closing();
+  // QoS 0 would not come again.
+  if (!is_closing() || publish.qos == codec::QoS::at_most_once) return false;
+  age_->on_ignored(publish);
+  return true;
 }
 
 // With one address there is nothing to tell apart.
@@ -152,6 +155,8 @@ Screening BrokerLink::receive(const codec::Publish& publish) {
   const Unseen unseen = age_->before_message(publish);
   const Screening screening = flows_.queue.receive(publish, unseen, maybe_run);
   if (publish.qos != codec::QoS::at_most_once) repeats_.note(publish.packet_id);
+  // If it is stored, a restart has to know that its repeat is not the only copy.
+  if (screening.rule != nullptr && screening.rule->kind == policy::Kind::command) session_.save_lazily();
   age_->after_message(publish, owed());
   // What remains of an expiry after a wait at the broker says nothing of what its sender sets.
   if (screening.life_to_protect && unseen.backlog == 0ms && !publish.retain)
@@ -243,8 +248,7 @@ std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_comm
   age_->step(alarm,
              {brings_commands && !has_sent_disconnect(), flows_.queue.full() || connection_->paused()});
   if (is_closing()) return std::nullopt;
-  if (flows_.spool.messages().inflight().out_of_slots())
-    return give_up("expired commands have used up the broker's Receive Maximum");
+  if (const auto why = flows_.spool.delivery().dead_end(alarm)) return give_up(*why);
 
   if (connection_->paused()) {
     connection_->restart_silence();

@@ -69,7 +69,7 @@ class BrokerLink {
   void on_pingresp();
   void ping();
   // Messages may have reached the device by another way, or before a restart.
-  void assume_repeats() { repeats_.assume_all(); }
+  void assume_repeats(std::uint64_t bits = UINT64_MAX) { repeats_.assume(bits); }
   // A nearby broker can read a new CONNECT before this connection's last acknowledgements.
   bool acks_may_be_overtaken() const;
   bool awaits_pingresp() const { return is_open() && keep_alive().awaiting(); }

@@ -54,7 +54,8 @@ Ticket OutcomeRecorder::record(const Entry& entry, const Outcome& outcome, bool 
             .age = entry.age(services().clock.now()),
             .id = entry.id,
             .detail = outcome.detail,
-            .age_is_bound = entry.age_is_bound()};
+            .age_is_bound = entry.age_is_bound(),
+            .command = entry.is_command()};
   host_.report_drop(drop, entry.payload);
   // A flood that the disk cannot follow, or a full disk, leaves the log and the counters as the record.
   const bool optional = !entry.stored() && (entry.ack == nullptr || observed || services().quota.disk_full());

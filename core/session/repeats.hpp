@@ -15,8 +15,10 @@ class Repeats {
 
   bool any() const { return (recent_ | pinged_) != 0; }
 
+  std::uint64_t bits() const { return recent_ | pinged_; }
+  void assume(std::uint64_t bits) { recent_ |= bits; }
   void note(codec::PacketId id) { recent_ |= bit(id); }
-  void assume_all() { recent_ = UINT64_MAX; }
+
   // A ping has followed every acknowledgement so far.
   void on_ping() {
     pinged_ |= recent_;

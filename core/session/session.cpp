@@ -25,7 +25,9 @@ constexpr std::size_t max_bytes_behind_connack = 16U << 10U;
 void Session::recover(const SessionRecord& record) {
   parts_.handle.on_record_read();
   parts_.requests.refresh_table();
-  parts_.broker.assume_repeats();
+  // Nothing is relayed to an absent device, so only what was noted with it can come twice.
+  parts_.broker.assume_repeats(
+      record.presence == Presence::away ? record.flows[index_of(Direction::to_device)].repeats : UINT64_MAX);
   if (parts_.role == Role::own_login) parts_.handle.save_lazily();  // it may have been made at this start
   if (record.presence != Presence::away) {
     parts_.will.on_restart(record.presence);
@@ -133,11 +135,8 @@ void Session::move_messages(Alarm& alarm) {
   if (device != nullptr) {
     device->pause(held_up || parts_.flows.spool.overloaded(device->paused()) ||
                   parts_.requests.overloaded() || device->held_back() > max_bytes_behind_connack);
-    if (parts_.flows.queue.messages().inflight().out_of_slots()) {
-      DeviceEvents(parts_).dismiss(
-          ReasonCode::implementation_specific_error,
-          "expired commands that it never confirmed have used up its Receive Maximum");
-    }
+    if (const auto why = parts_.flows.queue.delivery().dead_end(alarm))
+      DeviceEvents(parts_).dismiss(ReasonCode::implementation_specific_error, *why);
   }
   if (parts_.broker.is_connected())
     parts_.broker.connection()->pause(held_up ||
@@ -182,6 +181,11 @@ void Session::on_packet(Connection& connection, const codec::Packet& packet, std
 
 void Session::on_oversize(Connection& /*connection*/, const codec::Publish& publish, std::size_t size) {
   BrokerEvents(parts_).on_oversize(publish, size);
+}
+
+void Session::on_malformed(Connection& /*connection*/, const codec::Publish& publish,
+                           std::string_view fault) {
+  BrokerEvents(parts_).on_malformed(publish, fault);
 }
 
 void Session::on_fault(Connection& connection, const codec::Error& error) {

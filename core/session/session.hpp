@@ -50,6 +50,7 @@ class Session final : public ConnectionOwner {
   void step(Alarm& alarm) override;
   void on_packet(Connection& connection, const codec::Packet& packet, std::string_view frame) override;
   void on_oversize(Connection& connection, const codec::Publish& publish, std::size_t size) override;
+  void on_malformed(Connection& connection, const codec::Publish& publish, std::string_view fault) override;
   void on_fault(Connection& connection, const codec::Error& error) override;
   void on_lost(Connection& connection, Closure closure, std::string_view why) override;
   void on_retired() override;

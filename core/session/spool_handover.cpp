@@ -8,7 +8,11 @@ namespace freshgate::core {
 std::uint64_t SpoolHandover::pass_to(SessionId heir) {
   heir_ = heir;
   spool_.messages().session().save();
-  return spool_.drop_all(DropReason::identity_changed);
+  const MessageQueue& messages = spool_.messages();
+  const std::uint64_t already_void =
+      messages.voided().before > messages.cursor() ? messages.only_on_disk() : 0;
+  const std::uint64_t stored = messages.usage().messages - already_void;
+  return stored + spool_.drop_all(DropReason::identity_changed);
 }
 
 Ticket SpoolHandover::on_outcome(Entry& entry, const Outcome& outcome) {

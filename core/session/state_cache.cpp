@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 
 constexpr Duration write_behind = 1s;
 constexpr Duration sweep_spacing = 1s;
+// A doubted value is not served. It stays this long only to spare the disk, since it usually comes again.
+constexpr Duration time_to_deliver = 2s;
 
 std::uint64_t size_of(const StateValue& value) {
   return value.topic.size() + value.payload.size() + value.properties.size() +
@@ -100,6 +102,8 @@ void StateCache::keep(const Reader& from, const codec::Publish& publish, Instant
     const auto known = place_of(old.value.readers, identity_tag);
     if (old.fingerprint == reader.fingerprint && old.value.deadline == value.deadline &&
         known != old.value.readers.end() && *known == reader) {
+      old.delivered_at = writes_.next_sequence();
+      old.doubted_for = {};
       return slots_.splice(slots_.end(), slots_, found->second);
     }
     if (old.fingerprint == reader.fingerprint) value.qos = std::max(value.qos, old.value.qos);
@@ -118,6 +122,7 @@ void StateCache::keep(const Reader& from, const codec::Publish& publish, Instant
   sweep_at_ = std::min(sweep_at_, std::max(value.deadline, clock_.now() + sweep_spacing));
   Slot& slot = *insert(std::move(value));
   slot.on_disk = on_disk;
+  slot.delivered_at = writes_.next_sequence();
   mark_changed(slot);
   trim();
 }
@@ -138,22 +143,52 @@ Instant StateCache::deadline_of(const StateValue& value) const {
   return value.deadline - clock_.timeline().missed_since(value.arrived).value_or(Duration{0});
 }
 
-std::vector<Message> StateCache::read(const Reader& reader, std::string_view client_id,
-                                      const SubscriptionRecord& subscription) const {
-  const std::string_view filter = subscription.filter;
+std::vector<StateCache::Slots::iterator> StateCache::matching(const Reader& reader,
+                                                              std::string_view filter) const {
   std::string_view prefix = filter.substr(0, filter.find_first_of("+#"));
   if (prefix.ends_with('/')) prefix.remove_suffix(1);  // "a/#" matches "a"
-  std::vector<Message> messages;
+  std::vector<Slots::iterator> slots;
   for (auto found = by_topic_.lower_bound({prefix, {}});
        found != by_topic_.end() && found->first.first.starts_with(prefix); ++found) {
-    const StateValue& value = found->second->value;
-    const auto known = place_of(value.readers, reader.identity_tag);
-    if (known == value.readers.end() ||
-        *known != StateReader{reader.identity_tag, found->second->fingerprint} ||
-        value.upstream != reader.upstream || deadline_of(value) <= clock_.now() ||
-        !codec::topic_matches(filter, value.topic)) {
-      continue;
+    const Slot& slot = *found->second;
+    const auto known = place_of(slot.value.readers, reader.identity_tag);
+    if (known != slot.value.readers.end() && *known == StateReader{reader.identity_tag, slot.fingerprint} &&
+        slot.value.upstream == reader.upstream &&
+        std::ranges::count(slot.doubted_for, reader.identity_tag) == 0 &&
+        codec::topic_matches(filter, slot.value.topic)) {
+      slots.push_back(found->second);
     }
+  }
+  return slots;
+}
+
+void StateCache::on_subscribed(const Reader& reader, std::string_view filter, Sequence sent_at) {
+  for (const auto slot : matching(reader, filter)) {
+    // Some brokers send what they retain before the SUBACK.
+    if (slot->delivered_at > sent_at) continue;
+    slot->doubted_for.push_back(reader.identity_tag);
+    doubts_end_at_ = std::min(doubts_end_at_, clock_.now() + time_to_deliver);
+    scheduler_.touch(*this);
+  }
+}
+
+void StateCache::settle_doubts() {
+  doubts_end_at_ = never;
+  for (auto position = slots_.begin(); position != slots_.end();) {
+    const auto slot = position++;
+    const std::size_t count = slots_.size();
+    for (const std::uint64_t tag : std::exchange(slot->doubted_for, {})) {
+      if (slots_.size() == count) remove_reader(slot, tag);
+    }
+  }
+}
+
+std::vector<Message> StateCache::read(const Reader& reader, std::string_view client_id,
+                                      const SubscriptionRecord& subscription) const {
+  std::vector<Message> messages;
+  for (const auto slot : matching(reader, subscription.filter)) {
+    const StateValue& value = slot->value;
+    if (deadline_of(value) <= clock_.now()) continue;
     const policy::Rule* rule = settings_.policy->match(
         {client_id, value.topic, value.payload, codec::Properties(value.properties), true});
     if (rule == nullptr || rule->kind != policy::Kind::state) continue;
@@ -208,6 +243,7 @@ void StateCache::forget_reader(std::uint64_t identity_tag) {
 
 void StateCache::step(Alarm& alarm) {
   trim();
+  if (alarm.reached(doubts_end_at_) || stopping_) settle_doubts();
   if (alarm.reached(sweep_at_)) {
     sweep_at_ = never;
     for (auto position = slots_.begin(); position != slots_.end();) {

@@ -30,6 +30,9 @@ class StateCache final : public Actor {
     // It has replaced the value at the broker.
     if (screening.retain && screening.result == Screening::Result::passed) outdate(reader, topic);
   }
+  // The broker has answered a SUBSCRIBE for which it sends what it retains. A value that it has not delivered
+  // since `sent_at`, and does not now, has been cleared there.
+  void on_subscribed(const Reader& reader, std::string_view filter, Sequence sent_at);
   // The values for this subscription that are exactly what the broker last delivered to this reader.
   std::vector<Message> read(const Reader& reader, std::string_view client_id,
                             const SubscriptionRecord& subscription) const;
@@ -50,6 +53,8 @@ class StateCache final : public Actor {
   struct Slot {
     StateValue value;
     std::uint64_t fingerprint = 0;
+    Sequence delivered_at = 0;
+    std::vector<std::uint64_t> doubted_for;  // readers
     bool changed = false;
     bool on_disk = false;
   };
@@ -64,6 +69,8 @@ class StateCache final : public Actor {
   void remove_reader(Slots::iterator slot, std::uint64_t identity_tag);
   void mark_changed(Slot& slot);
   void trim();
+  void settle_doubts();
+  std::vector<Slots::iterator> matching(const Reader& reader, std::string_view filter) const;
   Instant deadline_of(const StateValue& value) const;
 
   Host& host_;
@@ -77,6 +84,7 @@ class StateCache final : public Actor {
   std::uint64_t bytes_ = 0;
   Instant save_at_ = never;
   Instant sweep_at_ = never;
+  Instant doubts_end_at_ = never;
   bool stopping_ = false;
 };
 

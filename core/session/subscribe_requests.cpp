@@ -203,6 +203,7 @@ bool SubscribeRequests::send_next(Connection& broker, std::uint32_t tag) {
   Request& request = *next;
   last_id_ = last_id_ == UINT16_MAX ? max_publish_id + 1 : last_id_ + 1;
   request.broker_id = last_id_;
+  request.sent_at = services_.writes.next_sequence();
   if (tag != 0 && request.subscribes &&
       !codec::Properties(request.properties).number(PropertyId::subscription_identifier) &&
       profile_.limits().number(PropertyId::subscription_identifier_available) != 0U) {
@@ -228,6 +229,15 @@ SubscribeRequests::Requests::iterator SubscribeRequests::awaiting(codec::PacketI
   return std::ranges::find_if(requests_, [&](const Request& request) {
     return request.broker_id == broker_id && request.subscribes == subscribes;
   });
+}
+
+void SubscribeRequests::visit_answered(const codec::Suback& packet,
+                                       const std::function<void(std::string_view, Sequence)>& visit) {
+  const auto request = awaiting(packet.packet_id, true);
+  if (request == requests_.end()) return;
+  for (const Item& item : request->items) {
+    if (item.wants_retained()) visit(item.subscription.filter, request->sent_at);
+  }
 }
 
 bool SubscribeRequests::on_suback(const codec::Suback& packet, Connection* device) {

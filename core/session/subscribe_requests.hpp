@@ -26,6 +26,9 @@ class SubscribeRequests {
   void unsubscribe(const codec::Unsubscribe& packet, bool cut_off);
   // From the broker. False if it refuses a subscription that the device was told it has.
   bool on_suback(const codec::Suback& packet, Connection* device);
+  // Before that: the filters for which it now sends what it retains, and when they were sent.
+  void visit_answered(const codec::Suback& packet,
+                      const std::function<void(std::string_view, Sequence)>& visit);
   void on_unsuback(const codec::Unsuback& packet, Connection* device);
 
   // Queues what the broker has missed, or may have forgotten, ahead of everything else.
@@ -62,6 +65,7 @@ class SubscribeRequests {
   };
   struct Request {
     Sequence position = 0;
+    Sequence sent_at = 0;
     std::vector<Item> items;
     std::string properties;
     std::vector<codec::ReasonCode> local_answer;     // if it is not for the broker

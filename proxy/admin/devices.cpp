@@ -270,7 +270,9 @@ void list_devices(Context& context, const Request& request, const Reply& reply) 
 }
 
 void get_device(Context& context, const Request& request, const Reply& reply) {
-  reply(Response::json(details_json(find_device(context, request))));
+  Json json = details_json(find_device(context, request));
+  json["next_number"] = context.gateway().next_number();
+  reply(Response::json(json));
 }
 
 }  // namespace freshgate::admin

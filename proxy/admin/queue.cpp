@@ -114,11 +114,22 @@ void list_queue(Context& context, const Request& request, const Reply& reply) {
 void purge_queue(Context& context, const Request& request, const Reply& reply) {
   const Direction direction = read_direction(request.target);
   const DeviceView device = find_device(context, request, Intent::change);
-  const std::uint64_t count = context.gateway().purge(device.id, direction, context.backend.clocks());
-  log::info("purged by request", {{"device", device.client_id},
-                                  {"direction", policy::direction_names[static_cast<std::size_t>(direction)]},
-                                  {"messages", count}});
-  reply(Response::json({{"purged", count}}));
+  const core::Sequence before = std::min(request.target.number("before", 0, INT64_MAX).value_or(UINT64_MAX),
+                                         context.gateway().next_number());
+  const core::MessageKey first{device.id, direction, device.void_before[core::index_of(direction)]};
+  // Stored messages are counted before the purge, which erases some of them at once.
+  const auto stored = std::make_shared<std::uint64_t>(0);
+  const auto count = [stored, first, before](store::Database& database) {
+    *stored = database.count_in_lane(first, before);
+  };
+  context.read_store(reply, count, [&context, reply, stored, first, before, name = device.client_id] {
+    const std::uint64_t purged =
+        *stored + context.gateway().purge(first.session, first.direction, context.backend.clocks(), before);
+    log::info("purged by request", {{"device", name},
+                                    {"direction", policy::direction_names[core::index_of(first.direction)]},
+                                    {"messages", purged}});
+    reply(Response::json({{"purged", purged}}));
+  });
 }
 
 }  // namespace freshgate::admin

@@ -144,10 +144,11 @@ Connections::Connections(net::Loop& loop, MachineClocks& clocks)
 Connections::~Connections() = default;
 
 void Connections::set_max_packet_size(std::size_t bytes) {
-  // Messages stop at the high mark. Beyond one more packet there is room only for answers that nobody reads.
+  // Messages stop at the high mark, and large ones come a piece at a time. The rest is for subscriptions, and
+  // for answers that nobody reads.
   constexpr std::size_t for_answers = 512U << 10U;
-  marks_.hard =
-      static_cast<std::uint32_t>(std::max<std::size_t>(marks_.high + 2 * bytes + for_answers, 2U << 20U));
+  marks_.hard = static_cast<std::uint32_t>(
+      marks_.high + 2 * std::clamp<std::size_t>(bytes, 768U << 10U, 1U << 20U) + for_answers);
 }
 
 void Connections::set_listener_tls(std::vector<net::TlsContextPtr> contexts) {

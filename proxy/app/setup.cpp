@@ -61,6 +61,7 @@ core::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
           .spool_for = upstream.spool_for,
           .forget_after = upstream.forget_after,
           .connects_per_second = static_cast<std::uint32_t>(upstream.connect_rate),
+          .publish_rate = static_cast<std::uint32_t>(upstream.publish_rate),
           .login = upstream.login,
           .bridge = upstream.bridge};
 }

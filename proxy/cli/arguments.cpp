@@ -296,6 +296,8 @@ class Parser {
     CLI::App& purge = add_remote(Name::purge, "purge", "Drop everything that is waiting for a device");
     add_device(purge)->required();
     add_switch(purge, "--spool", remote_.spool, "Drop what it has left for the broker instead");
+    add_value(purge, "--before", "NUMBER", "Only what `queue --json` showed with this next_number",
+              into(remote_.before));
     CLI::App& release = add_remote(Name::release, "release",
                                    "Send a spool that is kept apart, under the device's present login");
     add_device(release)->required();

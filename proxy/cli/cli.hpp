@@ -38,6 +38,7 @@ struct RemoteCommand {
   std::string session;   // and so does this number
   std::string heir;      // the session that release sends a spool under
   bool spool = false;    // purge that in place of the queue
+  std::string before;    // purge only messages with a lower number
 
   // The rest of drops.
   bool follow = false;

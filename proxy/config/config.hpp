@@ -52,6 +52,7 @@ struct Upstream {
   Duration spool_for = std::chrono::days(7);
   Duration forget_after = std::chrono::days(30);  // 0 means never
   std::size_t connect_rate = 100;                 // a second
+  std::size_t publish_rate = 0;                   // a second; 0 is no limit
   std::optional<Login> login;
   std::optional<std::vector<core::BridgedTopic>> bridge;
 
@@ -67,7 +68,7 @@ struct Access {
 };
 
 struct Limits {
-  std::size_t max_packet_size = mebibyte;
+  std::size_t max_packet_size = 16 * mebibyte;
   std::size_t max_devices = 10'000;
   std::size_t queue_messages = 100'000;      // a device
   std::uint64_t queue_size = 64 * mebibyte;  // a device

@@ -138,9 +138,10 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
                   "\"login\" and \"bridge\"");
     }
   }
-  const Object object = node.object({"name", "urls", "clients", "protocol", "tls", "hold_for",
-                                     "offline_login", "probe_interval", "connect_timeout", "backlog_settle",
-                                     "spool_for", "forget_after", "connect_rate", "login", "bridge"});
+  const Object object =
+      node.object({"name", "urls", "clients", "protocol", "tls", "hold_for", "offline_login",
+                   "probe_interval", "connect_timeout", "backlog_settle", "spool_for", "forget_after",
+                   "connect_rate", "publish_rate", "login", "bridge"});
   Upstream upstream;
   if (!is_alone || object.has("name")) upstream.name = read_name(object.require("name"));
   for (const Node& url : short_list(object.require("urls"))) {
@@ -167,6 +168,7 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   read_duration(object, "spool_for", upstream.spool_for);
   read_duration(object, "forget_after", upstream.forget_after);
   read_count(object, "connect_rate", upstream.connect_rate);
+  read_count(object, "publish_rate", upstream.publish_rate, 0);
   if (const auto login = object.find("login")) upstream.login = read_login(*login, folder);
   if (const auto bridge = object.find("bridge")) upstream.bridge = read_bridge(*bridge);
   return upstream;

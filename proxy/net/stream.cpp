@@ -296,6 +296,7 @@ void Stream::part(const CloseReason& reason) {
 
 void Stream::fail(const CloseReason& reason) {
   if (state_ == State::closed) return;
+  if (reset_wanted_) update_acknowledged();  // its handler will ask what has got through
   close();
   loop_.turn_again();
   handler_->on_closed(reason);

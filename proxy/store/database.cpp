@@ -46,9 +46,17 @@ void make_private(const std::string& path, int flags) {
   }
 }
 
+// Each answer has room for one message of any size, so many of them need a bound together.
+constexpr std::uint64_t max_answer_bytes = 4U << 20U;
+
+bool may_defer(const core::Query& query) {
+  using Kind = core::Query::Kind;
+  return query.kind == Kind::page || query.kind == Kind::oldest || query.kind == Kind::ahead;
+}
+
 bool has_writes(const core::Batch& batch) {
-  return !(batch.sessions.empty() && batch.messages.empty() && batch.progress.empty() &&
-           batch.erased.empty() && batch.exchanges.empty() && batch.ids.empty() &&
+  return !(batch.sessions.empty() && batch.messages.empty() && batch.unsent.empty() &&
+           batch.progress.empty() && batch.erased.empty() && batch.exchanges.empty() && batch.ids.empty() &&
            batch.state_values.empty() && batch.drops.empty() && batch.ended.empty());
 }
 
@@ -69,7 +77,13 @@ struct Database::Tables {
 
   core::BatchResult answer(const core::Batch& batch) {
     core::BatchResult outcome;
-    for (const core::Query& query : batch.queries) outcome.answers.push_back({query, messages.answer(query)});
+    std::uint64_t bytes = 0;
+    for (const core::Query& query : batch.queries) {
+      core::Answer& given = outcome.answers.emplace_back(core::Answer{query});
+      given.deferred = bytes >= max_answer_bytes && may_defer(query);
+      if (!given.deferred) given.messages = messages.answer(query);
+      for (const core::Message& message : given.messages) bytes += message.size();
+    }
     outcome.next_due = messages.next_due();
     return outcome;
   }
@@ -147,6 +161,10 @@ DropPage Database::search_drops(const DropSearch& search) {
 
 LanePage Database::list_lane(const LaneListing& listing) {
   return tables_->messages.list(listing);
+}
+
+std::uint64_t Database::count_in_lane(const core::MessageKey& from, core::Sequence before) {
+  return tables_->messages.count(from, before);
 }
 
 std::vector<core::Message> Database::all_messages() {

@@ -32,6 +32,7 @@ class Database {
   void set_drop_history(std::uint64_t rows);
   DropPage search_drops(const DropSearch& search);
   LanePage list_lane(const LaneListing& listing);
+  std::uint64_t count_in_lane(const core::MessageKey& from, core::Sequence before);
 
   // Unbounded, so for simulations and tests. Together with load() they are everything that is stored.
   std::vector<core::Message> all_messages();  // in key order

@@ -31,7 +31,10 @@ Disk::Disk(const Options& options)
   set_drop_history(options.drop_history);
   try {
     start();
-    witness_.set(commits_in(database_.connection()));
+    const std::uint64_t commits = commits_in(database_.connection());
+    snapshot_.last_commit_unheard =
+        !set_aside_ && witness_.commits() != 0 && witness_.commits() + 1 == commits;
+    witness_.set(commits);
     folder_.clear_marks();
     review();
   } catch (const Error& error) {
@@ -115,7 +118,10 @@ std::optional<core::BatchResult> Disk::try_apply(const core::Batch& batch) {
       core::BatchResult outcome = apply(batch, failures > 0);
       if (batch.meta) witness_.count_one();
       const bool was_stuck = std::exchange(stuck_, false);
-      if (batch.meta || was_stuck) review();
+      const bool asks_for_room =
+          std::ranges::count(batch.queries, core::Query::Kind::none, &core::Query::kind) > 0;
+      if (batch.meta || was_stuck || asks_for_room) review();
+      outcome.disk_room = static_cast<std::uint64_t>(std::max<std::int64_t>(measured_.room(), 0));
       return outcome;
     } catch (const Error& error) {
       if (!error.may_pass()) throw;

@@ -19,8 +19,8 @@ constexpr std::size_t extra_trimmed = 256;
 // So no device can push out more than the oldest hundredth of the others' drops.
 constexpr std::uint64_t fair_shares = 100;
 
-// A drop does not say of what kind its message was. Every command has a rule, and nearly all go to a device.
-bool is_of_a_command(const Drop& drop) {
+// Version 1 did not record the kind of a message. Every command has a rule, and nearly all go to a device.
+bool looks_like_a_command(const Drop& drop) {
   return drop.direction == core::Direction::to_device && !drop.rule.empty();
 }
 
@@ -67,7 +67,7 @@ void DropTable::write_totals(const Totals& totals) {
 }
 
 void DropTable::add_to_share(DropId id, const Drop& drop, Totals& totals) {
-  const bool command = is_of_a_command(drop);
+  const bool command = drop.command;
   connection_.run(
       "INSERT INTO drop_shares VALUES (NULL, ?, ?, ?, 1, ?) ON CONFLICT DO UPDATE SET drops = drops + 1",
       command, drop.upstream, drop.device, id);
@@ -120,7 +120,7 @@ DropId DropTable::append(const std::vector<Drop>& drops) {
     connection_.run("INSERT OR REPLACE INTO drops VALUES (?, ?)", ++id, Packer::pack(drop));
     add_to_share(id, drop, totals);
     // At once, so that a flood needs no room beyond the history's own on a full disk.
-    trim(is_of_a_command(drop), 1);
+    trim(drop.command, 1);
   }
   if (totals != before) write_totals(totals);
   return id;
@@ -129,7 +129,9 @@ DropId DropTable::append(const std::vector<Drop>& drops) {
 void DropTable::share_out_all() {
   Totals totals{};
   for (Rows rows = connection_.query("SELECT id, record FROM drops ORDER BY id"); rows.next();) {
-    add_to_share(rows.integer(0), Unpacker::unpack<Drop>(rows.bytes(1)), totals);
+    auto drop = Unpacker::unpack<Drop>(rows.bytes(1));
+    drop.command = looks_like_a_command(drop);
+    add_to_share(rows.integer(0), drop, totals);
   }
   write_totals(totals);
 }

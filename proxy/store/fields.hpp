@@ -41,7 +41,7 @@ auto fields(Is<core::Identity> auto& r) {
 }
 
 auto fields(Is<core::FlowRecord> auto& r) {
-  return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten);
+  return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten, r.repeats);
 }
 
 auto fields(Is<core::SessionRecord> auto& r) {
@@ -65,16 +65,24 @@ auto fields(Is<core::StateValue> auto& r) {
 
 auto fields(Is<core::Drop> auto& r) {
   return std::tie(r.time, r.upstream, r.device, r.direction, r.topic, r.rule, r.reason, r.observed, r.age,
-                  r.id, r.detail, r.age_is_bound);
+                  r.id, r.detail, r.age_is_bound, r.command);
 }
 
 auto fields(Is<core::Boot> auto& r) {
   return std::tie(r.id, r.start, r.wall_at_start, r.entered);
 }
 
+auto fields(Is<core::MessageKey> auto& r) {
+  return std::tie(r.session, r.direction, r.sequence);
+}
+
+auto fields(Is<core::Unacknowledged> auto& r) {
+  return std::tie(r.session, r.fingerprint);
+}
+
 auto fields(Is<core::Meta> auto& r) {
   return std::tie(r.next_sequence, r.written_at, r.policy_fingerprint, r.boots, r.shortest_expiry,
-                  r.shortest_expiry_seen_at);
+                  r.shortest_expiry_seen_at, r.about_to_send, r.about_to_acknowledge);
 }
 
 }  // namespace freshgate::store

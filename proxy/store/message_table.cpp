@@ -24,6 +24,7 @@ constexpr unsigned stage_shift = 16;
 constexpr std::int64_t stage_bits = 3 << stage_shift;
 constexpr std::int64_t command_bit = 1 << 18;
 constexpr std::int64_t observed_bit = 1 << 19;
+constexpr std::int64_t ahead_bit = 1048576;  // spelt out wherever SQLite is to use messages_ahead
 constexpr std::int64_t width_bit = 1 << 30;
 
 // The column changes too often to be under the record's checksum. Version 1 left these six bits 0.
@@ -36,7 +37,8 @@ std::int64_t check_of(std::int64_t bits) {
 
 std::int64_t bits_of(const Progress& progress) {
   const std::int64_t bits = progress.packet_id | static_cast<std::int64_t>(progress.stage) << stage_shift |
-                            (progress.command ? command_bit : 0) | (progress.observed ? observed_bit : 0);
+                            (progress.command ? command_bit : 0) | (progress.observed ? observed_bit : 0) |
+                            (progress.ahead ? ahead_bit : 0);
   return bits | check_of(bits) | width_bit;
 }
 
@@ -78,7 +80,7 @@ Message message_in(const Rows& row) {
   auto message = Unpacker::unpack<Message>(row.bytes(8), checksum_of(key, topic, payload));
   message.key = key;
   message.topic = topic;
-  message.payload = payload;
+  message.payload.assign(payload);
 
   const std::int64_t bits = row.integer(6);
   const std::int64_t check = bits & check_bits;
@@ -90,13 +92,15 @@ Message message_in(const Rows& row) {
                       .due = row.is_null(4) ? core::never : Instant(core::Duration(row.integer(4))),
                       .command = (bits & command_bit) != 0,
                       .replaceable = row.integer(5) != 0,
-                      .observed = (bits & observed_bit) != 0};
+                      .observed = (bits & observed_bit) != 0,
+                      .ahead = (bits & ahead_bit) != 0};
   return message;
 }
 
 void MessageTable::write(const core::Batch& batch, Erasure erasure) {
   Changes changes;
   for (const Message& message : batch.messages) insert(message, changes);
+  for (const MessageKey& key : batch.unsent) unsend(key);
   for (const auto& [key, progress] : batch.progress) update(key, progress);
   for (const MessageKey& key : batch.erased) {
     if (erasure == Erasure::now) {
@@ -131,7 +135,7 @@ void MessageTable::insert(const Message& message, Changes& changes) {
     return connection_.run("INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                            key.session, key.direction, key.sequence, message.size(), due_of(progress),
                            progress.replaceable, bits_of(progress), message.topic, record,
-                           message.payload) != 0;
+                           message.payload.bytes()) != 0;
   };
   if (!try_insert()) {
     erase(key, changes);
@@ -156,6 +160,20 @@ void MessageTable::update(const MessageKey& key, const Progress& progress) {
         "WHERE session = ?1 AND direction = ?2 AND sequence = ?3");
   }
   note_progress(key, progress);
+}
+
+void MessageTable::unsend(const MessageKey& key) {
+  Progress progress;
+  {
+    Rows row =
+        connection_.query(FRESHGATE_SELECT_MESSAGE "WHERE session = ? AND direction = ? AND sequence = ?",
+                          key.session, key.direction, key.sequence);
+    if (!row.next()) return;
+    progress = message_in(row).progress;
+  }
+  progress.stage = core::Stage::fresh;
+  progress.packet_id = 0;
+  update(key, progress);
 }
 
 void MessageTable::erase(const MessageKey& key, Changes& changes) {
@@ -237,11 +255,59 @@ Rows MessageTable::select(const Query& query) {
                                "WHERE (session, direction, sequence) > (?, ?, ?) "
                                "ORDER BY session, direction, sequence",
                                as_bound(key.session), key.direction, as_bound(key.sequence));
+    case Query::Kind::ahead:
+      return connection_.query(
+          FRESHGATE_SELECT_MESSAGE
+          "AS m INDEXED BY messages_by_lane WHERE session = ?1 AND direction = ?2 AND sequence > ?3 "
+          "AND sequence <= (SELECT max(sequence) FROM messages INDEXED BY messages_ahead "
+          "  WHERE progress & 1048576 AND session = ?1 AND direction = ?2 AND sequence < ?4) "
+          "AND EXISTS (SELECT 1 FROM messages INDEXED BY messages_ahead WHERE progress & 1048576 "
+          "  AND session = ?1 AND direction = ?2 AND topic = m.topic AND sequence >= m.sequence AND sequence "
+          "< ?4) "
+          "ORDER BY sequence",
+          key.session, key.direction, as_bound(key.sequence), as_bound(query.before));
+    case Query::Kind::written:
+      // Without a message that is ahead, the range is empty.
+      return connection_.query(
+          FRESHGATE_SELECT_MESSAGE
+          "INDEXED BY messages_by_lane WHERE session = ?1 AND direction = ?2 AND sequence > ?3 "
+          "AND sequence <= (SELECT ?4 FROM messages INDEXED BY messages_ahead "
+          "  WHERE progress & 1048576 AND session = ?1 AND direction = ?2 LIMIT 1) "
+          "AND progress & ?5 ORDER BY sequence",
+          key.session, key.direction, as_bound(key.sequence), largest, stage_bits);
+    case Query::Kind::numbered:
+    case Query::Kind::none:
+      break;
   }
   throw Error(Fault::logic, "unknown kind of query");
 }
 
+// Nearly every message lies at its number. One that had to wait for room lies later.
+std::vector<Message> MessageTable::numbered(core::Sequence number) {
+  for (const std::int64_t last : {as_bound(number), largest}) {
+    Rows rows = connection_.query(FRESHGATE_SELECT_MESSAGE
+                                  "WHERE (session, direction) IN (SELECT session, direction FROM lanes) "
+                                  "AND sequence BETWEEN ? AND ? AND progress & ?",
+                                  as_bound(number), last, command_bit);
+    while (rows.next()) {
+      Message message = message_in(rows);
+      if ((message.number == 0 ? message.key.sequence : message.number) == number)
+        return {std::move(message)};
+    }
+  }
+  return {};
+}
+
+std::uint64_t MessageTable::count(const MessageKey& from, core::Sequence before) {
+  Rows row = connection_.query(
+      "SELECT count(*) FROM messages WHERE session = ? AND direction = ? AND sequence >= ? AND sequence < ?",
+      from.session, from.direction, as_bound(from.sequence), as_bound(before));
+  return row.next() ? static_cast<std::uint64_t>(row.integer(0)) : 0;
+}
+
 std::vector<Message> MessageTable::answer(const Query& query) {
+  if (query.kind == Query::Kind::none) return {};
+  if (query.kind == Query::Kind::numbered) return numbered(query.key.sequence);
   std::vector<Message> messages;
   std::uint64_t bytes = 0;
   for (Rows rows = select(query); rows.next();) {

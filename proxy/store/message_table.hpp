@@ -34,6 +34,7 @@ class MessageTable {
 
   std::vector<core::Message> answer(const core::Query& query);
   LanePage list(const LaneListing& listing);
+  std::uint64_t count(const core::MessageKey& from, core::Sequence before);
   std::vector<core::FlowUsage> usage();
   core::Instant next_due();
 
@@ -47,10 +48,12 @@ class MessageTable {
 
   void insert(const core::Message& message, Changes& changes);
   void update(const core::MessageKey& key, const core::Progress& progress);
+  void unsend(const core::MessageKey& key);
   void erase(const core::MessageKey& key, Changes& changes);
   void add_to_total(const Lane& lane, const Change& change);
   void note_progress(const core::MessageKey& key, const core::Progress& progress);
   Rows select(const core::Query& query);
+  std::vector<core::Message> numbered(core::Sequence number);
   std::int64_t skip_commands(const core::MessageKey& after);
 
   Connection& connection_;

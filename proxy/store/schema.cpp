@@ -40,6 +40,7 @@ CREATE INDEX drop_shares_by_age ON drop_shares (command, oldest);
 CREATE TABLE drops_by_share (share INTEGER, id INTEGER, PRIMARY KEY (share, id)) WITHOUT ROWID;
 CREATE TABLE drop_totals (others INTEGER, commands INTEGER);
 INSERT INTO drop_totals VALUES (0, 0);
+CREATE INDEX messages_ahead ON messages (session, direction, topic, sequence) WHERE progress & 1048576;
 )";
 
 // A step may have only the reserve for room, so it must not rewrite the messages or the drops. Salvaging

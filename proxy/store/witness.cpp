@@ -41,10 +41,13 @@ int Witness::open() {
   return file_->get();
 }
 
-// If this fails, as on a full disk, the count only falls behind.
+// This can fail, as on a full disk. A count that stayed behind would deny that the gateway heard of the
+// commit.
 void Witness::write() {
   const std::array<std::uint64_t, 2> words{htole64(commits_), ~htole64(commits_)};
-  [[maybe_unused]] const ssize_t written = ::pwrite(open(), words.data(), sizeof words, 0);
+  if (::pwrite(open(), words.data(), sizeof words, 0) == sizeof words) return;
+  ::unlink(path_.c_str());
+  file_.reset();
 }
 
 }  // namespace freshgate::store

@@ -10,7 +10,8 @@
 
 namespace freshgate::store {
 
-// It is written after a commit and not synced, so it may fall behind, but never runs ahead.
+// It is written after a commit and not synced, so it may fall behind, but never runs ahead. The gateway hears
+// of a commit only after it has been counted.
 class Witness {
  public:
   explicit Witness(const std::string& folder);

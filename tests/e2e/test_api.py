@@ -163,10 +163,12 @@ def test_a_queue_is_shown_and_purged_and_no_password_is(site):
     assert (note["remaining_ms"], note["payload"]["preview"]) == (None, "x" * 256)
     assert "s3cret" not in json.dumps([device, call(gateway, "devices"), call(gateway, "status")])
 
-    assert call(gateway, "devices/{id}/queue", "DELETE", id=name) == {"purged": 3}
-    assert call(gateway, "devices/{id}/queue", id=name)["messages"] == []
-    wait_history(gateway, 3, reason="purged", device=name)
     sender.publish("site/1/note", "end")
+    gateway.wait_queued(name, 4)
+    counted = device["next_number"]
+    assert call(gateway, "devices/{id}/queue", "DELETE", id=name, before=counted) == {"purged": 3}
+    assert len(call(gateway, "devices/{id}/queue", id=name)["messages"]) == 1
+    wait_history(gateway, 3, reason="purged", device=name)
     assert site.connect(gateway, name, persistent=True, **login).texts_until("end") == []
 
 

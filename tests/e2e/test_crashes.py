@@ -119,7 +119,8 @@ def test_kills_lose_nothing_acknowledged_and_repeat_no_qos_2(site):
             device.send_more(chooser)
             time.sleep(0.01)
 
-    for _ in range(rounds("FRESHGATE_KILLS", 20, 10)):
+    kills = rounds("FRESHGATE_KILLS", 20, 10)
+    for _ in range(kills):
         scene = chooser.choice(["relaying", "relaying", "holding", "cut off"])
         if scene == "cut off":
             # Never a reset: if Mosquitto 2.0.11 fails to write a repeated PUBREL, it sends the PUBLISH
@@ -145,3 +146,4 @@ def test_kills_lose_nothing_acknowledged_and_repeat_no_qos_2(site):
     assert_all_arrived(cloud, device)
     assert_all_arrived(device, cloud)
     assert gateway.drops() == []
+    print(f"{kills} kills; acknowledged: {len(cloud.acknowledged)} down, {len(device.acknowledged)} up")

@@ -67,8 +67,9 @@ def test_status_devices_queue_and_purge(site, broker, gateway):
     assert re.fullmatch(r"9m\d+s|10m", command["TIME LEFT"])
     assert (blob["TIME LEFT"], blob["PAYLOAD"]) == ("no limit", "0x1B5B324A")
     assert ask(gateway, "purge", "yard/gate") == "Purged 2 messages.\n"
-    assert ask_json(gateway, "queue", "yard/gate") == {"messages": [], "spool": [],
-                                                       "unstored": {"queue": 0, "spool": 0}}
+    left = ask_json(gateway, "queue", "yard/gate")
+    assert left.pop("next_number") > 2
+    assert left == {"messages": [], "spool": [], "unstored": {"queue": 0, "spool": 0}}
     assert 'client id "nobody"' in complaint("purge", "nobody", "--state-dir", gateway.state_dir)
     assert ask(gateway, "dashboard") == f"http://127.0.0.1:{gateway.admin_port}/#token={gateway.token()}\n"
 

@@ -205,8 +205,10 @@ void Machine::start() {
   engine_.note("machine", "start");
   booted_at_ = std::min(booted_at_, engine_.now());
   core::Host& host = *this;
-  gateway_ = std::make_unique<core::Gateway>(host, settings, database.load(), "boot " + std::to_string(boot_),
-                                             clocks());
+  core::Snapshot snapshot = database.load();
+  snapshot.last_commit_unheard = last_commit_unheard_;
+  gateway_ = std::make_unique<core::Gateway>(host, settings, std::move(snapshot),
+                                             "boot " + std::to_string(boot_), clocks());
   settle();
 }
 
@@ -231,7 +233,9 @@ bool Machine::cut_power(bool commit_survives) {
 
 bool Machine::end(Death death, bool commit_survives) {
   const bool was_writing = batch_ && batch_->meta;
-  if (batch_ && !batch_applied_ && commit_survives && disk_full_until <= engine_.now()) apply();
+  const bool lands = batch_ && !batch_applied_ && commit_survives && disk_full_until <= engine_.now();
+  if (lands) apply();
+  last_commit_unheard_ = lands && was_writing;
   death_ = death;
   gateway_.reset();
   for (Port* port : std::exchange(unaccepted_, {}))

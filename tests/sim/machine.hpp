@@ -86,6 +86,7 @@ class Machine final : private core::Host {
   core::Clocks clocks() const;
   const core::Gateway& gateway() const { return *gateway_; }
   bool is_committing() const { return batch_.has_value(); }
+  bool is_about_to_send() const { return batch_ && batch_->meta && !batch_->meta->about_to_send.empty(); }
 
   core::Settings settings;  // read by start() and reload()
   MachineOptions options;
@@ -141,6 +142,7 @@ class Machine final : private core::Host {
 
   std::optional<core::Batch> batch_;
   bool batch_applied_ = false;
+  bool last_commit_unheard_ = false;
   bool told_disk_full_ = false;
   Time timer_at_ = far_future;
   Time last_timer_ = -1ms;

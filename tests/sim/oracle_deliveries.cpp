@@ -152,7 +152,9 @@ void Oracle::check_order(const Entry& entry) {
     // What is resent by its sender cannot be ahead of a QoS 0 message, which is never resent.
     if (entry.arrivals.size() > 1 && earlier->is_qos(QoS::at_most_once)) continue;
     const bool may_overtake =
-        is_command(earlier->sort) && !is_command(entry.sort) && incidents.full >= arrived;
+        incidents.full >= arrived && ((is_command(earlier->sort) && !is_command(entry.sort)) ||
+                                      (earlier->letter.topic != entry.letter.topic &&
+                                       (earlier->sort == Sort::state || plan_.has(Fault::disk_full))));
     require(may_overtake, "order", entry, "was overtaken by " + earlier->name());
     situations_.reach("command: overtook others in a full queue");
   }

@@ -101,6 +101,9 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason) const {
       const auto others = {timestamp_future, timestamp_missing, clock_untrusted, retained_command, duplicate,
                            not_queued,       queue_full,        too_large,       upstream_refused, purged};
       const auto holds = [&](DropReason other) { return is_justified(entry, other); };
+      // Its connection can end before TCP has acknowledged it.
+      if (entry.was_written() && entry.is_qos(QoS::at_most_once) && ruled && is_command(entry.sort))
+        return true;
       // The receiver's half of a QoS 2 exchange ends with its session.
       return may_have_run && (too_old || may_have_ended || (ruled && entry.sort == Sort::toggle) ||
                               std::any_of(others.begin(), others.end(), holds));

@@ -116,6 +116,7 @@ class Lane {
   constructor(name, direction) {
     this.name = name;
     this.direction = direction;
+    this.counted = { messages: 0, before: 0 };
     this.list = new List(`${name}-list`, MESSAGE_COLUMNS, (item) => item.sequence);
     onPress(byId(`${name}-purge`), () => this.purge());
   }
@@ -126,12 +127,13 @@ class Lane {
   }
 
   /**
-   * @param {Device} details
+   * @param {DeviceDetails} details
    * @param {AbortSignal} signal
    */
   async refresh(details, signal) {
     const { messages, bytes } = details[this.name];
     const unstored = details.unstored[this.name];
+    this.counted = { messages: messages + unstored, before: details.next_number };
     const totals = [
       messages > 0 && `${count(messages, "message")}, ${size(bytes)}`,
       unstored > 0 && `not listed: ${count(unstored, "message")} only in memory`,
@@ -144,8 +146,11 @@ class Lane {
   }
 
   purge() {
-    const question = `Drop everything in the ${this.name} of “${shortened(shown.id)}”? It cannot be brought back.`;
-    return change(question, "DELETE", this.source);
+    const { messages, before } = this.counted;
+    const what = `${count(messages, "message")} from the ${this.name} of “${shortened(shown.id)}”`;
+    const question = `Drop ${what}? That cannot be undone. Whatever arrives from now on is kept.`;
+    const { path, query } = this.source;
+    return change(question, "DELETE", { path, query: { ...query, before: `${before}` } });
   }
 }
 

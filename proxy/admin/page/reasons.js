@@ -26,6 +26,7 @@ export const REASONS = {
   purged: ["Purged", "An operator purged the queue."],
   cancelled: ["Cancelled", "An operator cancelled it."],
   not_authorized: ["Not authorized", "While it waited, the ACL stopped letting its device read the topic."],
+  malformed: ["Malformed", "The broker sent it in a packet that cannot be read."],
 };
 
 export const labelOf = (/** @type {string} */ reason) => REASONS[reason]?.[0] ?? reason;

@@ -57,6 +57,7 @@ interface Device {
 interface DeviceDetails extends Device {
   certificate: { issuer: string; subject: string } | null;
   session_expiry_s: number;
+  next_number: number;
   subscriptions: { filter: string; qos: number; pending: string | null }[];
 }
 

@@ -171,11 +171,13 @@ void show_devices(const Client& client, const RemoteCommand& command) {
 void show_queue(const Client& client, const RemoteCommand& command) {
   const Path queue = device_path(command, "/queue");
   const Path spool = queue.with("direction", "from_device");
-  const Json unstored = Json(client.ask(device_path(command)))["unstored"];
+  const Json device(client.ask(device_path(command)));
+  const Json unstored = device["unstored"];
   if (command.json) {
     print_array(client, queue, "messages", R"({"messages":)");
     print_array(client, spool, "messages", R"(,"spool":)");
-    return print(R"(,"unstored":)" + (unstored.is_null() ? "null" : unstored.source()) + "}\n");
+    return print(R"(,"unstored":)" + (unstored.is_null() ? "null" : unstored.source()) +
+                 R"(,"next_number":)" + std::to_string(device["next_number"].number()) + "}\n");
   }
   const Row headings = {"ARRIVED", "TIME LEFT", "STAGE", "QOS", "RULE", "TOPIC", "PAYLOAD"};
   const std::string more_queued = unlisted_text(unstored["queue"].number());
@@ -220,9 +222,10 @@ void forget_device(const Client& client, const RemoteCommand& command) {
 void purge_queue(const Client& client, const RemoteCommand& command) {
   // Asked first: a device with nothing left may be forgotten.
   const Json device(client.ask(device_path(command)));
-  const std::string body = client.ask(
-      device_path(command, "/queue").with("direction", command.spool ? "from_device" : "to_device"),
-      "DELETE");
+  const std::string body = client.ask(device_path(command, "/queue")
+                                          .with("direction", command.spool ? "from_device" : "to_device")
+                                          .with("before", command.before),
+                                      "DELETE");
   if (command.json) return print(body);
   print("Purged " + count_text(Json(body)["purged"].number(), "message") +
         (command.spool ? " from the spool.\n" : ".\n"));

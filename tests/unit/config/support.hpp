@@ -37,6 +37,7 @@ inline std::string dump(const Config& config) {
     number("spool_for", upstream.spool_for.count());
     number("forget_after", upstream.forget_after.count());
     number("connect_rate", upstream.connect_rate);
+    number("publish_rate", upstream.publish_rate);
     if (const auto& login = upstream.login) {
       text("login", login->client_id + "," + login->user_name.value_or("") + "," + login->password_file);
       number("keep_alive", login->keep_alive_s);

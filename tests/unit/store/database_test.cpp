@@ -70,7 +70,7 @@ TEST_CASE("no member of a record is missing from fields.hpp") {
   CHECK(unlisted<Boot> == 0);
   CHECK(unlisted<Meta> == 0);
   // These are stored as columns.
-  CHECK(member_count<Progress>() == 6);
+  CHECK(member_count<Progress>() == 7);
   CHECK(member_count<Exchange>() == 4);
   CHECK(member_count<SeenId>() == 3);
   CHECK(member_count<Batch>() == 11);
@@ -344,10 +344,10 @@ TEST_CASE("the drop history is bounded in rows and bytes, and its ids only grow"
 struct History {
   History() { database.set_drop_history(1000); }
 
-  static Drop command(const std::string& device) { return {.device = device, .rule = "gate"}; }
-  static Drop telemetry(const std::string& device) {
-    return {.device = device, .direction = Direction::from_device, .rule = "readings"};
+  static Drop command(const std::string& device) {
+    return {.device = device, .rule = "gate", .command = true};
   }
+  static Drop telemetry(const std::string& device) { return {.device = device, .rule = "readings"}; }
   void add(const Drop& drop, std::size_t count) {
     database.apply(writing({.drops = std::vector(count, drop)}));
   }

@@ -1,0 +1,65 @@
+// Memory is searched first, and again with the store's answer: a page may have come meanwhile.
+#include "core/gateway/cancellations.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace freshgate::core {
+
+void Cancellations::begin(Sequence number, Done done) {
+  Request& request = requests_.emplace_back(Request{number, std::move(done)});
+  if (const auto result = cancel_in_memory(number)) {
+    settle(request, *result);
+  } else if (services_.quota.stored_bytes() == 0) {
+    settle(request, Cancellation::not_waiting);
+  } else {
+    services_.writes.ask({.kind = Query::Kind::numbered, .key = {.sequence = number}, .max_messages = 1});
+  }
+  answer_settled();
+}
+
+std::optional<Cancellation> Cancellations::cancel_in_memory(Sequence number) {
+  for (const auto& [name, session] : sessions_.all()) {
+    for (const Direction direction : {Direction::to_device, Direction::from_device}) {
+      if (const auto result = session->flows()[direction].cancel(number)) return result;
+    }
+  }
+  return std::nullopt;
+}
+
+void Cancellations::on_answer(Answer& answer, Gone& gone) {
+  const auto request = std::ranges::find_if(requests_, [&](const Request& open) {
+    return !open.result && open.number == answer.query.key.sequence;
+  });
+  if (request == requests_.end()) return;
+  std::optional<Cancellation> result = cancel_in_memory(request->number);
+  for (Message& message : answer.messages) {
+    Session* session = sessions_.find(message.key.session);
+    if (result || session == nullptr) break;
+    result = session->flows()[message.key.direction].paging().cancel(message, gone);
+    session->handle().touch();
+  }
+  settle(*request, result.value_or(Cancellation::not_waiting));
+}
+
+void Cancellations::settle(Request& request, Cancellation result) const {
+  request.result = result;
+  if (result == Cancellation::cancelled || result == Cancellation::unconfirmed)
+    request.ticket = services_.writes.latest();
+}
+
+// A full disk may never take the drop, and the operator has to know how things stand until a restart.
+void Cancellations::answer_settled() {
+  for (auto request = requests_.begin(); request != requests_.end();) {
+    const std::optional<Cancellation> result = request->result;
+    if (!result || !(services_.writes.committed(request->ticket) || services_.quota.disk_full())) {
+      ++request;
+      continue;
+    }
+    const Done done = std::move(request->done);
+    request = requests_.erase(request);
+    done(*result);
+  }
+}
+
+}  // namespace freshgate::core

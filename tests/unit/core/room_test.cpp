@@ -1,0 +1,124 @@
+// Full queues and full disks, in a flow on its own.
+#include <doctest/doctest.h>
+
+#include "tests/unit/core/lone_flow.hpp"
+
+namespace freshgate::core::test {
+namespace {
+
+TEST_CASE("a message that can never fit evicts nothing") {
+  LoneFlow lone;
+  Limits& limits = lone.settings.limits;
+  limits.drop_oldest = true;
+  SUBCASE("the queue") {
+    limits.queue_size = 4000;
+  }
+  SUBCASE("the store") {
+    limits.store_size = 4000;
+  }
+  SUBCASE("what other devices leave of the store") {
+    limits.store_size = 100'000;
+    lone.quota().add_stored(96'000);
+  }
+  SUBCASE("what commands leave of the queue") {
+    limits.queue_size = 10'000;
+    lone.publish("cmd/gate", std::string(5000, 'c'));
+  }
+  lone.publish_events(3);
+  lone.publish("event", std::string(5000, 'x'));
+  CHECK(lone.outcomes.size() == 1);
+  CHECK(lone.drops().starts_with("xxx"));
+  lone.connect_receiver();
+  CHECK(lone.payloads().ends_with("0 1 2"));
+}
+
+TEST_CASE("a value replaces its older one in a full queue") {
+  for (const bool drop_oldest : {false, true}) {
+    LoneFlow lone;
+    lone.settings.limits.queue_messages = 4;  // one is kept for commands
+    lone.settings.limits.drop_oldest = drop_oldest;
+    lone.publish_events(2);
+    lone.publish("state/mode", "old");
+    if (!drop_oldest) lone.publish("event", "waits");
+    lone.publish("state/mode", "newer");
+    lone.publish("state/mode", "newest");
+    CHECK(lone.drops() == "old:superseded newer:superseded");
+    CHECK(lone.sender->acks.size() == 5);
+    lone.crash();
+    lone.connect_receiver();
+    CHECK(lone.payloads() == "0 1 newest");
+  }
+}
+
+TEST_CASE("a value with nothing to replace waits like any other message") {
+  LoneFlow lone;
+  lone.settings.limits.queue_messages = 3;
+  lone.publish_events(2);
+  lone.publish("state/mode", "first");
+  lone.wait(5s);
+  CHECK(lone.flow().full());
+  CHECK(lone.queries.size() == 1);
+  lone.connect_receiver();
+  lone.answer_all();
+  CHECK(lone.payloads() == "0 1 first");
+}
+
+TEST_CASE("on a full disk a QoS 2 message holds up only its own topic") {
+  for (const FlowTraits* traits : {&queue_traits, &spool_traits}) {
+    for (const bool caught_mid_write : {false, true}) {
+      CAPTURE(caught_mid_write);
+      LoneFlow lone(*traits);
+      lone.connect_receiver();
+      lone.disk_works = false;
+      lone.quota().set_disk_full(!caught_mid_write);
+      lone.publish("cmd/meter", "twice", QoS::exactly_once);
+      lone.quota().set_disk_full(true);
+      lone.publish("cmd/meter", "behind");
+      lone.publish("cmd/gate", "open");
+      lone.publish("event", "news", QoS::at_most_once);
+      lone.publish("cmd/gate", "close");
+      lone.wait(1s);
+      lone.answer_all();
+      CHECK(lone.payloads() == "open news close");
+      CHECK(lone.sender->acks.size() == 2);
+
+      lone.disk_works = true;
+      lone.quota().set_disk_full(false);
+      lone.settle();
+      lone.answer_all();
+      CHECK(lone.payloads() == "open news close twice behind");
+      CHECK(lone.drops() == "");
+    }
+  }
+}
+
+TEST_CASE("nothing follows a dropped message until a crash can no longer bring it back") {
+  LoneFlow lone;
+  lone.connect_receiver(codec::Version::v5, 1);
+  lone.publish("event", "first");
+  const Sequence number = lone.publish("cmd/gate", "open");
+  lone.wait(2s);
+  lone.disk_works = false;
+  lone.flow().cancel(number);
+  lone.publish("event", "later");
+  lone.answer();
+  CHECK(lone.payloads() == "first");
+  lone.disk_works = true;
+  lone.settle();
+  CHECK(lone.payloads() == "first later");
+}
+
+TEST_CASE("a large message is not written to a disk that may have no room for it") {
+  LoneFlow lone;
+  lone.disk_room = 3U << 20U;
+  lone.publish("firmware", std::string(2U << 20U, 'x'));
+  CHECK(lone.flow().full());
+  CHECK(lone.database.all_messages().empty());
+  lone.disk_room = 100U << 20U;
+  lone.wait(3s);
+  CHECK(lone.database.all_messages().size() == 1);
+  CHECK(lone.sender->acks.size() == 1);
+}
+
+}  // namespace
+}  // namespace freshgate::core::test

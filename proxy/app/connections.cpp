@@ -21,7 +21,7 @@ constexpr const char* scheme_hint =
     " before any answer to plain MQTT: if that port expects TLS or WebSocket, change the URL's scheme";
 
 core::Closure closure_of(const net::CloseReason& reason) {
-  if (reason.kind == net::CloseKind::peer_closed) return core::Closure::closed;
+  if (reason.kind == net::CloseKind::peer_closed || reason.interrupted) return core::Closure::closed;
   if (reason.kind == net::CloseKind::identity) return core::Closure::no_certificate;
   if (reason.certificate_refused) return core::Closure::certificate_refused;
   return reason.kind == net::CloseKind::reset ? core::Closure::reset : core::Closure::failed;

@@ -81,9 +81,13 @@ std::optional<CloseReason> Framing::failure() const {
 CloseReason Framing::interrupted() const {
   const std::string text = std::string("the peer closed the connection during the ") + handshake_name();
   if (in_tls_handshake()) {
-    return {CloseKind::tls, text + ": check that both sides use TLS on this port, and trust each other"};
+    return {.kind = CloseKind::tls,
+            .text = text + ": check that both sides use TLS on this port, and trust each other",
+            .interrupted = true};
   }
-  return {CloseKind::websocket, text + ": check that both sides use WebSocket on this port"};
+  return {.kind = CloseKind::websocket,
+          .text = text + ": check that both sides use WebSocket on this port",
+          .interrupted = true};
 }
 
 }  // namespace freshgate::net

@@ -31,6 +31,7 @@ struct CloseReason {
   CloseKind kind = CloseKind::peer_closed;
   std::string text;                  // printable ASCII apart from file and host names given by the caller
   bool certificate_refused = false;  // by the peer's TLS: this side's own, or the lack of one
+  bool interrupted = false;          // the peer hung up during the TLS or WebSocket handshake
 
   bool peer_hung_up() const { return kind == CloseKind::peer_closed || kind == CloseKind::reset; }
 };

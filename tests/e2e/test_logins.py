@@ -3,6 +3,7 @@ import pytest
 
 from harness.gateway import run_freshgate
 from harness.packets import V5, V311, Packet, Type, Will
+from harness.tls import Authority, secure_mosquitto
 
 
 def command(gateway, *words):
@@ -28,8 +29,16 @@ def test_a_removed_user_does_not_get_in_by_making_the_broker_close(site):
     assert not gateway.records("broker unreachable")
 
 
-def test_a_sleeper_with_a_new_id_at_each_waking_gets_into_a_full_broker(site):
-    gateway = site.gateway(site.mosquitto(settings=["max_connections 3"]))
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_sleeper_with_a_new_id_at_each_waking_gets_into_a_full_broker(site, tls):
+    if tls:
+        ca = Authority(site)
+        broker, url = secure_mosquitto(site, "mqtts", ca.server())
+        broker.settings.append("max_connections 3")
+        broker.restart()
+        gateway = site.gateway(url, upstream={"tls": {"ca": ca.cert}})
+    else:
+        gateway = site.gateway(site.mosquitto(settings=["max_connections 3"]))
     for number in range(6):
         site.absent_device(gateway, f"sleeper-{number}", "cmd", version=V311)
     assert not gateway.records("device connected while cut off")

@@ -12,6 +12,8 @@
 #include "proxy/net/framing.hpp"
 #include "proxy/net/meter.hpp"
 #include "proxy/net/socket.hpp"
+#include "proxy/net/opener.hpp"
+#include "proxy/net/timer.hpp"
 
 namespace freshgate::net {
 namespace {
@@ -39,6 +41,125 @@ CloseReason reason_for(int error) {
 }
 
 }  // namespace
+
+// Opening
+
+// What a stream needs only while it opens or finishes, kept apart so that an open stream stays small.
+struct Stream::Transition {
+  explicit Transition(Stream& stream) : deadline(stream.loop_, [&stream] { stream.on_deadline(); }) {}
+
+  Timer deadline;
+  Millis allowed{};
+  std::optional<Opener> opener;
+  std::optional<CloseReason> verdict;  // known early, and reported from the timer
+};
+
+Stream::Stream(Loop& loop) : loop_(loop) {}
+
+Stream::~Stream() = default;
+
+void StreamRelease::operator()(Stream* stream) const {
+  stream->close();
+  stream->loop_.defer_delete(std::unique_ptr<Stream>(stream));
+}
+
+StreamPtr Stream::connect(Loop& loop, ConnectOptions options, StreamHandler& handler) {
+  StreamPtr stream(new Stream(loop));
+  stream->handler_ = &handler;
+  stream->set_deadline(options.timeout);
+  Stream* const self = stream.get();
+  Opener& opener = stream->transition_->opener.emplace(
+      loop, std::move(options), [self](Watcher& socket, const Address& address) { self->on_connected(socket, address); },
+      [self](const CloseReason& reason) { self->fail(reason); });
+  if (!opener.start()) stream->fail_soon({CloseKind::tls, "too many certificates are waiting to be read"});
+  return stream;
+}
+
+
+
+void Stream::on_connected(Watcher& socket, const Address& address) {
+  socket_.adopt(socket, *this);
+  peer_ = address;
+  meter_ = transition_->opener->options().meter;
+  framing_ = transition_->opener->make_framing();
+  transition_->opener.reset();
+  if (reset_wanted_) apply_linger(true);
+  if (meter_) meter_->watch(socket_.fd(), peer_);
+  if (!framing_) return become_open();
+  state_ = State::handshake;
+  unwrap({});
+}
+
+void Stream::begin_accepted(std::unique_ptr<Framing> framing, Millis timeout) {
+  if (state_ != State::connecting) return;
+  if (handler_ == nullptr) return close();
+  if (!framing) return become_open();
+  framing_ = std::move(framing);
+  state_ = State::handshake;
+  set_deadline(timeout);
+  mark_dirty();
+}
+
+void Stream::become_open() {
+  transition_.reset();
+  state_ = State::open;
+  mark_dirty();
+  handler_->on_open();
+}
+
+void Stream::finish(Millis timeout) {
+  if (state_ == State::finishing || state_ == State::closed) return;
+  if (state_ != State::open)
+    return fail_soon({CloseKind::timeout, "the connection was given up before it opened"});
+  state_ = State::finishing;
+  paused_ = false;
+  set_deadline(timeout);
+  mark_dirty();
+}
+
+void Stream::set_deadline(Millis timeout) {
+  if (!transition_) transition_ = std::make_unique<Transition>(*this);
+  transition_->allowed = timeout;
+  transition_->deadline.start(timeout);
+}
+
+// For a failure found within a call from the owner, who must not be called back from there.
+void Stream::fail_soon(CloseReason reason) {
+  close();
+  state_ = State::finishing;
+  set_deadline(Millis::zero());
+  transition_->verdict = std::move(reason);
+}
+
+void Stream::on_deadline() {
+  if (transition_->verdict) return fail(CloseReason(*transition_->verdict));
+  const std::string within = " within " + std::to_string(transition_->allowed.count()) + " ms";
+  
+  std::string text;
+  if (state_ == State::finishing) {
+    text = "the peer did not close the connection" + within;
+  } else if (state_ == State::handshake) {
+    text = std::string("the peer did not finish the ") + framing_->handshake_name() + within;
+  } else {
+ text = transition_->opener->why_late(within);
+ }
+reset_wanted_ = true;
+  fail({CloseKind::timeout, text});
+}
+
+
+std::optional<PeerCertificate> Stream::peer_certificate() const {
+  return framing_ && framing_->tls() != nullptr ? framing_->tls()->peer_certificate() : std::nullopt;
+}
+
+std::string Stream::objection_of(const TlsContext& newer) const {
+  return framing_->tls()->objection_of(newer);
+}
+
+bool Stream::tls_resumed() const {
+  return framing_ && framing_->tls() != nullptr && framing_->tls()->resumed();
+}
+
 
 // Reading
 
@@ -276,7 +397,7 @@ void Stream::close() {
   apply_linger(reset_wanted_);
   if (meter_ && socket_.is_open()) meter_->forget(socket_.fd());
   socket_.close();
-  end_transition();
+  transition_.reset();
   take_output(output_.size());
   if (framing_) framing_->wire().consume(framing_->wire().size(), loop_.buffers());
   output_ended_ = true;

@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 
 #include "proxy/store/files.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::store {
 namespace {
@@ -38,9 +39,9 @@ void check(sqlite3* handle, int code) {
 }
 
 std::string file_uri(const std::string& path) {
-  static constexpr std::string_view digits = "0123456789abcdef";
+  
   std::string uri = "file:";
-  for (const unsigned char byte : path) uri += {'%', digits[byte >> 4U], digits[byte & 15U]};
+  for (const char& byte : path) uri.append("%").append(util::to_hex(std::string_view(&byte, 1)));
   return uri;
 }
 

@@ -70,8 +70,16 @@ void AgeWatch::advance_acks() {
                 [this](std::uint64_t position) { return upload_.has_left(connection_, position); });
 }
 
+// Another connection's upload does not show that this one carries, so it excuses only so much.
+void AgeWatch::excuse_pings() {
+  if (!keep_alive().awaiting()) return;
+  const Instant sent = keep_alive().oldest().sent;
+  const Instant at_most = sent + evidence_.shortest_life().value_or(policy::endless) / 3;
+  member_.keep_alive.postpone(std::max(upload_.moved_at(), std::min(path_.crowded_until(sent), at_most)));
+}
+
 void AgeWatch::heard() {
-  member_.keep_alive.postpone(path_.upload_moved_at());
+  excuse_pings();
   if (!path_.in_doubt()) member_.keep_alive.note_carried(now() - connection_.unread_for(), now());
 }
 
@@ -150,7 +158,7 @@ void AgeWatch::step(Alarm& alarm, Load load) {
   if (std::exchange(written_, connection_.written()) != written_) last_write_ = now();
   if (upload_.poll(connection_, alarm, now())) on_upload_moved();
   if (keep_alive().awaiting()) {
-    member_.keep_alive.postpone(path_.upload_moved_at());
+    excuse_pings();
     const Instant sent = keep_alive().oldest().sent;
     if (member_.is_read && sent != reported_overdue_ && alarm.reached(keep_alive().overdue_at())) {
       reported_overdue_ = sent;
@@ -181,7 +189,7 @@ void AgeWatch::pinged(std::optional<SendWindow::Mark> burst) {
 
 void AgeWatch::answered() {
   if (!keep_alive().awaiting()) return;
-  member_.keep_alive.postpone(path_.upload_moved_at());
+  excuse_pings();
   const KeepAlive::Ping ping = keep_alive().oldest();
   const Instant carried_at = keep_alive().carried_at();
   if (!member_.keep_alive.answered(now())) return backlog_.on_blocked(now(), carried_at);
@@ -215,7 +223,8 @@ CaughtUp AgeWatch::caught_up() const {
           now() - connected_at_ > latest_resend ? at : std::min(at, resumed_from_.before_resends)};
 }
 
-CaughtUp AgeWatch::caught_up_at_loss(Closure closure) const {
+CaughtUp AgeWatch::on_lost(Closure closure) {
+  path_.on_lost();
   CaughtUp result = caught_up();
   const bool provoked = keep_alive().awaiting() || (last_write_ > connection_.last_heard() &&
                                                     now() - last_write_ < keep_alive().patience());

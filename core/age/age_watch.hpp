@@ -71,8 +71,8 @@ class AgeWatch {
   bool stalled() const { return keep_alive().stalled(now()); }
   Duration backlog_bound() const { return age_of(backlog_.floor()); }
   CaughtUp caught_up() const;
-  // The same, for a connection that may have been dead for a while, although the path was not.
-  CaughtUp caught_up_at_loss(Closure closure) const;
+  // Returns the same, for a connection that may have been dead for a while, although the path was not.
+  CaughtUp on_lost(Closure closure);
 
  private:
   Instant now() const { return clock_.now(); }
@@ -84,6 +84,7 @@ class AgeWatch {
   Instant oldest_unconfirmed(Instant proven) const;
   Instant corrected(Instant moment) const;
   void advance_acks();
+  void excuse_pings();
   void on_upload_moved();
 
   AgeEvidence& evidence_;

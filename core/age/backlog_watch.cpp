@@ -87,7 +87,7 @@ void BacklogWatch::after_message(Instant now, const Window& window, Instant sent
     traits_.window = std::min(window.held, credible);
     if (window_before_test_ != 0 && traits_.window >= usual_window) test_ends_ = now + pause_at_full_window;
   }
-  if (resuming()) note_pace(now);
+  if (resuming()) note_pace(now, window.reach);
   if (window.held + window.returning < traits_.window) return;
   if (state_ == State::live) {
     enter(State::window_full, now);
@@ -97,11 +97,13 @@ void BacklogWatch::after_message(Instant now, const Window& window, Instant sent
   on_acknowledged(now, window);
 }
 
-void BacklogWatch::note_pace(Instant now) {
+void BacklogWatch::note_pace(Instant now, Duration reach) {
   const bool outran_pace = ++resumed_messages_ > paced_burst + (now - asked_at_) / fastest_pace;
-  if (outran_pace && traits_.kind == BrokerKind::unknown) traits_.kind = BrokerKind::unpaced;
+  // Later on, live messages may have helped it along, so that says nothing of the next connection.
+  if (outran_pace && traits_.kind == BrokerKind::unknown && now < since_ + 2 * reach)
+    traits_.kind = BrokerKind::unpaced;
   const bool known_to_pace = traits_.kind == BrokerKind::paced;
-  if (known_to_pace || (traits_.kind == BrokerKind::unknown && now < paced_until_)) {
+  if (known_to_pace || (traits_.kind == BrokerKind::unknown && !outran_pace && now < paced_until_)) {
     const Duration pause = known_to_pace ? pause_in_known_pace : pause_in_pace;
     const Duration pace = known_to_pace ? slowest_known_pace : slowest_pace;
     paced_until_ = std::min(std::max(paced_until_, now) + pace, now + pause + paced_burst * fastest_pace);

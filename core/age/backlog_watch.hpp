@@ -72,7 +72,7 @@ class BacklogWatch {
   }
   Duration patience(Instant now) const;
   Instant empty_at(Instant now) const;
-  void note_pace(Instant now);
+  void note_pace(Instant now, Duration reach);
 
   BrokerTraits& traits_;
   Instant asked_at_;  // with CONNECT

@@ -27,7 +27,7 @@ struct BrokerTraits {
         !connack.number(PropertyId::shared_subscription_available)) {
       kind = Kind::in_order;
       // One setting of Mosquitto's limits both directions.
-      window = std::max(window, std::min<std::size_t>(*limit, own_receive_maximum));
+      window = std::min<std::size_t>(*limit, own_receive_maximum);
     } else if (has_identifiers == 0U && connack.number(PropertyId::maximum_qos) == 1U) {
       kind = Kind::paced;
     } else if (kind != Kind::unpaced) {

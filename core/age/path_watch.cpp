@@ -9,6 +9,8 @@ namespace {
 constexpr Duration day = std::chrono::days(1);
 // Keep-alives that are spread more finely than this reveal nothing more.
 constexpr Duration finest_spread = std::chrono::seconds(1);
+// A connection that is taken over is replaced sooner.
+constexpr Duration time_to_restart{500};
 
 }  // namespace
 
@@ -18,7 +20,10 @@ void PathWatch::join(Member& member) {
   if (members_.size() == 1) {
     state_ = State::working;
     last_probe_ = clock_.now();
+    // It may have other settings now, or be another broker.
+    if (clock_.now() - time_to_restart >= lost_at_) traits = {};
   }
+  lost_at_ = never;
   if (!in_doubt()) proven_at_ = std::max(proven_at_, member.keep_alive.carried_at());
 }
 
@@ -46,6 +51,7 @@ void PathWatch::on_ping(Member& member) {
 }
 
 void PathWatch::on_timely_answer(Instant ping_sent) {
+  last_answered_ = std::max(last_answered_, ping_sent);
   if (in_doubt() && ping_sent < doubted_at_) return;
   proven_at_ = std::max(proven_at_, ping_sent);
   state_ = State::working;

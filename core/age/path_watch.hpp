@@ -39,10 +39,15 @@ class PathWatch final : public Actor {
   void on_timely_answer(Instant ping_sent);
   void on_overdue(Instant ping_sent);
   void on_upload_moved();
+  void on_lost() { lost_at_ = clock_.now(); }
 
   // It last worked both ways then.
   Instant proven_at() const { return proven_at_; }
-  Instant upload_moved_at() const { return upload_moved_at_; }
+  // A ping sent then may have waited behind any connection's upload until this moment, unless a later one has
+  // passed.
+  Instant crowded_until(Instant ping_sent) const {
+    return last_answered_ > ping_sent ? long_ago : upload_moved_at_;
+  }
   bool in_doubt() const { return state_ != State::working; }
 
   void step(Alarm& alarm) override;
@@ -66,6 +71,8 @@ class PathWatch final : public Actor {
   Instant last_probe_ = long_ago;
   Instant proven_at_ = long_ago;
   Instant upload_moved_at_ = long_ago;
+  Instant last_answered_ = long_ago;  // when that ping was sent
+  Instant lost_at_ = never;           // a connection, since the last one joined
   Instant doubted_at_;
   State state_ = State::working;
 };

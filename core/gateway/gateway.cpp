@@ -159,6 +159,7 @@ std::optional<Duration> Gateway::next_deadline() const {
 
 void Gateway::on_time(const Clocks& clocks) {
   const Turn turn(*parts_, clocks);
+  parts_->links.hold_ups.on_timers();
   parts_->scheduler.touch_due(now());
 }
 

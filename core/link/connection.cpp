@@ -6,8 +6,8 @@
 #include <variant>
 
 #include "codec/decode.hpp"
-#include "core/link/outgoing_aliases.hpp"
 #include "core/link/large_output.hpp"
+#include "core/link/outgoing_aliases.hpp"
 #include "core/link/oversize.hpp"
 #include "core/runtime/invariant.hpp"
 
@@ -268,7 +268,7 @@ void Connection::pause(bool paused) {
 }
 
 void Connection::apply_pause() {
-  if (paused() && sender_ == codec::Sender::client) unread_since_ = std::min(unread_since_, now());
+  if (paused()) unread_since_ = std::min(unread_since_, now());
   notice_empty_socket();
   if (transport_ != nullptr) transport_->pause(paused());
   if (unread_) services_.scheduler.touch(*unread_);

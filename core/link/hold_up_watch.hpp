@@ -20,36 +20,41 @@ class HoldUpWatch final : public Actor {
     scheduler_.touch(*this);
   }
   void on_opened() {
-    if (connections_++ == 0) scheduler_.touch(*this);
+    if (connections_++ > 0) return;
+    last_round_ = now_;
+    scheduler_.touch(*this);
   }
   void on_closed() { --connections_; }
 
   // Before each event.
   void on_event(Instant now) {
-    if (now - tolerated > scheduler_.next() && now - tolerated > last_event_) {
-      since_ = std::min(since_, last_event_);
-      all_read_at_ = now + time_to_read;
-      scheduler_.touch(*this);
-    }
-    last_event_ = now;
+    now_ = now;
+    if (now - tolerated <= scheduler_.next()) return;
+    since_ = std::min(since_, last_round_);
+    all_read_at_ = now + time_to_read;
+    scheduler_.touch(*this);
   }
+  // The host runs timers between two rounds of reading, so no socket has been waiting for its turn since
+  // before.
+  void on_timers() { last_round_ = now_; }
   // What is read now may have waited since then. Usually `never`.
   Instant since() const { return since_; }
 
   void step(Alarm& alarm) override {
     if (since_ != never && alarm.reached(all_read_at_)) since_ = never;
-    if (connections_ > 0 && beat_) alarm.set(last_event_ + *beat_);
+    if (connections_ > 0 && beat_) alarm.set(now_ + *beat_);
   }
 
  private:
   static constexpr Duration tolerated{500};
-  // Timers run between two rounds of reading, so by then every socket has had its turn.
+  // By then every socket has had its turn.
   static constexpr Duration time_to_read{50};
 
   Scheduler& scheduler_;
   std::optional<Duration> beat_;
   std::size_t connections_ = 0;
-  Instant last_event_ = never;
+  Instant now_;
+  Instant last_round_ = never;
   Instant since_ = never;
   Instant all_read_at_;
 };

@@ -29,7 +29,7 @@ class LargeOutput final : public Transport {
     return position <= inner_.written() && inner_.acknowledged(position);
   }
   std::uint64_t progress() override { return inner_.progress(); }
-  std::optional<Duration> resend_timeout() override { return inner_.resend_timeout(); }
+  std::optional<Duration> resend_timeout() override { return std::nullopt; }
   void discard_on_crash() override { inner_.discard_on_crash(); }
   void pause(bool paused) override { inner_.pause(paused); }
   bool has_input() const override { return inner_.has_input(); }

@@ -34,6 +34,7 @@ class UploadWatch {
     if (now - std::exchange(moved_at_, now) > longest_gap) moving_since_ = now;
     return true;
   }
+  Instant moved_at() const { return moved_at_; }
   Instant moving_since() const { return moving_since_; }
 
  private:

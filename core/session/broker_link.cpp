@@ -339,7 +339,7 @@ void BrokerLink::release() {
 
 void BrokerLink::detach_and_back_off(Closure closure) {
   if (now() - connected_at_ >= stable_after) reset_backoff();
-  caught_up_ = age_->caught_up_at_loss(closure);
+  caught_up_ = age_->on_lost(closure);
   release();
   back_off();
 }

@@ -99,7 +99,7 @@ std::span<const Route> routes() {
        "/api/v1/devices/{id}/queue",
        list_queue,
        {"by", "upstream", "session", "direction", "limit", "cursor"}},
-      
+
       {"GET", "/api/v1/topics", list_topics, {"search", "limit", "cursor"}},
       {"GET", "/api/v1/suggestion", get_suggestion},
       {"DELETE",

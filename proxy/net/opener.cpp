@@ -9,7 +9,10 @@
 namespace freshgate::net {
 
 Opener::Opener(Loop& loop, ConnectOptions options, Dialer::OnConnected on_connected, OnFailed on_failed)
-    : loop_(loop), options_(std::move(options)), on_connected_(std::move(on_connected)), on_failed_(std::move(on_failed)) {}
+    : loop_(loop),
+      options_(std::move(options)),
+      on_connected_(std::move(on_connected)),
+      on_failed_(std::move(on_failed)) {}
 
 bool Opener::start() {
   if (!options_.tls || (options_.cert.empty() && options_.key.empty())) {
@@ -33,7 +36,9 @@ bool Opener::start() {
 
 void Opener::dial() {
   dialer_.emplace(loop_, options_.host, options_.port, options_.timeout, std::move(on_connected_),
-                  [on_failed = std::move(on_failed_)](const std::string& why) { on_failed({CloseKind::unreachable, why}); });
+                  [on_failed = std::move(on_failed_)](const std::string& why) {
+                    on_failed({CloseKind::unreachable, why});
+                  });
 }
 
 std::unique_ptr<Framing> Opener::make_framing() const {

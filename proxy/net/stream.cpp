@@ -11,8 +11,8 @@
 #include "proxy/net/connection_limits.hpp"
 #include "proxy/net/framing.hpp"
 #include "proxy/net/meter.hpp"
-#include "proxy/net/socket.hpp"
 #include "proxy/net/opener.hpp"
+#include "proxy/net/socket.hpp"
 #include "proxy/net/timer.hpp"
 
 namespace freshgate::net {
@@ -69,13 +69,12 @@ StreamPtr Stream::connect(Loop& loop, ConnectOptions options, StreamHandler& han
   stream->set_deadline(options.timeout);
   Stream* const self = stream.get();
   Opener& opener = stream->transition_->opener.emplace(
-      loop, std::move(options), [self](Watcher& socket, const Address& address) { self->on_connected(socket, address); },
+      loop, std::move(options),
+      [self](Watcher& socket, const Address& address) { self->on_connected(socket, address); },
       [self](const CloseReason& reason) { self->fail(reason); });
   if (!opener.start()) stream->fail_soon({CloseKind::tls, "too many certificates are waiting to be read"});
   return stream;
 }
-
-
 
 void Stream::on_connected(Watcher& socket, const Address& address) {
   socket_.adopt(socket, *this);
@@ -134,19 +133,18 @@ void Stream::fail_soon(CloseReason reason) {
 void Stream::on_deadline() {
   if (transition_->verdict) return fail(CloseReason(*transition_->verdict));
   const std::string within = " within " + std::to_string(transition_->allowed.count()) + " ms";
-  
+
   std::string text;
   if (state_ == State::finishing) {
     text = "the peer did not close the connection" + within;
   } else if (state_ == State::handshake) {
     text = std::string("the peer did not finish the ") + framing_->handshake_name() + within;
   } else {
- text = transition_->opener->why_late(within);
- }
-reset_wanted_ = true;
+    text = transition_->opener->why_late(within);
+  }
+  reset_wanted_ = true;
   fail({CloseKind::timeout, text});
 }
-
 
 std::optional<PeerCertificate> Stream::peer_certificate() const {
   return framing_ && framing_->tls() != nullptr ? framing_->tls()->peer_certificate() : std::nullopt;
@@ -159,7 +157,6 @@ std::string Stream::objection_of(const TlsContext& newer) const {
 bool Stream::tls_resumed() const {
   return framing_ && framing_->tls() != nullptr && framing_->tls()->resumed();
 }
-
 
 // Reading
 

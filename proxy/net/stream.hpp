@@ -141,13 +141,12 @@ class Stream final : private Watcher::Handler {
   ~Stream();
 
   // Opening
-  
+
   void on_connected(Watcher& socket, const Address& address);
   void begin_accepted(std::unique_ptr<Framing> framing, Millis timeout);
   void become_open();
   void set_deadline(Millis timeout);
   void on_deadline();
-  
 
   // Reading
   void on_ready(unsigned events) override;

@@ -39,7 +39,6 @@ void check(sqlite3* handle, int code) {
 }
 
 std::string file_uri(const std::string& path) {
-  
   std::string uri = "file:";
   for (const char& byte : path) uri.append("%").append(util::to_hex(std::string_view(&byte, 1)));
   return uri;

@@ -109,6 +109,41 @@ TEST_CASE("a wait behind the broker's window is charged, however small that is")
   }
 }
 
+TEST_CASE("a window that a restart of the broker has made smaller is not trusted") {
+  Rig rig;
+  Operator sender(rig, R"("ttl": "3s")");
+  Puppet& before = rig.join();
+  sender.send(20);
+  sender.watch(before, 1s);
+  rig.broker.go_down(1s, true);
+  rig.broker.options.window = 1;
+  rig.wait(10s);
+  Puppet& device = rig.connect();
+  rig.wait(3s);
+  sender.send(15);
+  acknowledge_after(rig, device, 600ms, sender, 15s);
+  CHECK(sender.ages.size() > 20);
+  CHECK(sender.oldest() <= 3020ms);
+}
+
+TEST_CASE("another connection's upload does not hide a stall") {
+  Rig rig;
+  const Operator sender(rig, R"("ttl": "5s")");
+  Puppet& device = rig.join({.keep_alive_s = 1});
+  Puppet& camera = rig.connect({.id = "d1", .keep_alive_s = 60});
+  rig.uplink.bytes_per_second = 32'000;
+  camera.send(Letter{"from/d1/photo", std::string(600'000, 'x')}, 1, false);
+  rig.upstream().connect_timeout = 30s;
+  rig.machine.reload();
+  Socket* stuck = rig.broker.socket_of("d0");
+  stuck->pause(true);
+  for (int second = 0; second < 6; ++second) {
+    device.send(codec::Pingreq{});
+    rig.wait(1s);
+  }
+  CHECK(rig.machine.gateway().devices_named("d0").front().stalled);
+}
+
 TEST_CASE("steady traffic after a reconnect costs no command") {
   for (const Habits& habits : {like_mosquitto, like_rabbitmq}) {
     INFO(std::string(habits.name));

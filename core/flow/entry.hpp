@@ -72,7 +72,7 @@ struct Entry : Judged {
   bool owned() const { return custody == Custody::owned; }
   bool in_flight() const { return phase >= Phase::awaiting_puback; }
   bool is_mail() const { return matched != nullptr && matched->mailbox; }
-  bool overtakes() const { return matched != nullptr && matched->overtake; }
+  bool overtakes() const { return urgent || (matched != nullptr && matched->overtake); }
   bool queued_as(policy::QueueMode mode) const {
     return key.direction == Direction::to_device && matched != nullptr && matched->queue == mode;
   }

@@ -18,6 +18,7 @@ struct Copy {
   std::string_view sender;
   std::string_view more_properties;
   std::string_view remote_topic;
+  bool urgent = false;
 };
 
 // The sender's OwedAck owns it, so it ends with the sender's connection.

@@ -134,6 +134,7 @@ Position MessageQueue::add(const Message& original, const Copy& copy) {
   entry->properties.append(copy.more_properties);
   entry->qos = copy.qos;
   entry->retain = copy.retain;
+  entry->urgent = copy.urgent;
   entry->sender.assign(copy.sender);
   entry->remote_topic.assign(copy.remote_topic);
   entry->progress = {.observed = original.progress.observed};

@@ -78,6 +78,7 @@ struct Message {
   // At a site.
   std::string sender;        // the device that published it; empty for the broker and the gateway
   std::string remote_topic;  // its name at the broker, if that differs
+  bool urgent = false;       // it goes ahead in the spool that all devices share
 
   Progress progress;
 

@@ -16,6 +16,12 @@ std::uint64_t echo_id(std::string_view remote_topic, std::string_view payload) {
   return fingerprint(0, {"echo", remote_topic, payload});
 }
 
+// Somebody at the other end is waiting for it: a command, a receipt, or the response to a request.
+bool is_awaited(const Entry& message) {
+  return message.is_command() || message.origin == Origin::notice ||
+         codec::Properties(message.properties).text(codec::PropertyId::correlation_data).has_value();
+}
+
 }  // namespace
 
 Bridge::Bridge(OwnLogin& login, Router& router, const std::vector<BridgedTopic>& topics)
@@ -33,11 +39,12 @@ void Bridge::on_connected() {
   sync_.on_connected(login_.has_resumed());
 }
 
-bool Bridge::crosses(const Message& message, Copy& copy) {
+bool Bridge::crosses(const Entry& message, Copy& copy) {
   std::optional<BridgeMap::Crossing> crossing = map_.to_remote(message.topic);
   if (!crossing) return false;
   remote_topic_ = std::move(crossing->topic);
-  copy = {.qos = std::min(message.qos, crossing->qos), .retain = message.retain};
+  copy = {
+      .qos = std::min(message.qos, crossing->qos), .retain = message.retain, .urgent = is_awaited(message)};
   if (remote_topic_ != message.topic) copy.remote_topic = remote_topic_;
   if (message.retain) sync_.on_retained_here(message.topic);
   return true;

@@ -24,7 +24,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
 
  private:
   SessionParts& session() override { return login_.session(); }
-  bool crosses(const Message& message, Copy& copy) override;
+  bool crosses(const Entry& message, Copy& copy) override;
   Inlet inlet() { return session().flows.queue.inlet(); }
   bool speaks_5() { return session().broker.connection()->speaks_5(); }
   bool replaces_a_value(const Entry& entry) const;

@@ -21,7 +21,7 @@ class Router {
    public:
     virtual SessionParts& session() = 0;
     // Fills in the name and QoS with which a local message crosses. False if it does not.
-    virtual bool crosses(const Message& message, Copy& copy) = 0;
+    virtual bool crosses(const Entry& message, Copy& copy) = 0;
 
    protected:
     ~Uplink() = default;

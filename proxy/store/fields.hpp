@@ -21,7 +21,7 @@ concept Is = std::same_as<std::remove_const_t<T>, Record>;
 auto fields(Is<core::Message> auto& r) {
   return std::tie(r.properties, r.qos, r.retain, r.origin, r.maybe_run, r.arrived, r.arrived_wall,
                   r.clock_trusted, r.backlog, r.stall, r.rule, r.deadline, r.deadline_reason, r.number,
-                  r.silence, r.sender, r.remote_topic);
+                  r.silence, r.sender, r.remote_topic, r.urgent);
 }
 
 auto fields(Is<core::Will> auto& r) {

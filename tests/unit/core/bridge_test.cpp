@@ -220,5 +220,24 @@ TEST_CASE("a silent device does not use up the broker's window") {
   CHECK(pump.payloads() == "start");
 }
 
+TEST_CASE("commands and notices do not wait behind a backlog of telemetry") {
+  SiteRig site(R"("notify": {"topic": "from/notice"})");
+  site.start();
+  site.outage(10s);
+  Puppet& device = site.device("d0");
+  for (int count = 0; count < 600; ++count) site.publish(device, {"from/tele", std::string(200, 'x')});
+  site.rig.uplink.delay = 200ms;
+  site.rig.wait_until([&] { return !site.rig.received.empty(); }, 10ms);
+  site.publish(device, {"from/d0/cmd", "alarm"});
+  site.publish(device, {"to/nobody/cmd", "unheard"});
+  site.rig.wait(2min);
+  const auto place =
+      std::ranges::find(site.rig.received, "alarm", &Letter::payload) - site.rig.received.begin();
+  CHECK(place < 100);
+  CHECK(std::ranges::find(site.rig.received, "site/from/notice", &Letter::topic) - site.rig.received.begin() <
+        100);
+  CHECK(site.rig.received.size() == 602);
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -86,6 +86,8 @@ cat >"$work/policy.json" <<'END'
     {"name": "gate", "topics": ["+/gate/+/cmd"], "kind": "command", "ttl": "5s"},
     {"name": "pump", "topics": ["+/pump/+/cmd"], "kind": "command", "ttl": "30s",
      "timestamp": {"field": "/issuedAt", "max_age": "30s"}},
+    {"name": "door", "topics": ["+/door/cmd"], "kind": "command", "ttl": "5s", "id": {"field": "/id"},
+     "reply": {"topics": ["+/door/ack"], "id": {"field": "/id"}, "rejected_when": {"field": "/error", "exists": true}}},
     {"name": "config", "topics": ["+/config/+"], "kind": "state"}
   ]
 }
@@ -237,6 +239,18 @@ play_long_queue() {
   receive queue jobs -c
 }
 
+# The door answers two commands, and leaves before the third. That one expires during the next scenes.
+play_replies() {
+  way=freshgate port=$gateway_port
+  listen door door/cmd -c
+  send door/cmd -m '{"id":1,"do":"open"}'
+  send door/cmd -m '{"id":2,"do":"lock"}'
+  hang_up
+  device_sends door/ack -c -i "$way-door" -m '{"id":1}'
+  device_sends door/ack -c -i "$way-door" -m '{"id":2,"error":"it is open"}'
+  send door/cmd -m '{"id":3,"do":"close"}'
+}
+
 # --- The table ---
 
 # received WAY DEVICE: a line for each message. Numbers that count up from 1 share a line.
@@ -306,6 +320,18 @@ show_table() {
   echo
 }
 
+show_stories() {
+  local stories
+  way=freshgate port=$gateway_port
+  go_offline door door/cmd
+  stories=$("$FRESHGATE" commands --config "$work/freshgate.json" --rule door)
+  echo '6. What became of three commands to a door that answers: "freshgate commands --rule door".'
+  echo
+  echo "$stories"
+  echo
+  [[ $stories == *' executed '*' rejected '*' ttl_exceeded '* ]] || broken=$((broken + 1))
+}
+
 keep_running() {
   local round link
   link=$("$FRESHGATE" dashboard --config "$work/freshgate.json")
@@ -320,7 +346,7 @@ Both keep running until Ctrl-C. The device "live-pump" is connected; "live-gate"
   Dashboard  $link
 Try:
   mosquitto_sub -p $gateway_port -V 5 -q 1 -c -i live-robot -t live/robot/1 -F '%p, %E s left'
-  $FRESHGATE drops --follow --config $work/freshgate.json
+  $FRESHGATE commands --follow --config $work/freshgate.json
 END
   for ((round = 0; ; round++)); do
     send pump/1/cmd -m "$(pump_command start now)"
@@ -336,10 +362,12 @@ END
 
 start_broker
 start_gateway
+play_replies
 echo "Playing the story straight to Mosquitto (20 s)..."
 play broker "$broker_port"
 echo "Playing it again through freshgate (20 s)..."
 play freshgate "$gateway_port"
 show_table
+show_stories
 ((broken == 0)) || fail "$broken of freshgate's rows are not what the story promises"
 if [[ $* == --keep ]]; then keep_running; fi

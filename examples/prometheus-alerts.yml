@@ -19,6 +19,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} dropped messages as {{ $labels.reason }}; see 'freshgate drops'"
 
+      - alert: FreshgateCommandsUnanswered
+        expr: increase(freshgate_commands_total{outcome="unanswered"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Devices at {{ $labels.instance }} did not answer commands under the rule {{ $labels.rule }}; see 'freshgate commands --outcome unanswered'"
+
       # The broker is tried only when a device needs it, so on an idle gateway this outlasts the outage.
       - alert: FreshgateCutOff
         expr: freshgate_upstream_up == 0

@@ -21,7 +21,7 @@ LOG = "proxy/log/"
 SYSTEM = (r"(?!uv\.h|sqlite3\.h|llhttp\.h)\w+\.h$", "sys/", "netinet/", "arpa/", "linux/", "net/")
 # Each includes only those before it.
 CORE = tuple(f"core/{name}/" for name in
-             ("model", "runtime", "link", "age", "flow", "session", "routing", "journal", "gateway"))
+             ("model", "runtime", "link", "age", "flow", "journal", "session", "routing", "gateway"))
 BELOW_CONFIG = ("codec/", "policy/", LOG, "core/", "proxy/store/", "proxy/net/")
 
 # The longest matching folder applies.

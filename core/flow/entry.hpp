@@ -58,6 +58,7 @@ struct Entry : Judged {
   Ticket ticket = 0;                   // the next write to the receiver waits for this commit
   Instant written_at;
   std::uint64_t position = 0;  // where its last packet ends in the receiver's connection
+  codec::PacketId sender_packet_id = 0;
   Custody custody = Custody::relayed;
   Phase phase = Phase::arriving;
   bool written = false;  // on this connection or an earlier one, so the receiver may have it

@@ -331,6 +331,7 @@ Ticket MessageQueue::finish(Position entry, Outcome outcome) {
 }
 
 void MessageQueue::pass_on(Position entry) {
+  if (entry->progress.journaled) report(*entry, Milestone::routed);
   if (entry->ack != nullptr) acks_.settle(*entry->ack, 0);
   remove(entry, false);
 }

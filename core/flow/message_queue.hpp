@@ -103,7 +103,9 @@ class MessageQueue {
   }
 
   void report(Entry& entry, Milestone milestone) {
-    if (!traits_.is_inlet()) sink_.on_milestone(entry, milestone);
+    // An inlet's copies have the stories, but what passes it may be an answer.
+    if (!traits_.is_inlet() || milestone == Milestone::judged || milestone == Milestone::routed)
+      sink_.on_milestone(entry, milestone);
   }
 
   // Custody.

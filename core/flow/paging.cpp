@@ -157,6 +157,7 @@ Position Paging::load(Message& message, Phase phase) {
   judge(queue_.services().settings, queue_.session().client_id(), *entry);
   if (!entry->id.empty() && !entry->progress.observed)
     entry->id_fingerprint = CommandIds::fingerprint_of(*entry);
+  queue_.report(*entry, Milestone::loaded);
   return entry;
 }
 

@@ -58,6 +58,7 @@ Screening screen(MessageQueue& queue, Position entry, const codec::Publish* rece
   if (is_inlet && entry->key.direction == Direction::to_device) return {Screening::Result::passed};
   policy::Verdict verdict = judge(queue.services().settings, queue.session().client_id(), *entry);
   if (counts_as_traffic(queue.traits(), *entry)) queue.session().report_arrival(*entry, verdict);
+  if (received != nullptr) entry->sender_packet_id = received->packet_id;
   queue.report(*entry, Milestone::judged);
   Screening screening = screening_of(*entry, verdict.drop.has_value());
   screening.life_to_protect = verdict.life_to_protect;

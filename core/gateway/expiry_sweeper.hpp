@@ -15,6 +15,7 @@ class ExpirySweeper final : public Actor {
                 std::uint64_t reviewed_policy);
 
   void review_all();
+  bool reviewing() const { return review_after_.has_value(); }
   std::uint64_t reviewed_policy() const { return reviewed_policy_; }
   // Hands every answer to its flow.
   void on_result(BatchResult& result, Gone& gone);

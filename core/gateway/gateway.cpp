@@ -36,6 +36,10 @@ struct Gateway::Parts {
         age(links, writes, settings, snapshot.meta),
         sites(links, flows, snapshot.state_values),
         state_cache(host, clock, scheduler, writes, quota, settings, std::move(snapshot.state_values)),
+        journal(clock, scheduler, writes, quota, settings, snapshot,
+                [this](SessionId id, const policy::Occasion& occasion) {
+                  if (Session* session = sessions.find(id)) session->flows().recorder.notify(occasion);
+                }),
         sweeper(flows, scheduler, sessions, snapshot.next_due, snapshot.meta.policy_fingerprint) {}
 
   Settings settings;
@@ -49,12 +53,14 @@ struct Gateway::Parts {
   FlowServices flows{clock, settings, writes, quota, counters};
   Sites sites;
   StateCache state_cache;
+  Journal journal;
   SessionServices services{
       links,
       flows,
       age,
       passwords,
       state_cache,
+      journal,
       sessions,
       [this](std::uint64_t bytes, SessionId asker) { return eviction.make_room(bytes, asker); },
       [this](Session& session) { sessions.remove(session); },
@@ -120,7 +126,9 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
       if (Session* session = sessions.find(id)) session->flows().queue.acks().restore_unanswered(fingerprint);
     }
   }
-  if (snapshot.meta.policy_fingerprint != parts_->settings.policy_fingerprint) parts_->sweeper.review_all();
+  if (snapshot.meta.policy_fingerprint != parts_->settings.policy_fingerprint ||
+      parts_->journal.stories().recovering())
+    parts_->sweeper.review_all();
 }
 
 Gateway::~Gateway() = default;
@@ -171,12 +179,14 @@ std::optional<Batch> Gateway::take_batch() {
   for (const SessionId id : to_save) {
     if (Session* session = parts_->sessions.find(id)) batch.sessions.push_back(session->snapshot());
   }
+  if (!parts_->sweeper.reviewing()) parts_->journal.stories().on_recovered();
   if (has_writes) {
     batch.meta = {writes.next_sequence(), now(), parts_->sweeper.reviewed_policy(),
                   parts_->clock.timeline().boots()};
     batch.meta->about_to_send = std::move(about_to_send);
     batch.meta->about_to_acknowledge = std::move(about_to_acknowledge);
     parts_->age.write_to(*batch.meta);
+    batch.meta->journal = parts_->journal.fill(batch.journal);
   }
   return std::move(batch);
 }
@@ -234,6 +244,10 @@ void Gateway::reconfigure(Settings settings, const Clocks& clocks) {
     parts_->sweeper.review_all();
   }
   if (old.policy_fingerprint != parts_->settings.policy_fingerprint) parts_->sites.review_retained();
+  if (parts_->settings.journal.enabled && !old.journal.enabled) {
+    parts_->journal.stories().recover_all(parts_->writes.next_sequence());
+    parts_->sweeper.review_all();
+  }
   parts_->scheduler.touch(parts_->state_cache);
 }
 
@@ -246,6 +260,7 @@ void Gateway::stop(const Clocks& clocks) {
   for (const auto& [name, session] : parts_->sessions.all()) session->stop();
   parts_->state_cache.stop();
   parts_->sites.stop();
+  parts_->journal.stop();
 }
 
 bool Gateway::stopped() const {
@@ -360,7 +375,16 @@ bool Gateway::clear_state_value(std::string_view upstream, std::string_view topi
   return parts_->state_cache.clear(upstream, topic);
 }
 
+JournalCounts Gateway::journal_counts() const {
+  return parts_->journal.totals();
+}
+
+UnwrittenStories Gateway::unwritten_stories() const {
+  return parts_->journal.stories().unwritten();
+}
+
 void Gateway::check_invariants() const {
+  parts_->journal.check_invariants();
   parts_->sessions.check_invariants();
   parts_->state_cache.check_invariants();
   parts_->sites.check_invariants();

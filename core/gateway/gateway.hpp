@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/journal/journal_counts.hpp"
 #include "core/model/batch.hpp"
 #include "core/model/cancellation.hpp"
 #include "core/runtime/host.hpp"
@@ -80,6 +81,9 @@ class Gateway {
   void visit_state_values(const std::function<bool(const StateValue&)>& visit) const;
   // Says whether there was such a value.
   bool clear_state_value(std::string_view upstream, std::string_view topic, const Clocks& clocks);
+
+  JournalCounts journal_counts() const;
+  UnwrittenStories unwritten_stories() const;
 
   // Throws BrokenInvariant. It holds between any two events.
   void check_invariants() const;

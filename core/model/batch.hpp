@@ -30,6 +30,7 @@ struct Snapshot {
   std::vector<Exchange> exchanges;
   std::vector<SeenId> ids;  // by `until`
   std::vector<StateValue> state_values;
+  std::vector<AwaitedReply> awaited;
   Instant next_due = never;
   // Unless the machine has gone down since, the last process ended before it learnt of its last commit.
   bool last_commit_unheard = false;
@@ -87,6 +88,7 @@ struct Batch {
   std::vector<SeenId> ids;               // insert or replace; an `until` of long_ago erases
   std::vector<StateValue> state_values;  // keyed by upstream and topic; an empty payload erases
   std::vector<Drop> drops;
+  JournalWrite journal;
   std::vector<SessionId> ended;  // erased with their exchanges and ids
   std::optional<Meta> meta;      // present exactly when the batch writes; ids past its `written_at` may go
   std::vector<Query> queries;

@@ -49,6 +49,7 @@ struct Progress {
   bool replaceable = false;  // by a later message on its topic
   bool observed = false;     // observe mode has recorded that it would have been dropped
   bool ahead = false;        // it overtakes, or precedes on its topic one that does
+  bool journaled = false;    // its story has begun
 };
 
 struct Message {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "codec/packets.hpp"
+#include "core/model/journal_records.hpp"
 #include "core/model/message.hpp"
 
 namespace freshgate::core {
@@ -211,6 +212,7 @@ struct Meta {
   Instant shortest_expiry_seen_at;
   std::vector<MessageKey> about_to_send;  // marked as sent by this commit, and not written before it
   std::vector<Unacknowledged> about_to_acknowledge;  // stored by this commit, oldest first
+  JournalMeta journal;
   bool operator==(const Meta&) const = default;
 };
 

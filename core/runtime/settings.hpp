@@ -80,9 +80,15 @@ struct Limits {
 
 enum class ClockMode : std::uint8_t { automatic, assume_correct, require_sync };
 
+struct JournalSettings {
+  bool enabled = true;
+  bool payloads = true;
+};
+
 struct Settings {
   std::vector<UpstreamSettings> upstreams;  // the same names in the same order for a gateway's whole life
   Limits limits;
+  JournalSettings journal;
   ClockMode clock = ClockMode::automatic;
   std::shared_ptr<const policy::Policy> policy;
   std::uint64_t policy_fingerprint = 0;          // when it changes, stored messages are judged again

@@ -50,6 +50,7 @@ void DeviceLink::attach(std::unique_ptr<Connection> connection, ConnectionOwner&
   device.limit_input(max_packet_size);
   device.send(codec::Connack{session_present, ReasonCode::success, codec::Properties(properties)});
   device.pause(false);
+  flows_.narrator.on_device_back();
   flows_.queue.delivery().attach(device);
   flows_.spool.acks().attach(device);
 }
@@ -80,6 +81,7 @@ void DeviceLink::send_disconnect(ReasonCode reason, std::string_view why) {
 }
 
 void DeviceLink::detach() {
+  flows_.narrator.on_device_left(services_.clock.now());
   // Without a session to wait in, nothing is worth storing.
   if (profile_.expiry_s == 0) flows_.queue.drop_all(DropReason::session_ended);
   flows_.queue.detach_receiver();

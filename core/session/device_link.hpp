@@ -29,7 +29,9 @@ class DeviceLink {
         session_(session),
         profile_(profile),
         flows_(flows),
-        state_(Absent{absent_since}) {}
+        state_(Absent{absent_since}) {
+    flows.narrator.on_device_left(absent_since);
+  }
 
   bool is_connected() const { return std::holds_alternative<Connected>(state_); }
   Connection* connection() const {
@@ -42,7 +44,10 @@ class DeviceLink {
   Instant absent_since() const {
     return is_connected() ? services_.clock.now() : std::get<Absent>(state_).since;
   }
-  void restart_absence() { state_ = Absent{services_.clock.now()}; }
+  void restart_absence() {
+    state_ = Absent{services_.clock.now()};
+    flows_.narrator.on_device_left(services_.clock.now());
+  }
 
   // Sends CONNACK, with those of `from_broker` that hold for this hop too.
   void attach(std::unique_ptr<Connection> connection, ConnectionOwner& owner, const Login& login,

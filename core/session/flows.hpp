@@ -7,10 +7,11 @@
 namespace freshgate::core {
 
 struct Flows {
-  Flows(Host& host, FlowServices& services, SpoolHandover::Heirs& heirs, SessionHandle& session, Role role,
-        const SessionRecord& record)
+  Flows(Host& host, FlowServices& services, Journal& journal, SpoolHandover::Heirs& heirs,
+        SessionHandle& session, Role role, const SessionRecord& record)
       : ids(services, session),
-        recorder(host, role == Role::own_login ? queue : spool),
+        narrator(journal, session),
+        recorder(host, narrator, role == Role::own_login ? queue : spool),
         handover(heirs, spool, recorder, record.spool_heir),
         queue(services,
               role == Role::relayed  ? queue_traits
@@ -39,6 +40,7 @@ struct Flows {
   }
 
   CommandIds ids;
+  Narrator narrator;
   OutcomeRecorder recorder;
   SpoolHandover handover;
   Flow queue;

@@ -1,4 +1,4 @@
-// Counts deliveries, and records and announces drops.
+// Counts deliveries, records drops, and publishes notices.
 #include "core/session/outcome_recorder.hpp"
 
 #include <utility>
@@ -16,7 +16,8 @@ constexpr std::size_t max_recorded_topic = 1024;
 
 Ticket OutcomeRecorder::on_outcome(Entry& entry, const Outcome& outcome) {
   const Direction direction = entry.key.direction;
-  switch (outcome.kind) {
+  const bool answered = !narrator_.on_outcome(entry, outcome);
+  switch (answered ? Outcome::Kind::delivered : outcome.kind) {
     case Outcome::Kind::refused:
       if (direction == Direction::from_device) break;
       session().report(Severity::warning, "message refused by the device",
@@ -26,11 +27,8 @@ Ticket OutcomeRecorder::on_outcome(Entry& entry, const Outcome& outcome) {
     case Outcome::Kind::delivered:
       ++services().counters.delivered[index_of(direction)];
       break;
-    case Outcome::Kind::dropped: {
-      const Ticket ticket = record(entry, outcome, false);
-      notify(entry, outcome.reason);
-      return ticket;
-    }
+    case Outcome::Kind::dropped:
+      return record(entry, outcome, false);
     case Outcome::Kind::returned:
     case Outcome::Kind::discarded:
       break;
@@ -62,21 +60,15 @@ Ticket OutcomeRecorder::record(const Entry& entry, const Outcome& outcome, bool 
   return optional && services().writes.congested() ? 0 : services().writes.note(std::move(drop));
 }
 
-void OutcomeRecorder::notify(const Entry& entry, DropReason reason) {
-  // A new identity must not speak for the old one.
-  if (entry.origin == Origin::notice || reason == DropReason::identity_changed) return;
-  // Its notice would push the next message out of the spool, and so on to the last.
-  if (reason == DropReason::queue_full && entry.key.direction == Direction::from_device) return;
-  const Clock& clock = services().clock;
-  for (policy::Notice& notice :
-       policy::notices_for({entry.view(session().client_id()), entry.matched, reason, entry.id,
-                            entry.age(clock.now()), entry.age_is_bound()})) {
+void OutcomeRecorder::notify(policy::Occasion occasion) {
+  occasion.message.client_id = session().client_id();
+  for (policy::Notice& notice : policy::notices_for(occasion)) {
     Message message{.topic = std::move(notice.topic),
                     .payload = std::move(notice.payload),
                     .properties = std::move(notice.properties),
                     .qos = codec::QoS::at_least_once,
                     .origin = Origin::notice};
-    clock.stamp_arrival(message);
+    services().clock.stamp_arrival(message);
     spool_.add(std::move(message));
     session().touch();
   }

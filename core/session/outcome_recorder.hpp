@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/flow/flow.hpp"
+#include "core/journal/narrator.hpp"
 #include "core/session/local_end.hpp"
 
 namespace freshgate::core {
@@ -9,23 +10,26 @@ namespace freshgate::core {
 class OutcomeRecorder final : public OutcomeSink {
  public:
   // Notices leave through `spool`.
-  OutcomeRecorder(Host& host, Flow& spool) : host_(host), spool_(spool) {}
+  OutcomeRecorder(Host& host, Narrator& narrator, Flow& spool)
+      : host_(host), narrator_(narrator), spool_(spool) {}
 
   void tell_of_writes(LocalEnd& end) { told_of_writes_ = &end; }
 
   void on_milestone(Entry& entry, Milestone milestone) override {
+    narrator_.on_milestone(entry, milestone);
     if (milestone == Milestone::writing && told_of_writes_ != nullptr) told_of_writes_->on_written(entry);
   }
   Ticket on_outcome(Entry& entry, const Outcome& outcome) override;
   void on_observed(const Entry& entry, const Outcome& outcome) override;
+  void notify(policy::Occasion occasion);
 
  private:
   FlowServices& services() const { return spool_.messages().services(); }
   SessionHandle& session() const { return spool_.messages().session(); }
   Ticket record(const Entry& entry, const Outcome& outcome, bool observed);
-  void notify(const Entry& entry, DropReason reason);
 
   Host& host_;
+  Narrator& narrator_;
   Flow& spool_;
   LocalEnd* told_of_writes_ = nullptr;
 };

@@ -107,7 +107,8 @@ void Session::step(Alarm& alarm) {
   } else if (const DeviceState now = state_of(parts_); now != parts_.reported) {
     host.report_state(client_id(), parts_.reported = now);
   }
-  if (!parts_.lifetime.present() && dispensable() && alarm.reached(forgettable_at()))
+  if (!parts_.lifetime.present() && dispensable() &&
+      alarm.reached(std::max(forgettable_at(), parts_.flows.narrator.needed_until())))
     parts_.services.forget(*this);
 }
 

@@ -29,7 +29,7 @@ SessionParts::SessionParts(SessionServices& shared, ConnectionOwner& session, Up
       will(record),
       subscriptions(record),
       requests(shared.flows, handle, profile, subscriptions),
-      flows(shared.links.host, shared.flows, shared.heirs, handle, role, record),
+      flows(shared.links.host, shared.flows, shared.journal, shared.heirs, handle, role, record),
       device(shared.links, handle, profile, flows, record.left_at),
       broker(shared.links, shared.age, handle, upstream, flows, requests, record),
       lifetime(record),

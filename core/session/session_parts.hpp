@@ -25,6 +25,7 @@ struct SessionServices {
   AgeEvidence& age;
   Passwords& passwords;
   StateCache& state_cache;
+  Journal& journal;
   SpoolHandover::Heirs& heirs;
   std::function<bool(std::uint64_t bytes, SessionId asker)> make_room;  // for logins and subscriptions
   std::function<void(Session&)> forget;                                 // it is of no more use

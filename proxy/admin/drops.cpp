@@ -1,7 +1,4 @@
 // The route that searches the drop history.
-#include <algorithm>
-
-#include "policy/explain.hpp"
 #include "policy/names.hpp"
 #include "proxy/admin/context.hpp"
 #include "proxy/admin/device_key.hpp"
@@ -26,18 +23,6 @@ struct Progress {
   store::DropId newest = 0;
   int rounds = 0;
 };
-
-std::optional<core::UnixTime> read_time(const Target& target, std::string_view name) {
-  auto text = target.text(name);
-  // The + of an offset arrives as a space unless it was encoded.
-  if (text && text->find('T') == 10 && text->find('+') == std::string::npos)
-    std::ranges::replace(*text, ' ', '+');
-  try {
-    return text ? std::optional(policy::read_now(*text)) : std::nullopt;
-  } catch (const std::invalid_argument& error) {
-    throw Refusal(400, quote(name) + ": " + error.what());
-  }
-}
 
 std::optional<policy::DropReason> read_reason(const Target& target) {
   const auto name = target.text("reason");

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codec/topic.hpp"
+#include "policy/explain.hpp"
 #include "util/document/reader.hpp"
 #include "util/document/utf8.hpp"
 #include "util/hash.hpp"
@@ -78,6 +79,18 @@ std::optional<std::string> read_topic(const Target& target) {
 void refuse_policy_wildcard(const std::string& topic) {
   if (("/" + topic + "/").find("/**/") != std::string::npos)
     throw Refusal(400, "** is a wildcard only in a policy; search with + and #");
+}
+
+std::optional<core::UnixTime> read_time(const Target& target, std::string_view name) {
+  auto text = target.text(name);
+  // The + of an offset arrives as a space unless it was encoded.
+  if (text && text->find('T') == 10 && text->find('+') == std::string::npos)
+    std::ranges::replace(*text, ' ', '+');
+  try {
+    return text ? std::optional(policy::read_now(*text)) : std::nullopt;
+  } catch (const std::invalid_argument& error) {
+    throw Refusal(400, document::quote(name) + ": " + error.what());
+  }
 }
 
 Search read_search(const Target& target) {

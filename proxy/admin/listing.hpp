@@ -60,6 +60,7 @@ class NameCursor {
 std::optional<std::string> read_topic(const Target& target);
 // Copied from a rule, `**` would find nothing, and that looks like an answer.
 void refuse_policy_wildcard(const std::string& topic);
+std::optional<core::UnixTime> read_time(const Target& target, std::string_view name);
 // The `search` parameter.
 Search read_search(const Target& target);
 

@@ -25,9 +25,22 @@ class Exposition {
   // A counter if the name ends in _total, else a gauge. The samples that follow belong to it.
   Exposition& metric(std::string_view name, std::string_view help) {
     name_ = name;
-    text_.append("# HELP ").append(name).append(" ").append(help).append("\n# TYPE ").append(name);
-    text_.append(name.ends_with("_total") ? " counter\n" : " gauge\n");
+    introduce(help, name.ends_with("_total") ? "counter" : "gauge");
     return *this;
+  }
+
+  void histogram(std::string_view name, std::string_view help, const core::Histogram& histogram) {
+    name_ = name;
+    introduce(help, "histogram");
+    const auto& bounds = core::Histogram::bounds_ms;
+    std::uint64_t count = 0;
+    for (std::size_t i = 0; i < histogram.buckets.size(); ++i) {
+      const std::string bound =
+          i < bounds.size() ? fmt::format("{}", static_cast<double>(bounds[i]) / 1e3) : "+Inf";
+      line(std::to_string(count += histogram.buckets[i]), {{"le", bound}}, "_bucket");
+    }
+    line(fmt::format("{}", static_cast<double>(histogram.sum.count()) / 1e3), {}, "_sum");
+    line(std::to_string(count), {}, "_count");
   }
 
   Exposition& sample(std::uint64_t value, Labels labels = {}) { return line(std::to_string(value), labels); }
@@ -39,8 +52,12 @@ class Exposition {
   std::string take() { return std::move(text_); }
 
  private:
-  Exposition& line(const std::string& value, Labels labels) {
-    text_ += name_;
+  void introduce(std::string_view help, std::string_view type) {
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+  }
+
+  Exposition& line(const std::string& value, Labels labels, std::string_view suffix = {}) {
+    text_.append(name_).append(suffix);
     char separator = '{';
     for (const auto& [name, content] : labels) {
       text_.append(1, std::exchange(separator, ',')).append(name).append("=\"");
@@ -78,6 +95,24 @@ void add_messages(Exposition& out, const StatusView& status, const DropCounts& d
             &DropCounts::Row::observed);
   out.metric("freshgate_stale_resets_total", "Connections reset with a stale command in their socket.")
       .sample(counters.stale_resets);
+}
+
+void add_commands(Exposition& out, core::JournalCounts counts, const policy::Policy& rules) {
+  // A series that begins at 0 lets increase() see its first command.
+  for (const policy::Rule& rule : rules.rules()) {
+    if (rule.kind == policy::Kind::command) counts.of(rule.name);
+  }
+  out.metric("freshgate_commands_total", "Commands that have reached each outcome; one passes several.");
+  for (const auto& [rule, row] : counts.by_rule) {
+    for (std::size_t outcome = 0; outcome < row.size(); ++outcome)
+      out.sample(row[outcome], {{"rule", rule}, {"outcome", policy::command_outcome_names[outcome]}});
+  }
+  out.metric("freshgate_commands_awaiting_reply", "Commands whose answer is not overdue yet.")
+      .sample(counts.awaiting_reply);
+  out.histogram("freshgate_command_delivery_seconds", "From a command's arrival here to its delivery.",
+                counts.delivery);
+  out.histogram("freshgate_command_reply_seconds", "From writing a command to the device's answer.",
+                counts.reply);
 }
 
 void add_store(Exposition& out, const StatusView& status, Backend& backend) {
@@ -197,6 +232,7 @@ void get_metrics(Context& context, const Request& /*request*/, const Reply& repl
   const StatusView status = context.gateway().status();
   Exposition out;
   add_messages(out, status, context.backend.drop_counts());
+  add_commands(out, context.backend.gateway().journal_counts(), *context.backend.loaded().policy);
   add_store(out, status, context.backend);
   add_devices(out, status, context.backend.connections());
   add_upstreams(out, status);

@@ -91,8 +91,9 @@ class Proxy final : admin::Backend {
 
 Proxy::Proxy(const config::Source& source, Setup setup)
     : setup_(std::move(setup)),
-      store_({setup_.config().state_dir, setup_.config().limits.drop_history},
-             [this] { store_waker_.wake(); }),
+      store_(
+          {setup_.config().state_dir, setup_.config().limits.drop_history, setup_.config().journal.history},
+          [this] { store_waker_.wake(); }),
       gateway_(host_, session_settings(setup_.loaded), store_.take_snapshot(), net::boot_id(),
                clocks_.read()),
       reloader_(
@@ -151,6 +152,7 @@ void Proxy::apply(Setup setup) {
   listeners_.on_reloaded();
   connections_.set_max_packet_size(config.limits.max_packet_size);
   store_.set_drop_history(config.limits.drop_history);
+  store_.set_journal_history(config.journal.history);
   if (admin_) admin_->reconfigure(config.admin, setup_.admin_tls);
   gateway_.reconfigure(session_settings(setup_.loaded), clocks());
   worth_trimming_ = true;

@@ -104,6 +104,7 @@ core::Settings session_settings(const config::Loaded& loaded) {
                  .max_ids = limits.max_ids,
                  .max_state_values = limits.max_state_values,
                  .state_size = limits.state_size},
+      .journal = {.enabled = loaded.config.journal.history > 0, .payloads = loaded.config.journal.payloads},
       .clock = clock_mode(loaded.config.clock),
       .policy = loaded.policy,
       .policy_fingerprint = core::fingerprint(loaded.policy_includes, {loaded.policy_text}),

@@ -17,7 +17,7 @@ using Reader = std::function<void(const std::string&)>;
 constexpr const char* main_footer = R"(Examples:
   freshgate run --upstream mqtts://broker.example --policy policy.json
   freshgate check /etc/freshgate/freshgate.json
-  freshgate drops --since 1h
+  freshgate commands --since 1h
 
 'freshgate COMMAND --help' describes a command. Bad input exits with status 2.)";
 
@@ -60,6 +60,18 @@ constexpr const char* suggest_footer = R"(Example:
   freshgate suggest > suggested.json
 
 Its rules are guesses, each with its reasons, and it only observes until you change its "mode".)";
+
+constexpr const char* commands_footer = R"(Examples:
+  freshgate commands --device gate-7 --at 14:02
+  freshgate commands --outcome unanswered --follow
+
+It also works while the proxy is stopped. A TIME is as for 'freshgate drops'.)";
+
+constexpr const char* cancel_footer = R"(Examples:
+  freshgate cancel 1042
+  freshgate cancel --id order-77
+
+'freshgate commands' shows the numbers. Exits with 2 if it is too late, for any receiver.)";
 
 enum class Repeat : std::uint8_t { refused, allowed };
 
@@ -308,6 +320,8 @@ class Parser {
     declare_drops();
     add_remote(Name::topics, "topics", "List the topics that have passed, each with its rule");
     add_remote(Name::suggest, "suggest", "Print a policy for the traffic that has passed", suggest_footer);
+    declare_commands();
+    declare_cancel();
     add_remote(Name::reload, "reload", "Read the configuration and the policy again");
     add_remote(Name::dashboard, "dashboard", "Print a link that logs in to the dashboard");
   }
@@ -323,15 +337,44 @@ class Parser {
   void declare_drops() {
     CLI::App& drops =
         add_remote(Name::drops, "drops", "List dropped messages, with the reasons", drops_footer);
-    add_switch(drops, "-f,--follow", remote_.follow, "Keep printing new ones");
-    add_value(drops, "--device", "ID", "Only for this client id", into(remote_.device));
-    add_value(drops, "--topic", "TOPIC", "Only on this topic", into(remote_.topic));
-    add_value(drops, "--rule", "NAME", "Only under this rule", into(remote_.rule));
+    add_search(drops);
     add_value(drops, "--reason", "REASON", "Only for this reason, such as ttl_exceeded",
               [this](const std::string& text) { remote_.reason = read_drop_reason(text); });
-    add_value(drops, "--since", "TIME", "From this time",
+  }
+
+  void declare_commands() {
+    CLI::App& commands =
+        add_remote(Name::commands, "commands", "Tell what became of each command", commands_footer);
+    add_search(commands);
+    add_value(commands, "--id", "ID", "Only the command with this id", into(remote_.id));
+    add_value(commands, "--outcome", "OUTCOME", "Only with this outcome, such as executed",
+              [this](const std::string& text) { remote_.outcome = read_outcome(text); });
+  }
+
+  void declare_cancel() {
+    CLI::App& cancel =
+        add_remote(Name::cancel, "cancel", "Drop one command that is still waiting", cancel_footer);
+    CLI::Option* number = add_value(cancel, "NUMBER", "", "Its number", [this](const std::string& text) {
+      if (nonempty(text).find_first_not_of("0123456789") != std::string::npos)
+        throw std::invalid_argument(document::quote(text) +
+                                    " is not a number; for a command's own id, use --id");
+      remote_.number = text;
+    });
+    add_value(cancel, "--id", "ID", "Its id, in place of the number", into(remote_.id))->excludes(number);
+    cancel.callback([this] {
+      if (remote_.number.empty() && remote_.id.empty()) fail("a NUMBER or --id is required");
+      chosen_ = remote_;
+    });
+  }
+
+  void add_search(CLI::App& command) {
+    add_switch(command, "-f,--follow", remote_.follow, "Keep printing new ones");
+    add_value(command, "--device", "ID", "Only to or from this client id", into(remote_.device));
+    add_value(command, "--topic", "TOPIC", "Only on this topic, or under this filter", into(remote_.topic));
+    add_value(command, "--rule", "NAME", "Only under this rule", into(remote_.rule));
+    add_value(command, "--since", "TIME", "From this time",
               [this](const std::string& text) { remote_.since = read_past_time(text, now_); });
-    add_value(drops, "--until", "TIME", "Up to this time; 14:02 includes that minute",
+    add_value(command, "--until", "TIME", "Up to this time; 14:02 includes that minute",
               [this](const std::string& text) { read_until(text); });
     const auto around = [this](const std::string& text) {
       constexpr std::chrono::minutes margin{5};
@@ -340,9 +383,9 @@ class Parser {
       remote_.since = time - margin;
       remote_.until = time + margin;
     };
-    add_value(drops, "--at", "TIME", "Within five minutes of this time", around)
+    add_value(command, "--at", "TIME", "Within five minutes of this time", around)
         ->excludes("--since", "--until");
-    add_value(drops, "--limit", "COUNT", "At most this many",
+    add_value(command, "--limit", "COUNT", "At most this many",
               [this](const std::string& text) { remote_.limit = read_whole_number(text, 1); });
   }
 

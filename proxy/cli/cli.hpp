@@ -25,6 +25,8 @@ struct RemoteCommand {
     drops,
     topics,
     suggest,
+    commands,
+    cancel,
     reload,
     dashboard
   };
@@ -33,18 +35,22 @@ struct RemoteCommand {
   bool json = false;
   std::string config_file;
   std::string state_dir;
-  std::string device;    // the ID of a command, or drops --device
+  std::string device;    // the ID of a command, or the --device of a search
   std::string upstream;  // narrows that ID
   std::string session;   // and so does this number
   std::string heir;      // the session that release sends a spool under
   bool spool = false;    // purge that in place of the queue
   std::string before;    // purge only messages with a lower number
 
-  // The rest of drops.
+  std::string number;  // of the command to cancel
+  std::string id;      // of a command
+
+  // The rest of drops and commands.
   bool follow = false;
   std::string topic;
   std::string rule;
-  std::string reason;  // a valid drop reason
+  std::string reason;   // a valid drop reason
+  std::string outcome;  // a valid one
   std::optional<policy::UnixTime> since;
   std::optional<policy::UnixTime> until;
   std::optional<std::uint32_t> limit;

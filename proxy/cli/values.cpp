@@ -7,6 +7,7 @@
 
 #include "policy/explain.hpp"
 #include "policy/read_choice.hpp"
+#include "policy/names.hpp"
 #include "util/document/reader.hpp"
 
 namespace freshgate::cli {
@@ -88,6 +89,12 @@ policy::Direction read_direction(const std::string& text) {
 std::string read_drop_reason(const std::string& text) {
   return read_as_in_file(text, [](const document::Node& node) {
     return std::string(name_of(policy::choice_of<policy::DropReason>(node, policy::drop_reason_names)));
+  });
+}
+
+std::string read_outcome(const std::string& text) {
+  return read_as_in_file(text, [](const document::Node& node) {
+    return std::string(name_of(policy::choice_of<policy::CommandOutcome>(node, policy::command_outcome_names)));
   });
 }
 

@@ -100,6 +100,11 @@ struct Log {
   bool payloads = false;
 };
 
+struct Journal {
+  std::size_t history = 100'000;  // commands; 0 keeps no journal
+  bool payloads = true;
+};
+
 struct Config {
   std::vector<Listener> listeners;  // at least one
   std::vector<Upstream> upstreams;  // at least one; names are unique
@@ -107,6 +112,7 @@ struct Config {
   std::string state_dir;
   Admin admin;
   Limits limits;
+  Journal journal;
   ClockMode clock = ClockMode::automatic;
   Log log;
 };

@@ -215,6 +215,14 @@ Admin read_admin(const Node& node, const std::string& folder) {
   return admin;
 }
 
+Journal read_journal(const Node& node) {
+  const Object object = node.object({"history", "payloads"});
+  Journal journal;
+  read_count(object, "history", journal.history, 0);
+  if (const auto payloads = object.find("payloads")) journal.payloads = payloads->boolean();
+  return journal;
+}
+
 Log read_log(const Node& node) {
   const Object object = node.object({"level", "format", "payloads"});
   Log settings;
@@ -227,8 +235,8 @@ Log read_log(const Node& node) {
 }  // namespace
 
 std::vector<std::string_view> top_level_keys() {
-  return {"$schema", "listeners", "upstreams", "access", "state_dir",
-          "admin",   "policy",    "limits",    "clock",  "log"};
+  return {"$schema", "listeners", "upstreams", "access", "state_dir", "admin",
+          "policy",  "limits",    "journal",   "clock",  "log"};
 }
 
 Config parse_config(const Object& top, const std::string& folder) {
@@ -245,6 +253,7 @@ Config parse_config(const Object& top, const std::string& folder) {
   config.state_dir = top.has("state_dir") ? read_path(top.require("state_dir"), folder) : default_state_dir();
   if (const auto admin = top.find("admin")) config.admin = read_admin(*admin, folder);
   if (const auto limits = top.find("limits")) config.limits = read_limits(*limits);
+  if (const auto journal = top.find("journal")) config.journal = read_journal(*journal);
   if (const auto clock = top.find("clock")) {
     config.clock = clock->choice<ClockMode>({{"auto", ClockMode::automatic},
                                              {"assume_correct", ClockMode::assume_correct},

@@ -1,4 +1,4 @@
 find_package(SQLite3 3.35 REQUIRED)
-freshgate_module(store freshgate_codec SQLite::SQLite3 Threads::Threads)
+freshgate_module(store freshgate_core SQLite::SQLite3 Threads::Threads)
 # On 32-bit gateways, stat and statvfs would otherwise fail for large files and disks.
 target_compile_definitions(freshgate_store PRIVATE _FILE_OFFSET_BITS=64)

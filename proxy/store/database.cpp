@@ -1,7 +1,9 @@
 // Opens a database, and turns a batch into one transaction.
 #include "proxy/store/database.hpp"
 
+#include <algorithm>
 #include <cerrno>
+#include <iterator>
 #include <limits>
 
 #include <fcntl.h>
@@ -10,10 +12,12 @@
 #include "proxy/store/drop_table.hpp"
 #include "proxy/store/files.hpp"
 #include "proxy/store/inspect.hpp"
+#include "proxy/store/journal_tables.hpp"
 #include "proxy/store/message_table.hpp"
 #include "proxy/store/packing.hpp"
 #include "proxy/store/schema.hpp"
 #include "proxy/store/session_tables.hpp"
+#include "proxy/store/story_search.hpp"
 
 namespace freshgate::store {
 namespace {
@@ -57,7 +61,7 @@ bool may_defer(const core::Query& query) {
 bool has_writes(const core::Batch& batch) {
   return !(batch.sessions.empty() && batch.messages.empty() && batch.unsent.empty() &&
            batch.progress.empty() && batch.erased.empty() && batch.exchanges.empty() && batch.ids.empty() &&
-           batch.state_values.empty() && batch.drops.empty() && batch.ended.empty());
+           batch.state_values.empty() && batch.drops.empty() && batch.journal.empty() && batch.ended.empty());
 }
 
 }  // namespace
@@ -68,6 +72,7 @@ struct Database::Tables {
   void write(const core::Batch& batch, MessageTable::Erasure erasure) {
     messages.write(batch, erasure);
     write_session_tables(connection, batch);
+    journal.write(batch.journal);
     const DropId last_drop = drops.append(batch.drops);
     connection.run(
         "INSERT INTO meta VALUES (1, ?1, ?2, 1) "
@@ -88,9 +93,15 @@ struct Database::Tables {
     return outcome;
   }
 
+  void on_rollback() {
+    messages.on_rollback();
+    journal.on_rollback();
+  }
+
   Connection connection;
   MessageTable messages{connection};
   DropTable drops{connection};
+  JournalTables journal{connection};
 };
 
 Database::Database() : tables_(std::make_unique<Tables>(Connection::Mode::memory)) {
@@ -113,12 +124,13 @@ Database::Database(Database&&) noexcept = default;
 Database& Database::operator=(Database&&) noexcept = default;
 
 core::Snapshot Database::load() {
-  tables_->messages.on_rollback();  // whoever loads starts from the tables alone
+  tables_->on_rollback();  // whoever loads starts from the tables alone
   core::Snapshot snapshot = read_sessions(connection());
   for (Rows rows = connection().query("SELECT record FROM state_values ORDER BY upstream, topic");
        rows.next();) {
     snapshot.state_values.push_back(Unpacker::unpack<core::StateValue>(rows.bytes(0)));
   }
+  snapshot.awaited = read_awaited(connection());
   snapshot.flows = tables_->messages.usage();
   snapshot.next_due = tables_->messages.next_due();
   return snapshot;
@@ -136,15 +148,20 @@ core::BatchResult Database::apply(const core::Batch& batch) {
     transaction.commit();
     return outcome;
   } catch (...) {
-    tables_->messages.on_rollback();
+    tables_->on_rollback();
     throw;
   }
 }
 
 void Database::commit_noting_erasures(const core::Batch& batch) {
-  Transaction transaction(connection());
-  tables_->write(batch, MessageTable::Erasure::noted);
-  transaction.commit();
+  try {
+    Transaction transaction(connection());
+    tables_->write(batch, MessageTable::Erasure::noted);
+    transaction.commit();
+  } catch (...) {
+    tables_->journal.on_rollback();
+    throw;
+  }
 }
 
 void Database::finish_erasing() {
@@ -165,6 +182,30 @@ LanePage Database::list_lane(const LaneListing& listing) {
 
 std::uint64_t Database::count_in_lane(const core::MessageKey& from, core::Sequence before) {
   return tables_->messages.count(from, before);
+}
+
+void Database::set_journal_history(std::uint64_t stories) {
+  tables_->journal.set_limit(stories);
+}
+
+StoryPage Database::search_stories(const StorySearch& search) {
+  return store::search_stories(connection(), search);
+}
+
+std::vector<core::JournalGap> Database::journal_gaps() {
+  return read_gaps(connection());
+}
+
+std::vector<Story> Database::all_stories(const std::string& unwritten) {
+  std::vector<Story> stories;
+  StorySearch search{.limit = 1000, .unwritten = std::make_shared<const std::string>(unwritten)};
+  do {
+    StoryPage page = search_stories(search);
+    std::ranges::move(page.stories, std::back_inserter(stories));
+    search.before = page.next;
+  } while (search.before);
+  std::ranges::reverse(stories);
+  return stories;
 }
 
 std::vector<core::Message> Database::all_messages() {

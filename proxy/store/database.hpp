@@ -9,6 +9,7 @@
 #include "core/model/batch.hpp"
 #include "proxy/store/error.hpp"
 #include "proxy/store/listings.hpp"
+#include "proxy/store/stories.hpp"
 
 namespace freshgate::store {
 
@@ -33,10 +34,15 @@ class Database {
   DropPage search_drops(const DropSearch& search);
   LanePage list_lane(const LaneListing& listing);
   std::uint64_t count_in_lane(const core::MessageKey& from, core::Sequence before);
+  // Likewise for the journal.
+  void set_journal_history(std::uint64_t stories);
+  StoryPage search_stories(const StorySearch& search);
+  std::vector<core::JournalGap> journal_gaps();  // oldest first
 
   // Unbounded, so for simulations and tests. Together with load() they are everything that is stored.
-  std::vector<core::Message> all_messages();  // in key order
-  std::vector<core::Drop> all_drops();        // oldest first
+  std::vector<core::Message> all_messages();                          // in key order
+  std::vector<core::Drop> all_drops();                                // oldest first
+  std::vector<Story> all_stories(const std::string& unwritten = {});  // likewise
 
   // For the rest of this folder.
   Connection& connection();

@@ -11,7 +11,7 @@ namespace freshgate::store {
 namespace {
 
 // Erasing a message can add a drop, so on a small disk the history must be small too: a sixteenth of it
-// for commands and as much for the rest, at 256 bytes a drop.
+// for commands and as much for the rest, at 256 bytes a drop. The journal gets as much again.
 constexpr std::int64_t disk_bytes_per_drop = 4096;
 constexpr std::size_t erasures_that_fit = 8;
 
@@ -29,6 +29,7 @@ std::string SetAside::sentence() const {
 Disk::Disk(const Options& options)
     : folder_(options.state_dir), reserve_(options.state_dir), witness_(options.state_dir) {
   set_drop_history(options.drop_history);
+  set_journal_history(options.journal_history);
   try {
     start();
     const std::uint64_t commits = commits_in(database_.connection());
@@ -102,6 +103,7 @@ void Disk::open() {
                     "; PRAGMA wal_autocheckpoint = " + std::to_string(log_budget() * 3 / 4 / page_size_));
   opened.finish_erasing();
   opened.set_drop_history(drop_history_);
+  opened.set_journal_history(journal_history_);
   database_ = std::move(opened);
   on_disk_ = true;
 }
@@ -109,6 +111,11 @@ void Disk::open() {
 void Disk::set_drop_history(std::uint64_t rows) {
   drop_history_ = std::min<std::uint64_t>(rows, reserve_.capacity() / disk_bytes_per_drop);
   database_.set_drop_history(drop_history_);
+}
+
+void Disk::set_journal_history(std::uint64_t stories) {
+  journal_history_ = std::min<std::uint64_t>(stories, reserve_.capacity() / disk_bytes_per_drop);
+  database_.set_journal_history(journal_history_);
 }
 
 std::optional<core::BatchResult> Disk::try_apply(const core::Batch& batch) {

@@ -23,6 +23,7 @@ class Disk {
   const std::optional<SetAside>& set_aside() const { return set_aside_; }
   Database& database() { return database_; }
   void set_drop_history(std::uint64_t rows);
+  void set_journal_history(std::uint64_t stories);
 
   // Nothing if it must be tried again later.
   std::optional<core::BatchResult> try_apply(const core::Batch& batch);
@@ -70,6 +71,7 @@ class Disk {
   bool stuck_ = false;    // a batch is waiting to be tried again
   bool erasing_ = false;  // it is committed, and only its noted erasures remain
   std::uint64_t drop_history_ = 0;
+  std::uint64_t journal_history_ = 0;
   std::int64_t page_size_ = 0;
   core::Snapshot snapshot_;
   std::optional<SetAside> set_aside_;

@@ -80,9 +80,31 @@ auto fields(Is<core::Unacknowledged> auto& r) {
   return std::tie(r.session, r.fingerprint);
 }
 
+auto fields(Is<core::ReceiptSubject> auto& r) {
+  return std::tie(r.topic, r.properties, r.id, r.arrived, r.age_on_arrival, r.age_is_bound);
+}
+
+auto fields(Is<core::AwaitedReply> auto& r) {
+  return std::tie(r.session, r.number, r.state, r.rule, r.within, r.response, r.parts, r.by_order,
+                  r.written_at, r.due, r.subject);
+}
+
+auto fields(Is<core::ReplyChange> auto& r) {
+  return std::tie(r.number, r.state);
+}
+
+auto fields(Is<core::JournalGap> auto& r) {
+  return std::tie(r.cause, r.from, r.until);
+}
+
+auto fields(Is<core::JournalMeta> auto& r) {
+  return std::tie(r.running, r.complete_until, r.last_change, r.unsure_from, r.sequels, r.reply_changes,
+                  r.answered_early, r.marks);
+}
+
 auto fields(Is<core::Meta> auto& r) {
   return std::tie(r.next_sequence, r.written_at, r.policy_fingerprint, r.boots, r.shortest_expiry,
-                  r.shortest_expiry_seen_at, r.about_to_send, r.about_to_acknowledge);
+                  r.shortest_expiry_seen_at, r.about_to_send, r.about_to_acknowledge, r.journal);
 }
 
 }  // namespace freshgate::store

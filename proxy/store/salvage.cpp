@@ -6,9 +6,11 @@
 
 #include "proxy/store/header.hpp"
 #include "proxy/store/inspect.hpp"
+#include "proxy/store/journal_tables.hpp"
 #include "proxy/store/message_table.hpp"
 #include "proxy/store/packing.hpp"
 #include "proxy/store/session_tables.hpp"
+#include "proxy/store/story_chunk.hpp"
 
 namespace freshgate::store {
 namespace {
@@ -46,6 +48,7 @@ class Salvager {
     if (copy_sessions()) {
       copy_messages();
       copy_state_values();
+      copy_journal();
     }
     copy_drops();
   }
@@ -80,6 +83,25 @@ class Salvager {
       batch_.state_values.push_back(Unpacker::unpack<core::StateValue>(row.bytes(1)));
       return row.bytes(1).size();
     });
+  }
+
+  // Only with the sessions: without them, commands are numbered from the start again.
+  void copy_journal() {
+    bool has_journal = false;
+    attempt(
+        [&] { has_journal = source_.integer("SELECT 1 FROM sqlite_master WHERE name = 'stories'") != 0; });
+    if (!has_journal) return;
+    // It shows a gap, and every stored command gets a story again.
+    meta_.journal.running = true;
+    meta_.journal.unsure_from = 0;
+    attempt([&] { batch_.journal.awaited = read_awaited(source_); });
+    attempt([&] { batch_.journal.gaps = read_gaps(source_); });
+    commit();
+    copy_rows("SELECT first, checksum, items FROM stories WHERE first >= ? ORDER BY first",
+              [&](const Rows& row) {
+                batch_.journal.items += items_in(row);
+                return row.bytes(2).size();
+              });
   }
 
   // They are numbered on from the last id that was given out, so that ids still only grow.

@@ -41,6 +41,11 @@ CREATE TABLE drops_by_share (share INTEGER, id INTEGER, PRIMARY KEY (share, id))
 CREATE TABLE drop_totals (others INTEGER, commands INTEGER);
 INSERT INTO drop_totals VALUES (0, 0);
 CREATE INDEX messages_ahead ON messages (session, direction, topic, sequence) WHERE progress & 1048576;
+CREATE TABLE stories (first INTEGER PRIMARY KEY, checksum INTEGER, items BLOB);
+CREATE TABLE story_summaries (first INTEGER PRIMARY KEY, stories INTEGER, earliest INTEGER, latest INTEGER,
+  change INTEGER, outcomes INTEGER, tags BLOB);
+CREATE TABLE journal_gaps (id INTEGER PRIMARY KEY, record BLOB);
+CREATE TABLE awaited (number INTEGER PRIMARY KEY, record BLOB);
 )";
 
 // A step may have only the reserve for room, so it must not rewrite the messages or the drops. Salvaging

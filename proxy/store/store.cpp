@@ -31,7 +31,11 @@ constexpr Clock::duration settle_before_shrinking = 1s;
 class Store::Thread {
  public:
   Thread(const Options& options, std::function<void()> wake)
-      : disk_(options), wake_(std::move(wake)), size_(disk_.size()), drop_history_(options.drop_history) {
+      : disk_(options),
+        wake_(std::move(wake)),
+        size_(disk_.size()),
+        drop_history_(options.drop_history),
+        journal_history_(options.journal_history) {
     // So that a caller who collects at once never takes a full disk for one with room.
     reported_ = disk_.condition();
     if (reported_.full) events_.condition = reported_;
@@ -60,6 +64,7 @@ class Store::Thread {
   const std::optional<SetAside>& set_aside() const { return disk_.set_aside(); }
 
   void set_drop_history(std::uint64_t rows) { drop_history_ = rows; }
+  void set_journal_history(std::uint64_t stories) { journal_history_ = stories; }
   std::uint64_t size() const { return size_; }
 
   Events collect() {
@@ -107,6 +112,7 @@ class Store::Thread {
       std::optional<Job> job;
       stopping = wait_for_work(job);
       disk_.set_drop_history(drop_history_);
+      disk_.set_journal_history(journal_history_);
       if (batch_ && (stopping || Clock::now() >= retry_at_)) guarded([&] { try_batch(); });
       if (job) run_job(std::move(*job));
       if (!stopping && !batch_) guarded([&] { keep_up(); });
@@ -219,6 +225,7 @@ class Store::Thread {
   const std::function<void()> wake_;
   std::atomic<std::uint64_t> size_;
   std::atomic<std::uint64_t> drop_history_;
+  std::atomic<std::uint64_t> journal_history_;
 
   // The loop's own.
   bool batch_out_ = false;
@@ -263,6 +270,10 @@ Events Store::collect() {
 
 void Store::set_drop_history(std::uint64_t rows) {
   thread_->set_drop_history(rows);
+}
+
+void Store::set_journal_history(std::uint64_t stories) {
+  thread_->set_journal_history(stories);
 }
 
 std::uint64_t Store::size_on_disk() const {

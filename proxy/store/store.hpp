@@ -15,7 +15,8 @@ namespace freshgate::store {
 
 struct Options {
   std::string state_dir;
-  std::uint64_t drop_history = 100'000;  // rows
+  std::uint64_t drop_history = 100'000;     // rows
+  std::uint64_t journal_history = 100'000;  // commands
 };
 
 // A damaged or missing file that was found at the start.
@@ -74,6 +75,7 @@ class Store {
   Events collect();
 
   void set_drop_history(std::uint64_t rows);
+  void set_journal_history(std::uint64_t stories);
   // Of the database and its log, as of the last write.
   std::uint64_t size_on_disk() const;
 

@@ -43,7 +43,7 @@ ROWS = (
     Row("queue", "written_kb", "The same: written a message", "kB"),
     Row("million", "peak_mib", "1,000,000 queued and drained: peak memory", "MiB", 64),
     Row("million", "start_s", "The same: from a start to the first delivery", "s", 2),
-    Row("disk", "written", "Written to disk while relaying QoS 0 and 1, then idle", "bytes", 0),
+    Row("disk", "written", "Written to disk while relaying telemetry, then idle", "bytes", 0),
     Row("rules", "growth", "CPU a command, 1,000 rules against 10", "×", 1.2),
     Row("devices", "growth", "CPU a command, 5,000 devices against 500", "×", 1.2, HAPROXY),
     Row("tls-commands", "cpu_us", "TLS, commands: CPU a message", "µs"),

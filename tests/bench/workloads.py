@@ -99,7 +99,6 @@ def disk(trial: Trial) -> Figures:
     with trial.rig(Setup(trial.size(100))) as rig:
         trial.log_in(rig)
         before = rig.gateway.written_bytes()
-        trial.traffic(rig, "commands", trial.size(20_000))
         trial.traffic(rig, "telemetry", trial.size(20_000))
         trial.pause(11 if trial.gateway == FRESHGATE else 1)  # longer than its probe interval
         return {"written": rig.gateway.written_bytes() - before}

@@ -64,6 +64,22 @@ def test_everything_is_listed_also_after_a_further_crash(gateway):
         gateway.restart(kill=True)
 
 
+def test_waiting_commands_join_the_journal(site, gateway):
+    def told():
+        return [(story["topic"], story["id"], [event["outcome"] for event in story["events"]])
+                for story in gateway.api("commands").json()["commands"]]
+
+    expired = ("gate/brief", None, ["queued", "dropped"])
+    gateway.wait_for(lambda: told() == [expired, ("gate/cmd", "2", ["queued"])], "their stories")
+    assert gateway.api("commands").json()["gaps"] == []
+
+    gate = site.connect(gateway, "gate", **GATE)
+    gate.receive()
+    gate.publish(PROPERTIES["response_topic"], "done", correlation_data=PROPERTIES["correlation_data"])
+    gateway.restart()
+    assert told() == [expired, ("gate/cmd", "2", ["queued", "sent", "delivered", "executed"])]
+
+
 def test_login_queue_state_value_and_ids_serve_their_device(site, broker, uplink, gateway):
     assert site.open(gateway).login("gate", **{**GATE, "password": "wrong"}).reason == Reason.UNAVAILABLE
     gate = site.connect(gateway, "gate", **GATE)

@@ -93,6 +93,7 @@ void Oracle::on_death() {
   const bool unwritable = machine_.disk_full_until + time_to_resume >= engine_.now();
   // A commit that began a moment before the disk filled is stuck too.
   const Time unwritten_since = (unwritable ? incidents.disk_filled : engine_.now()) - time_to_store();
+  stories_.on_death(unwritten_since);
   for (Entry& entry : entries_) {
     if (unwritable && !entry.drops.empty() && entry.drops.back().time >= unwritten_since)
       entry.only_logged = true;
@@ -188,6 +189,7 @@ void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publis
   const Time now = engine_.now();
   if (hop.upstream && link.unfinished.size() + 1 >= common_window) link.track->unseen.doubt(now);
   const Duration may_charge = hop.upstream ? far_future : 0ms;
+  stories_.on_publish(publish.payload);
   Entry* entry = entry_of(publish.payload);
   if (entry == nullptr) return;
   const core::Clocks clocks = machine_.clocks();
@@ -304,6 +306,7 @@ void Oracle::on_released(const Hop& hop) {
 
 void Oracle::on_applied(const core::Batch& batch) {
   if (batch.meta) ++commits_;
+  stories_.on_applied(batch);
   for (const core::Message& message : batch.messages) {
     Entry* entry = entry_of(message.payload);
     if (entry == nullptr) continue;

@@ -15,6 +15,7 @@
 #include "tests/sim/plan.hpp"
 #include "tests/sim/protocol_watch.hpp"
 #include "tests/sim/situations.hpp"
+#include "tests/sim/story_audit.hpp"
 #include "tests/sim/unseen_time.hpp"
 
 namespace freshgate::sim {
@@ -149,6 +150,7 @@ class Oracle final : public Witness {
   Situations& situations_;
   std::vector<Rules> history_;
   std::deque<Entry> entries_;
+  StoryAudit stories_{engine_, machine_, situations_, entries_, history_};
   std::vector<Track> tracks_;
   std::deque<Link> links_;
   // Judged at the end of their event, when the connections that it closed are known.

@@ -193,6 +193,7 @@ void Oracle::audit() {
   const std::vector<core::Drop> drops = machine_.database.all_drops();
   audit_loss(drops);
   audit_records(drops);
+  stories_.audit();
 }
 
 void Oracle::audit_loss(const std::vector<core::Drop>& drops) {
@@ -238,7 +239,11 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
                              recorded.contains(entry.letter.topic) && !entry.drops.empty() &&
                              entry.drops.front().as_command &&
                              entry.drops.front().reason != DropReason::duplicate;
-    if (owes_notice && !recorded.contains("notice/" + plan_.devices[entry.device].id)) {
+    // A copy that repeats a delivered command is dropped without one.
+    const Time got_through = entry.is_qos(QoS::at_most_once) ? entry.first_write : entry.confirmed;
+    const bool repeats = entry.arrivals.size() > 1 && !entry.drops.empty() &&
+                         (got_through <= entry.drops.front().time || (answer_to(entry) && entry.runs > 0));
+    if (owes_notice && !repeats && !recorded.contains("notice/" + plan_.devices[entry.device].id)) {
       require(entry.noticed, "notices", entry, "was dropped, and its sender was not told");
     }
   }

@@ -31,7 +31,9 @@ std::string Rules::text() const {
   return std::string(enforced() ? "{" : R"({"mode": "observe", )") + "\"rules\": [\n" +
          rule(Sort::event, R"("kind": "event", "ttl": )" + duration(event_ttl)) +
          rule(Sort::state, R"("kind": "state")") + rule(Sort::live, R"("kind": "event", "queue": "none")") +
-         rule(Sort::command, command) +
+         rule(Sort::command,
+              command + R"(, "reply": {"topics": ["answer/+"], "id": {"field": "/re"}, "within": "2s",
+           "command_id": {"field": "/n"}, "rejected_when": {"field": "/error", "exists": true}})") +
          rule(Sort::dated,
               command + R"(, "timestamp": {"field": "/at", "max_age": )" + duration(max_age) + "}") +
          rule(Sort::once, command + R"(, "id": {"field": "/id"})") +

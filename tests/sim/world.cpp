@@ -115,6 +115,10 @@ void World::on_received(const Device& device, const codec::Publish& publish) {
 }
 
 void World::on_run(const Device& device, const Letter& letter) {
+  const Entry* run = oracle_.entry_of(letter.payload);
+  if (const std::optional<Letter> answer =
+          run != nullptr && !device.is_direct() ? answer_to(*run) : std::nullopt)
+    residents_[run->device].device.publish(*answer);
   if (!device.is_direct()) return oracle_.on_run(letter);
   if (Entry* entry = oracle_.entry_of(letter.payload)) entry->ran_elsewhere = true;
 }

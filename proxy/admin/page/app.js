@@ -1,5 +1,6 @@
 // Logs in, shows the view that the address names, and keeps it fresh.
 import { ApiError, ask, sentence } from "./api.js";
+import { commands } from "./commands.js";
 import { device, devices } from "./devices.js";
 import { byId, fill, formById, notice, onPress, onSubmit } from "./dom.js";
 import { drops } from "./drops.js";
@@ -11,7 +12,7 @@ import { state } from "./state.js";
 import { token } from "./token.js";
 import { topics } from "./topics.js";
 
-const VIEWS = new Map(Object.entries({ overview, devices, device, topics, state, drops, policy }));
+const VIEWS = new Map(Object.entries({ overview, commands, devices, device, topics, state, drops, policy }));
 const STATUS_INTERVAL_MS = 1000;
 // An answer that takes longer is still waited for, but what is shown meanwhile is marked as out of date.
 const PATIENCE_MS = 2500;

@@ -1,7 +1,9 @@
 // The list of devices, and one device with its queue and spool.
 import { ApiError, ask, outcomeOf, withQuery } from "./api.js";
+import { commandList, gapNotices } from "./commands.js";
 import { badge, byId, code, enable, fact, fill, make, muted, onPress, refreshNow, small } from "./dom.js";
 import { count, countdown, number, payload, shortened, size, span, time, wholeSeconds } from "./format.js";
+import { deviceLink, KEPT_ID } from "./links.js";
 import { Filter, List } from "./list.js";
 
 /** @type {Record<Device["state"], [Tone, string, string]>} */
@@ -13,13 +15,6 @@ const STATES = {
   gone: ["plain", "Gone", "Its session has ended"],
 };
 const NEVER_EXPIRES = 0xffff_ffff;
-// As much of an id as the drop history keeps.
-const KEPT_ID = /^.{0,256}/su;
-
-/** @type {(id: string, key: string, upstream: string, session?: number) => HTMLElement} */
-export const deviceLink = (id, key, upstream, session) =>
-  make("a", { href: withQuery("#/device", { id: KEPT_ID.exec(id)?.[0], upstream, key, session: session?.toString() }) },
-    shortened(id));
 
 /** Where sessions share a client id, the user name tells them apart. @type {(device: Device) => Child[]} */
 const nameCell = ({ id, key, upstream, session, shares_id, user_name }) => shares_id
@@ -62,7 +57,7 @@ export const devices = {
   },
   refresh(_, signal) {
     const emptyText = filter.isSet
-      ? "No device matches. One that has left is forgotten in time, but Drops still finds what was dropped for it."
+      ? "No device matches. One that has left is forgotten in time, but Commands and Drops still know of it."
       : "No device is connected or has a session here.";
     return list.load({ path: "devices", query: filter.values, key: "devices", emptyText }, signal);
   },
@@ -156,6 +151,16 @@ class Lane {
 
 const lanes = [new Lane("queue", "to_device"), new Lane("spool", "from_device")];
 
+const latestCommands = commandList("device-commands-list", "Device");
+
+/** The journal outlasts a session. @param {AbortSignal} signal */
+async function showLatestCommands(signal) {
+  /** @type {CommandPage} */
+  const page = await ask(withQuery("commands", { device: shown.id, limit: "5" }), { signal });
+  latestCommands.show(page.commands, "No command to or from this device is in the journal.");
+  fill(byId("device-gaps"), ...(page.commands.length > 0 ? gapNotices(page).slice(0, 1) : []));
+}
+
 /** @param {DeviceDetails} details */
 function showFacts(details) {
   const expiry = details.session_expiry_s;
@@ -192,10 +197,14 @@ export const device = {
     fill(byId("device-state"));
     byId("device-drops").setAttribute("href", withQuery("#/drops", { device: shown.id }));
     byId("device-body").hidden = true;
+    byId("device-commands").setAttribute("href", withQuery("#/commands", { device: shown.id }));
+    fill(byId("device-gaps"));
+    latestCommands.enter();
     for (const lane of lanes) lane.list.enter();
   },
   async refresh(_, signal) {
     const { path, query } = shownSource("");
+    await showLatestCommands(signal);
     try {
       /** @type {DeviceDetails} */
       const details = await ask(withQuery(path, query), { signal });

@@ -1,7 +1,7 @@
 // The drop history.
-import { deviceLink } from "./devices.js";
 import { badge, byId, code, fill, make, small } from "./dom.js";
 import { shortened, span, time } from "./format.js";
+import { deviceLink } from "./links.js";
 import { Filter, List } from "./list.js";
 import { explanationOf, labelOf, REASONS } from "./reasons.js";
 
@@ -28,12 +28,6 @@ export const dropList = (id) => new List(id, [
   { title: "Why", kind: "prose", cell: (drop) => explanationOf(drop.reason, drop.detail) },
 ], (/** @type {Drop} */ drop) => drop.number);
 
-/**
- * @param {string} local a time from the form, which counts in minutes
- * @param {number} offsetMs
- */
-const instant = (local, offsetMs) => local && new Date(new Date(local).getTime() + offsetMs).toISOString();
-
 byId("drops-reason").append(...Object.keys(REASONS).map((reason) => make("option", { value: reason }, labelOf(reason))));
 const filter = new Filter("drops");
 const list = dropList("drops-list");
@@ -49,12 +43,10 @@ export const drops = {
     byId("drops-device").hidden = !parameters.get("device");
   },
   refresh(_, signal) {
-    const { since, until } = filter.values;
-    const query = { ...filter.values, since: instant(since, 0), until: instant(until, 59_999) };
     const emptyText = filter.isSet
-      ? "No drop matches. A missing message may still wait in the device's queue, or may have been delivered. "
+      ? "No drop matches. A missing message may still be waiting, or may have been delivered; Commands tells which. "
         + "For a device with a clean session, the broker discards it unseen, unless its rule has a mailbox."
       : "Nothing has been dropped.";
-    return list.load({ path: "drops", query, key: "drops", emptyText }, signal);
+    return list.load({ path: "drops", query: filter.query, key: "drops", emptyText }, signal);
   },
 };

@@ -5,6 +5,12 @@ import { recall, remember } from "./place.js";
 
 const PAGE_SIZE = "50";
 
+/**
+ * @param {string | undefined} local a time from a form, which counts in minutes
+ * @param {number} offsetMs
+ */
+const instant = (local, offsetMs) => local && new Date(new Date(local).getTime() + offsetMs).toISOString();
+
 /** @template T */
 export class List {
   /** @type {Map<string, HTMLElement>} */
@@ -123,6 +129,11 @@ export class Filter {
   constructor(view) {
     this.#form = formById(`${view}-filter`);
     onSubmit(this.#form, (fields) => (location.hash = withQuery(`#/${view}`, fields)));
+  }
+
+  /** With its times as the API takes them. */
+  get query() {
+    return { ...this.values, since: instant(this.values.since, 0), until: instant(this.values.until, 59_999) };
   }
 
   get isSet() {

@@ -105,6 +105,35 @@ interface Suggestion {
   would_stop: { topic: string; reason: string }[];
 }
 
+type Outcome = "queued" | "sent" | "delivered" | "refused" | "executed" | "rejected" | "unanswered" | "dropped";
+interface CommandEvent { outcome: Outcome; time_ms: number }
+
+interface Command {
+  number: number;
+  time_ms: number;
+  topic: string;
+  client_id: string | null;
+  sender: string | null;
+  device_key: string;
+  upstream: string;
+  qos: number;
+  rule: string;
+  id: string | null;
+  payload: Payload | null;
+  user_properties: [string, string][];
+  outcome: Outcome;
+  reason: string | null;
+  detail: string | null;
+  age_ms: number | null;
+  age_is_bound: boolean;
+  away: { from_ms: number; until_ms: number | null } | null;
+  reply: { topic: string; payload: Payload | null } | null;
+  events: CommandEvent[];
+}
+
+interface Gap { cause: "crash" | "overload"; from_ms: number; until_ms: number }
+interface CommandPage { commands: Command[]; next: string | null; gaps: Gap[] }
+
 interface Findings {
   error?: string;
   line?: number | null;

@@ -53,7 +53,11 @@ std::string packaged_install() {
 
 std::string choose_state_dir(const RemoteCommand& command) {
   if (!command.state_dir.empty()) return command.state_dir;
-  if (!command.config_file.empty()) return state_dir_named_in(command.config_file);
+  if (!command.config_file.empty()) {
+    const bool needs_admin = command.name != RemoteCommand::Name::commands;
+    return needs_admin ? state_dir_named_in(command.config_file)
+                       : config::load_settings({.file = command.config_file}).state_dir;
+  }
   std::string own = config::default_state_dir();
   if (presence_in(own) == Presence::running) return own;
   if (access(packaged_config, F_OK) == 0 || errno == EACCES) return packaged_install();
@@ -142,6 +146,10 @@ std::string Client::ask(const Path& path, std::string_view method) const {
                              " has changed since the proxy started; restart it");
   }
   throw std::runtime_error(printable(Json(exchange.body())["error"].text()));
+}
+
+bool Client::is_stopped() const {
+  return presence_in(state_dir_) == Presence::absent;
 }
 
 std::string Client::dashboard_link() const {

@@ -38,6 +38,9 @@ class Client {
   // The body of a successful answer.
   std::string ask(const Path& path, std::string_view method = "GET") const;
   std::string dashboard_link() const;
+  const std::string& state_dir() const { return state_dir_; }
+  // Or it runs without its admin port.
+  bool is_stopped() const;
 
  private:
   struct Proxy {

@@ -17,5 +17,7 @@ void forget_device(const Client& client, const RemoteCommand& command);
 // Why nothing is kept for the command's device, as a line; empty if something is, or if it is unknown.
 std::string why_nothing_is_kept(const Client& client, const RemoteCommand& command);
 void show_drops(const Client& client, const RemoteCommand& command);
+void show_commands(const Client& client, const RemoteCommand& command);
+void cancel_commands(const Client& client, const RemoteCommand& command);
 
 }  // namespace freshgate::cli

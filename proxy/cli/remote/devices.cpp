@@ -12,8 +12,6 @@
 namespace freshgate::cli {
 namespace {
 
-constexpr std::size_t payload_characters = 60;
-
 using Row = std::vector<std::string>;
 using Visitor = std::function<void(const std::vector<Json>&)>;
 
@@ -83,14 +81,6 @@ Row device_row(const Json& device) {
           short_count_text(device, "queue"),
           short_count_text(device, "spool"),
           notes_on(device)};
-}
-
-std::string payload_text(const Json& payload) {
-  const std::string preview = payload["preview"].text();
-  const std::string_view shown = document::utf8_prefix(preview, payload_characters);
-  const bool cut = payload["cut"].flag() || shown.size() < preview.size();
-  return (payload["encoding"].text() == "hex" ? "0x" : "") + std::string(shown) +
-         (cut ? "... (" + size_text(payload["size"].number()) + ")" : "");
 }
 
 Row message_row(const Json& message) {

@@ -90,8 +90,8 @@ void print_history(const History& history, const RemoteCommand& command) {
     };
     const std::string span = bound(" from ", command.since) + bound(" up to ", command.until);
     return print("No drops match. " + (span.empty() ? "" : "The search was" + span + ". ") +
-                 "A missing message may still be waiting ('freshgate queue ID'), or may never have reached "
-                 "this gateway.\n");
+                 "A missing message may have been delivered or may still be waiting ('freshgate commands', "
+                 "'freshgate queue ID'), or may never have reached this gateway.\n");
   }
   Table table = table_with_headings();
   for (const Entry& entry : history.entries) table.add(entry);

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <ctime>
 
+#include "proxy/cli/remote/json.hpp"
 #include "util/document/units.hpp"
 #include "util/document/utf8.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 
 // One long topic pushes only its own row out of line.
 constexpr std::size_t widest_column = 48;
+constexpr std::size_t payload_characters = 60;
 
 std::size_t characters_in(std::string_view text) {
   return std::ranges::count_if(text,
@@ -59,6 +61,14 @@ std::string local_time_text(std::int64_t unix_ms) {
   char text[40];
   if (localtime_r(&seconds, &fields) == nullptr) return std::to_string(unix_ms);
   return {text, std::strftime(text, sizeof text, "%F %T", &fields)};
+}
+
+std::string payload_text(const Json& payload) {
+  const std::string preview = payload["preview"].text();
+  const std::string_view shown = document::utf8_prefix(preview, payload_characters);
+  const bool cut = payload["cut"].flag() || shown.size() < preview.size();
+  return (payload["encoding"].text() == "hex" ? "0x" : "") + std::string(shown) +
+         (cut ? "... (" + size_text(payload["size"].number()) + ")" : "");
 }
 
 std::string count_text(std::int64_t count, std::string_view noun) {

@@ -8,6 +8,8 @@
 
 namespace freshgate::cli {
 
+class Json;
+
 // With visible escapes in place of whatever could move the cursor or is not UTF-8.
 std::string printable(std::string_view text);
 
@@ -15,6 +17,8 @@ std::string printable(std::string_view text);
 std::string span_text(std::int64_t milliseconds);
 std::string size_text(std::int64_t bytes);
 std::string local_time_text(std::int64_t unix_ms);
+// The start of a payload as the API gives it.
+std::string payload_text(const Json& payload);
 // "1 rule", "2 rules".
 std::string count_text(std::int64_t count, std::string_view noun);
 

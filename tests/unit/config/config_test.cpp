@@ -96,6 +96,7 @@ TEST_CASE("every key reaches its own setting") {
                "store_size": "8GiB", "when_full": "drop_oldest", "max_connections": 5,
                "max_connections_per_address": 6, "handshake_timeout": 7, "login_failures": 8,
                "max_subscriptions": 9, "max_ids": 10, "max_state_values": 11, "state_size": 12, "drop_history": 0},
+    "journal": {"history": 13, "payloads": false},
     "log": {"level": "error", "format": "json", "payloads": true}})");
   CHECK(testing::dump(config) ==
         "listener=wss://[::]:1/x>u\nserver_tls=/etc/fg/c,/etc/fg/k,/ca,/etc/fg/../crl\n"
@@ -107,7 +108,7 @@ TEST_CASE("every key reaches its own setting") {
         "max_packet_size=1024\nmax_devices=1\nqueue_messages=2\nqueue_size=3\nstore_size=8589934592\n"
         "when_full=1\nmax_connections=5\nmax_connections_per_address=6\nhandshake_timeout=7000\n"
         "login_failures=8\nmax_subscriptions=9\nmax_ids=10\nmax_state_values=11\nstate_size=12\n"
-        "drop_history=0\nclock=2\nlevel=3\nformat=1\npayloads=1\n");
+        "drop_history=0\nhistory=13\njournal_payloads=0\nclock=2\nlevel=3\nformat=1\npayloads=1\n");
   CHECK(config.admin.listen_given);
   CHECK(!load_keys("BROKER").config.admin.listen_given);
   CHECK(!load_keys(R"(BROKER, "admin": false)").config.admin.enabled);

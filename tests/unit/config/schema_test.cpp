@@ -19,7 +19,7 @@ constexpr const char* skeleton = R"({
   "listeners": [{"url": "mqtts://0.0.0.0", "tls": {"cert": "c", "key": "k"}}],
   "upstreams": [{"urls": ["mqtts://b"], "tls": {}, "login": {"client_id": "g"}, "bridge": [{"filter": "#"}]}],
   "access": {},
-  "admin": {"tls": {"cert": "c", "key": "k"}}, "limits": {}, "log": {}})";
+  "admin": {"tls": {"cert": "c", "key": "k"}}, "limits": {}, "journal": {}, "log": {}})";
 
 const Value* find(const Value& object, std::string_view key) {
   for (const Value& member : object.children) {

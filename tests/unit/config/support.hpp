@@ -74,6 +74,8 @@ inline std::string dump(const Config& config) {
   number("max_state_values", limits.max_state_values);
   number("state_size", limits.state_size);
   number("drop_history", limits.drop_history);
+  number("history", config.journal.history);
+  number("journal_payloads", config.journal.payloads);
   number("clock", config.clock);
   number("level", config.log.level);
   number("format", config.log.format);

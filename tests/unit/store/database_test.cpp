@@ -69,11 +69,16 @@ TEST_CASE("no member of a record is missing from fields.hpp") {
   CHECK(unlisted<Drop> == 0);
   CHECK(unlisted<Boot> == 0);
   CHECK(unlisted<Meta> == 0);
+  CHECK(unlisted<JournalMeta> == 0);
+  CHECK(unlisted<JournalGap> == 0);
+  CHECK(unlisted<ReplyChange> == 0);
+  CHECK(unlisted<AwaitedReply> == 0);
+  CHECK(unlisted<ReceiptSubject> == 0);
   // These are stored as columns.
-  CHECK(member_count<Progress>() == 7);
+  CHECK(member_count<Progress>() == 8);
   CHECK(member_count<Exchange>() == 4);
   CHECK(member_count<SeenId>() == 3);
-  CHECK(member_count<Batch>() == 11);
+  CHECK(member_count<Batch>() == 13);
 }
 
 TEST_CASE("a record from before a member was added gives it its default") {

@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "policy/explain.hpp"
-#include "policy/read_choice.hpp"
 #include "policy/names.hpp"
+#include "policy/read_choice.hpp"
 #include "util/document/reader.hpp"
 
 namespace freshgate::cli {
@@ -94,7 +94,8 @@ std::string read_drop_reason(const std::string& text) {
 
 std::string read_outcome(const std::string& text) {
   return read_as_in_file(text, [](const document::Node& node) {
-    return std::string(name_of(policy::choice_of<policy::CommandOutcome>(node, policy::command_outcome_names)));
+    return std::string(
+        name_of(policy::choice_of<policy::CommandOutcome>(node, policy::command_outcome_names)));
   });
 }
 

@@ -28,8 +28,10 @@ void show_dashboard_link(const Client& client, const RemoteCommand& command) {
 
 int run_remote(const RemoteCommand& command) {
   // In the order of RemoteCommand::Name.
-  constexpr std::array commands = {show_status,     show_devices,  show_queue,         purge_queue,
-release_spool, forget_device, show_drops, show_topics, show_suggestion, show_commands, cancel_commands, reload, show_dashboard_link};
+  constexpr std::array commands = {show_status,        show_devices,  show_queue,      purge_queue,
+                                   release_spool,      forget_device, show_drops,      show_topics,
+                                   show_suggestion,    show_commands, cancel_commands, reload,
+                                   show_dashboard_link};
   commands.at(static_cast<std::size_t>(command.name))(Client(command), command);
   return 0;
 }

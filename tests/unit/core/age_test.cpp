@@ -129,15 +129,12 @@ TEST_CASE("a window that a restart of the broker has made smaller is not trusted
 TEST_CASE("another connection's upload does not hide a stall") {
   Rig rig;
   const Operator sender(rig, R"("ttl": "5s")");
-  Puppet& device = rig.join({.keep_alive_s = 1});
+  Puppet& device = rig.join({.keep_alive_s = 10});
   Puppet& camera = rig.connect({.id = "d1", .keep_alive_s = 60});
   rig.uplink.bytes_per_second = 32'000;
   camera.send(Letter{"from/d1/photo", std::string(600'000, 'x')}, 1, false);
-  rig.upstream().connect_timeout = 30s;
-  rig.machine.reload();
-  Socket* stuck = rig.broker.socket_of("d0");
-  stuck->pause(true);
-  for (int second = 0; second < 6; ++second) {
+  rig.broker.socket_of("d0")->pause(true);
+  for (int second = 0; second < 12; ++second) {
     device.send(codec::Pingreq{});
     rig.wait(1s);
   }

@@ -89,7 +89,8 @@ def assert_all_arrived(sender, receiver):
         return sorted(set(sender.acknowledged) - set(receiver.received))
 
     try:
-        wait_until(lambda: not missing(), "the last messages")
+        while left := len(missing()):  # many kills leave a long spool
+            wait_until(lambda: len(missing()) < left, "the next of the last messages")
     finally:
         assert not missing(), f"acknowledged to {sender.client_id}, but lost"
     copies = collections.Counter(receiver.received)

@@ -129,15 +129,12 @@ TEST_CASE("a window that a restart of the broker has made smaller is not trusted
 TEST_CASE("another connection's upload does not hide a stall") {
   Rig rig;
   const Operator sender(rig, R"("ttl": "5s")");
-  Puppet& device = rig.join({.keep_alive_s = 10});
+  rig.join({.keep_alive_s = 60});
   Puppet& camera = rig.connect({.id = "d1", .keep_alive_s = 60});
   rig.uplink.bytes_per_second = 32'000;
   camera.send(Letter{"from/d1/photo", std::string(600'000, 'x')}, 1, false);
   rig.broker.socket_of("d0")->pause(true);
-  for (int second = 0; second < 12; ++second) {
-    device.send(codec::Pingreq{});
-    rig.wait(1s);
-  }
+  rig.wait(4s);
   CHECK(rig.machine.gateway().devices_named("d0").front().stalled);
 }
 

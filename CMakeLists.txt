@@ -18,8 +18,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/modules.cmake)
 
-foreach(folder util codec policy core proxy/log proxy/store proxy/net proxy/config proxy/traffic
-               proxy/admin proxy/cli proxy/app)
+foreach(folder util codec policy core proxy/log proxy/store proxy/net proxy/orders proxy/config
+               proxy/traffic proxy/admin proxy/cli proxy/app)
   add_subdirectory(${folder})
 endforeach()
 

@@ -22,7 +22,7 @@ SYSTEM = (r"(?!uv\.h|sqlite3\.h|llhttp\.h)\w+\.h$", "sys/", "netinet/", "arpa/",
 # Each includes only those before it.
 CORE = tuple(f"core/{name}/" for name in
              ("model", "runtime", "link", "age", "flow", "journal", "session", "routing", "gateway"))
-BELOW_CONFIG = ("codec/", "policy/", LOG, "core/", "proxy/store/", "proxy/net/")
+BELOW_CONFIG = ("codec/", "policy/", LOG, "core/", "proxy/store/", "proxy/net/", "proxy/orders/")
 
 # The longest matching folder applies.
 LAYERS = {
@@ -34,6 +34,7 @@ LAYERS = {
        for place, folder in enumerate(CORE)},
     "proxy/store/": Layer((LOG, "core/model/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
     "proxy/net/": Layer((LOG,), (r"uv\.h", "openssl/", r"llhttp\.h", "wslay/", *SYSTEM)),
+    "proxy/orders/": Layer((), ("openssl/",), has_io=False),
     "proxy/config/": Layer(BELOW_CONFIG, ANY),
     "proxy/traffic/": Layer(("codec/", "policy/", "core/model/"), has_io=False),
     "proxy/admin/": Layer((*BELOW_CONFIG, "proxy/config/", "proxy/traffic/"), ANY),

@@ -231,6 +231,11 @@ void Gateway::on_verified(JobId job, bool matches, const Clocks& clocks) {
   parts_->passwords.on_verified(job, matches);
 }
 
+void Gateway::publish_status(std::string status, const Clocks& clocks) {
+  const Turn turn(*parts_, clocks);
+  if (ControlEndpoint* control = parts_->sites.control()) control->publish_status(std::move(status));
+}
+
 void Gateway::reconfigure(Settings settings, const Clocks& clocks) {
   // Entries point into the old policy until they have been judged again.
   const Settings old = std::exchange(parts_->settings, with_policy(std::move(settings)));

@@ -52,6 +52,9 @@ class Gateway {
   void on_hashed(JobId job, std::string hash, const Clocks& clocks);
   void on_verified(JobId job, bool matches, const Clocks& clocks);
 
+  // On the control topic, if the broker is connected. Host::report_control tells of each new connection.
+  void publish_status(std::string status, const Clocks& clocks);
+
   void reconfigure(Settings settings, const Clocks& clocks);
   // Says goodbye on every connection. Keep feeding events until stopped().
   void stop(const Clocks& clocks);

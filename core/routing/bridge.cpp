@@ -42,6 +42,9 @@ void Bridge::on_connected() {
 bool Bridge::crosses(const Entry& message, Copy& copy) {
   std::optional<BridgeMap::Crossing> crossing = map_.to_remote(message.topic);
   if (!crossing) return false;
+  // No device may speak for the gateway.
+  if (const auto& control = session().handle.upstream().control; control && control->has(crossing->topic))
+    return false;
   remote_topic_ = std::move(crossing->topic);
   copy = {
       .qos = std::min(message.qos, crossing->qos), .retain = message.retain, .urgent = is_awaited(message)};

@@ -16,6 +16,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
 
   void add_subscriptions(std::vector<SubscriptionRecord>& all) const override;
   bool repeats_subscriptions_itself() const override { return true; }
+  bool brings_commands() const override { return !map_.remote_filters().empty(); }
   void on_connected() override;
   bool on_publish(const codec::Publish& publish) override;
   void on_written(const Entry& entry) override;

@@ -59,7 +59,7 @@ void OwnLogin::change_subscriptions(const std::vector<SubscriptionRecord>& kept,
     table.put(std::move(subscription));
   }
   // Rules name local topics, so these filters do not tell whether they bring commands.
-  if (!kept.empty()) table.mark_incomplete();
+  if (std::ranges::any_of(endpoints_, &Endpoint::brings_commands)) table.mark_incomplete();
   session_.requests.refresh_table();
   session_.handle.save();
 }
@@ -113,9 +113,7 @@ void OwnLogin::steer(Alarm& alarm) {
   broker.cancel_attempt();
   // First the wills of the devices that are being disconnected must reach the spool.
   leave_at_ = std::min(leave_at_, session_.clock().now() + Duration{1});
-  if (broker.is_connected() && alarm.reached(leave_at_))
-    broker.begin_draining(
-        {broker.has_will() ? codec::ReasonCode::disconnect_with_will : codec::ReasonCode{}});
+  if (broker.is_connected() && alarm.reached(leave_at_)) broker.begin_draining({});
 }
 
 bool OwnLogin::overloaded() const {

@@ -22,7 +22,9 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
     virtual void add_subscriptions(std::vector<SubscriptionRecord>& all) const = 0;
     // In a resumed session it does that later, with subscribe_also().
     virtual bool repeats_subscriptions_itself() const { return false; }
-    // The first endpoint's that has one counts.
+    // Through those. If none does, the connection needs no probes.
+    virtual bool brings_commands() const = 0;
+    // The first endpoint's that has one counts. A stop discards it.
     virtual std::optional<Will> will() const { return std::nullopt; }
     // The subscriptions are on their way.
     virtual void on_connected() {}

@@ -36,6 +36,11 @@ std::unique_ptr<LocalEnd> Sites::make_end(SessionParts& session) {
   if (session.role == Role::served)
     return std::make_unique<ServedDevice>(session, routers_.at(upstream.name));
   auto login = std::make_unique<OwnLogin>(session);
+  if (upstream.control) {
+    auto control = std::make_unique<ControlEndpoint>(*login, *upstream.control);
+    control_ = control.get();
+    login->add(std::move(control));
+  }
   if (upstream.bridge)
     login->add(std::make_unique<Bridge>(*login, routers_.at(upstream.name), *upstream.bridge));
   return login;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/routing/control_endpoint.hpp"
 #include "core/routing/router.hpp"
 
 namespace freshgate::core {
@@ -23,6 +24,9 @@ class Sites {
   // Null for an upstream without a bridge.
   RetainedStore* retained(std::string_view upstream);
 
+  // Null if no upstream has it.
+  ControlEndpoint* control() const { return control_; }
+
   void visit_retained(const std::function<void(const StateValue&)>& visit) const;
   std::size_t retained_count() const;
   void review_retained();
@@ -32,6 +36,7 @@ class Sites {
 
  private:
   std::map<std::string, Router, std::less<>> routers_;
+  ControlEndpoint* control_ = nullptr;  // its session lasts as long as the gateway
 };
 
 // Gives each upstream with a login its one session of the gateway's own, under today's client id, so that

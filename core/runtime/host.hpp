@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/model/records.hpp"
+#include "core/runtime/control.hpp"
 #include "policy/access/access.hpp"
 
 namespace freshgate::core {
@@ -115,6 +116,7 @@ class Host {
   // Each message from a device or a broker, so it must be cheap.
   virtual void report_arrival(std::string_view /*device*/, const Message&, const policy::Verdict&) {}
   virtual void report_drop(const Drop& drop, std::string_view payload) = 0;
+  virtual void report_control(const ControlEvent& /*event*/) {}
   virtual void report_state(std::string_view device, DeviceState state) = 0;
   // After a commit that added to them.
   virtual void report_stored(std::string_view device, std::uint64_t queued, std::uint64_t spooled) = 0;

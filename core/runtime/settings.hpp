@@ -11,6 +11,7 @@
 
 #include "codec/types.hpp"
 #include "core/model/time.hpp"
+#include "core/runtime/control.hpp"
 #include "policy/access/access.hpp"
 #include "policy/policy.hpp"
 
@@ -58,9 +59,10 @@ struct UpstreamSettings {
   // A reload neither adds nor removes these two, and changes neither the client id nor the topics.
   std::optional<LoginSettings> login;
   std::optional<std::vector<BridgedTopic>> bridge;  // if set, even to nothing, the devices are served here
+  std::optional<ControlTopics> control;             // likewise, and on one upstream at most
 
   std::size_t url_count() const { return url_tags.size(); }
-  bool has_own_session() const { return login && bridge; }
+  bool has_own_session() const { return login && (bridge || control); }
 };
 
 struct Limits {

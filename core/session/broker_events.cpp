@@ -66,8 +66,9 @@ void BrokerEvents::on_packet(const codec::Packet& packet) {
     if (session_.requests.on_suback(*suback, session_.device.connection())) return;
     session_.handle.report(
         Severity::warning, "subscription refused",
-        session_.local ? "the broker refuses one of the gateway's own; check its ACL against \"bridge\""
-                       : "the broker refuses one that was made while cut off");
+        session_.local
+            ? "the broker refuses one of the gateway's own; check its ACL against \"bridge\" and \"control\""
+            : "the broker refuses one that was made while cut off");
     session_.deny_session();
     if (session_.device.is_connected())
       DeviceEvents(session_).dismiss(ReasonCode::not_authorized,

@@ -52,6 +52,13 @@ void Context::keep_policy() {
       [](const Response&) {});
 }
 
+void Context::note_reload(const ReloadResult& result) {
+  ++(result.error.empty() ? reloads.succeeded : reloads.failed);
+  reloads.last_time = core::UnixTime(net::wall_now());
+  reloads.last_error = result.error;
+  if (result.error.empty()) keep_policy();
+}
+
 core::Gateway& Context::gateway() {
   backend.gateway().on_time(backend.clocks());
   return backend.gateway();

@@ -53,7 +53,7 @@ struct ReloadHistory {
   std::string last_error;
 };
 
-// Owned by the server alone. Callbacks that may outlive the server keep a weak pointer.
+// Orders use it too, also without a server. Callbacks that may outlive it keep a weak pointer.
 struct Context : std::enable_shared_from_this<Context> {
   Context(net::Loop& event_loop, Backend& proxy);
 
@@ -66,6 +66,8 @@ struct Context : std::enable_shared_from_this<Context> {
   PolicyHistory policy_history() const { return PolicyHistory(backend.loaded().config.state_dir); }
   // Adds the policy in force to that history, if it has a file.
   void keep_policy();
+  // After every reload, whoever asked for it, so that the status and the metrics tell of it.
+  void note_reload(const ReloadResult& result);
   net::Millis uptime() const { return loop.now() - started; }
 
   net::Loop& loop;

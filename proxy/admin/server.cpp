@@ -113,12 +113,8 @@ void Server::reconfigure(const config::Admin& settings, net::TlsContextPtr tls) 
   state_->listener->set_tls(std::move(tls));
 }
 
-void Server::note_reload(const ReloadResult& result) {
-  ReloadHistory& history = state_->context->reloads;
-  ++(result.error.empty() ? history.succeeded : history.failed);
-  history.last_time = core::UnixTime(net::wall_now());
-  history.last_error = result.error;
-  if (result.error.empty()) state_->context->keep_policy();
+std::shared_ptr<Context> Server::context() const {
+  return state_->context;
 }
 
 std::string Server::url() const {

@@ -28,6 +28,8 @@ class Census;
 
 namespace freshgate::admin {
 
+struct Context;
+
 struct ReloadResult {
   std::string error;  // empty if the new configuration is in force
   std::vector<std::string> warnings;
@@ -75,8 +77,8 @@ class Server {
 
   // Takes the new certificate and host names, and cannot fail. The address stays.
   void reconfigure(const config::Admin& settings, net::TlsContextPtr tls);
-  // Call it after every reload, whoever asked for it, so that the status and the metrics tell of it.
-  void note_reload(const ReloadResult& result);
+  // Its note_reload() must hear of every reload.
+  std::shared_ptr<Context> context() const;
 
   // Where a client on this machine reaches it, such as "http://127.0.0.1:8383".
   std::string url() const;

@@ -9,11 +9,13 @@
 #include <sys/stat.h>
 
 #include "proxy/app/caught_up_file.hpp"
+#include "proxy/app/control/control.hpp"
 #include "proxy/app/listeners.hpp"
 #include "proxy/app/reloader.hpp"
 #include "proxy/app/service_manager.hpp"
 #include "proxy/app/system_host.hpp"
 #include "proxy/cli/cli.hpp"
+#include "proxy/config/control.hpp"
 #include "proxy/log/log.hpp"
 #include "proxy/net/events.hpp"
 #include "proxy/store/store.hpp"
@@ -54,6 +56,7 @@ class Proxy final : admin::Backend {
 
  private:
   void open_admin();
+  void open_control();
   void apply(Setup setup);
   void on_store();
   void end_turn();
@@ -74,6 +77,8 @@ class Proxy final : admin::Backend {
   CaughtUpFile caught_up_{setup_.config().state_dir};
   Reloader reloader_;
   std::optional<admin::Server> admin_;
+  std::shared_ptr<admin::Context> context_;  // of the server and of `control`; null with neither
+  std::optional<Control> control_;
 
   net::Timer deadline_{loop_, [this] { gateway_.on_time(clocks()); }};
   net::Timer housekeeping_{loop_, [this] { keep_house(); }};
@@ -99,7 +104,7 @@ Proxy::Proxy(const config::Source& source, Setup setup)
       reloader_(
           loop_, source, setup_, [this](Setup next) { apply(std::move(next)); },
           [this](const admin::ReloadResult& result) {
-            if (admin_) admin_->note_reload(result);
+            if (context_) context_->note_reload(result);
           }) {
   if (const auto& damaged = store_.set_aside())
     log::error("damaged database set aside", {{"detail", damaged->sentence()}});
@@ -108,6 +113,7 @@ Proxy::Proxy(const config::Source& source, Setup setup)
   connections_.set_max_packet_size(setup_.config().limits.max_packet_size);
   host_.serve(gateway_);
   open_admin();
+  open_control();
   // Each login there would open another connection, without end.
   loop_.before_dial([this](const net::Address& target) { return listeners_.objection_to(target); });
   loop_.pace_busy_turns(1ms);
@@ -122,11 +128,19 @@ void Proxy::open_admin() {
   try {
     admin_.emplace(loop_, static_cast<admin::Backend&>(*this), settings, setup_.admin_tls,
                    setup_.config().state_dir);
+    context_ = admin_->context();
   } catch (const std::runtime_error& error) {
     // Devices matter more than a dashboard that nobody asked for.
     if (settings.listen_given) throw;
     log::warn("no HTTP interface", {{"detail", error.what()}});
   }
+}
+
+void Proxy::open_control() {
+  if (config::control_of(setup_.config()) == nullptr) return;
+  if (!context_) context_ = std::make_shared<admin::Context>(loop_, static_cast<admin::Backend&>(*this));
+  Control& control = control_.emplace(*context_);
+  host_.pass_control_to([&control](const core::ControlEvent& event) { control.on_event(event); });
 }
 
 int Proxy::run() {

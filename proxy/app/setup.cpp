@@ -63,7 +63,9 @@ core::UpstreamSettings upstream_settings(const config::Upstream& upstream) {
           .connects_per_second = static_cast<std::uint32_t>(upstream.connect_rate),
           .publish_rate = static_cast<std::uint32_t>(upstream.publish_rate),
           .login = upstream.login,
-          .bridge = upstream.bridge};
+          .bridge = upstream.bridge,
+          .control =
+              upstream.control ? std::optional(core::ControlTopics(upstream.control->topic)) : std::nullopt};
 }
 
 core::ClockMode clock_mode(config::ClockMode mode) {

@@ -18,6 +18,9 @@ class SystemHost final : public core::Host {
   SystemHost(net::Loop& loop, MachineClocks& clocks, Connections& connections, const Setup& setup);
 
   void serve(core::Gateway& gateway) { gateway_ = &gateway; }
+  void pass_control_to(std::function<void(const core::ControlEvent&)> handler) {
+    control_ = std::move(handler);
+  }
   // Answers the jobs that no thread could be started for. Not from within the gateway.
   void finish_refused_jobs();
   const admin::DropCounts& drop_counts() const { return drop_counts_; }
@@ -37,6 +40,7 @@ class SystemHost final : public core::Host {
     census_.add(device, message, verdict);
   }
   void report_drop(const core::Drop& drop, std::string_view payload) override;
+  void report_control(const core::ControlEvent& event) override { control_(event); }
   void report_state(std::string_view device, core::DeviceState state) override;
   void report_stored(std::string_view device, std::uint64_t queued, std::uint64_t spooled) override;
 
@@ -47,6 +51,7 @@ class SystemHost final : public core::Host {
   Connections& connections_;
   const Setup& setup_;
   core::Gateway* gateway_ = nullptr;
+  std::function<void(const core::ControlEvent&)> control_;
   admin::DropCounts drop_counts_;
   std::vector<DataMeter> meters_;
   traffic::Census census_;

@@ -73,6 +73,15 @@ constexpr const char* cancel_footer = R"(Examples:
 
 'freshgate commands' shows the numbers. Exits with 2 if it is too late, for any receiver.)";
 
+constexpr const char* fleet_footer = R"(Examples:
+  freshgate fleet status --broker mqtts://broker.example --to 'freshgate/+'
+  freshgate fleet push policy.json --broker mqtts://broker.example --to 'freshgate/+' \
+      --key operations.key --first 3
+  freshgate fleet cancel --id order-77 --broker mqtts://broker.example --to freshgate/site-7 \
+      --key operations.key
+
+Exits with 1 if a site refuses, is offline or is silent, and with 2 for bad input or no broker.)";
+
 enum class Repeat : std::uint8_t { refused, allowed };
 
 // Shows only the kind of value; the usual form also lists what each flag excludes.
@@ -131,6 +140,7 @@ class Parser {
     declare_import();
     declare_passwd();
     declare_remote_commands();
+    declare_fleet();
   }
 
   Command parse(const std::vector<std::string>& words) {
@@ -156,12 +166,15 @@ class Parser {
 
  private:
   const CLI::App& current() const {
-    const auto commands = app_.get_subcommands();
-    return commands.empty() ? app_ : *commands.front();
+    const CLI::App* command = &app_;
+    while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+    return *command;
   }
 
   [[noreturn]] void fail(const std::string& problem) const {
-    const std::string command = &current() == &app_ ? "" : current().get_name() + " ";
+    std::string command;
+    for (const CLI::App* level = &current(); level != &app_; level = level->get_parent())
+      command.insert(0, level->get_name() + " ");
     throw std::invalid_argument(problem + "\nTry 'freshgate " + command + "--help'.");
   }
 
@@ -174,13 +187,14 @@ class Parser {
     const std::string wrong = is_flag ? extras[0].substr(0, extras[0].find('=')) : extras[0];
     if (current().get_name() == "passwd")
       fail("it takes only FILE, USER and --remove; give the password when asked, or on standard input");
-    if (!is_flag && &current() != &app_) fail("unexpected argument " + document::quote(wrong));
+    if (!is_flag && current().get_subcommands({}).empty())
+      fail("unexpected argument " + document::quote(wrong));
 
     std::vector<std::string> names;
     if (is_flag) {
       for (const CLI::Option* option : current().get_options()) names.push_back(option->get_name());
     } else {
-      for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+      for (const CLI::App* command : current().get_subcommands({})) names.push_back(command->get_name());
     }
     const auto nearest = document::nearest_name(wrong, {names.begin(), names.end()});
     if (nearest == wrong) fail(is_flag ? wrong + " goes after the command" : "the command must come first");
@@ -389,6 +403,69 @@ class Parser {
               [this](const std::string& text) { remote_.limit = read_whole_number(text, 1); });
   }
 
+  CLI::App& add_fleet_command(CLI::App& fleet, FleetCommand::Name name, const char* word, const char* help) {
+    CLI::App& command = *fleet.add_subcommand(word, help)->group("Commands")->callback([this, name] {
+      fleet_.name = name;
+      chosen_ = fleet_;
+    });
+    BrokerLogin& broker = fleet_.broker;
+    add_value(command, "--broker", "URL", "The broker that the gateways use (required)",
+              [&broker](const std::string& text) { broker.url = config::parse_broker_url(text); })
+        ->required();
+    add_value(
+        command, "--to", "TOPIC", "A control topic, with + for any level; may be repeated (required)",
+        [this](const std::string& text) { fleet_.to.push_back(read_control_filter(nonempty(text))); },
+        Repeat::allowed)
+        ->required();
+    CLI::Option* user = add_value(command, "--username", "NAME", "For the broker", into(broker.user_name));
+    add_value(command, "--password-file", "FILE", "Holds that user's password", into(broker.password_file))
+        ->needs(user);
+    add_value(command, "--client-id", "ID", "For the broker (a random one)", into(broker.client_id));
+    add_value(command, "--ca", "FILE", "Who vouches for the broker (the system's store)",
+              into(broker.tls.ca));
+    add_value(command, "--cert", "FILE", "A client certificate", into(broker.tls.cert));
+    add_value(command, "--cert-key", "FILE", "That certificate's key", into(broker.tls.key));
+    add_value(command, "--alpn", "NAME", "A protocol to offer in TLS; may be repeated", into(broker.tls.alpn),
+              Repeat::allowed);
+    add_value(command, "--server-name", "NAME", "To send and verify in place of the host",
+              into(broker.tls.server_name));
+    add_value(command, "--timeout", "SPAN", "How long to wait for the broker, and for answers (30s)",
+              [this](const std::string& text) { fleet_.timeout = read_span(text); });
+    add_switch(command, "--json", fleet_.json, "Print JSON");
+    if (name == FleetCommand::Name::status) return command;
+    add_value(command, "--key", "FILE", "The Ed25519 private key that signs (required)",
+              into(fleet_.key_file))
+        ->required();
+    add_value(command, "--valid-for", "SPAN",
+              name == FleetCommand::Name::push ? "Refuse it if it arrives later (until a newer one)"
+                                               : "Refuse it if it arrives later (5m)",
+              [this](const std::string& text) { fleet_.valid_for = read_span(text); });
+    return command;
+  }
+
+  void declare_fleet() {
+    using enum FleetCommand::Name;
+    CLI::App& fleet =
+        *app_.add_subcommand("fleet", "Show many gateways, push a policy to them, or cancel a command");
+    fleet.group("Commands that go through the broker")->footer(fleet_footer)->require_subcommand(0, 1);
+    CLI::App& showing = add_fleet_command(fleet, status, "status", "Show one row for each site");
+    add_switch(showing, "--prometheus", fleet_.prometheus,
+               "Print Prometheus text, and exit with 0 whatever it says");
+    showing.get_option("--prometheus")->excludes("--json");
+
+    CLI::App& pushing = add_fleet_command(fleet, push, "push", "Replace the policy");
+    add_value(pushing, "POLICY", "", "Its file", into(fleet_.policy_file))->required();
+    CLI::Option* first =
+        add_value(pushing, "--first", "COUNT", "Try so many sites first, and stop if one fails",
+                  [this](const std::string& text) { fleet_.first = read_whole_number(text, 1); });
+    add_value(pushing, "--pause", "SPAN", "Watch those for so long before going on",
+              [this](const std::string& text) { fleet_.pause = read_span(text); })
+        ->needs(first);
+
+    CLI::App& cancelling = add_fleet_command(fleet, cancel, "cancel", "Drop a command that is still waiting");
+    add_value(cancelling, "--id", "ID", "The command's id (required)", into(fleet_.id))->required();
+  }
+
   policy::UnixTime now_;
   CLI::App app_{"An MQTT proxy for edge gateways that never lets a stale command through.", "freshgate"};
   config::Source source_;
@@ -397,6 +474,7 @@ class Parser {
   ImportCommand import_;
   PasswdCommand passwd_;
   RemoteCommand remote_;
+  FleetCommand fleet_;
   std::optional<Command> chosen_;
 };
 

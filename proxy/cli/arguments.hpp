@@ -7,6 +7,7 @@
 
 #include "policy/explain.hpp"
 #include "proxy/cli/cli.hpp"
+#include "proxy/cli/fleet/fleet.hpp"
 #include "proxy/cli/import/import.hpp"
 #include "proxy/cli/passwd.hpp"
 
@@ -29,7 +30,7 @@ struct ExplainCommand {
 };
 
 using Command = std::variant<PrintCommand, config::Source, CheckCommand, ExplainCommand, ImportCommand,
-                             PasswdCommand, RemoteCommand>;
+                             PasswdCommand, RemoteCommand, FleetCommand>;
 
 // Throws std::invalid_argument with a sentence for the user. Times such as "10m" count back from `now`.
 Command parse_arguments(int argc, const char* const* argv, policy::UnixTime now);

@@ -19,6 +19,8 @@ int main(int argc, const char* const* argv, const Runner& run, const RemoteRunne
     if (const auto* explained = std::get_if<ExplainCommand>(&command)) return explain(*explained, now);
     if (const auto* moved = std::get_if<ImportCommand>(&command)) return import_mosquitto(*moved);
     if (const auto* login = std::get_if<PasswdCommand>(&command)) return passwd(*login);
+    if (const auto* fleet = std::get_if<FleetCommand>(&command))
+      return fleet->name == FleetCommand::Name::status ? show_fleet(*fleet) : give_orders(*fleet);
     print(std::get<PrintCommand>(command).text);
     return 0;
   } catch (const std::exception& error) {

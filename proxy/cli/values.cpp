@@ -8,6 +8,7 @@
 #include "policy/explain.hpp"
 #include "policy/names.hpp"
 #include "policy/read_choice.hpp"
+#include "proxy/config/control.hpp"
 #include "util/document/reader.hpp"
 
 namespace freshgate::cli {
@@ -84,6 +85,15 @@ policy::Direction read_direction(const std::string& text) {
   return read_as_in_file(text, [](const document::Node& node) {
     return policy::choice_of<policy::Direction>(node, policy::direction_names);
   });
+}
+
+policy::Duration read_span(const std::string& text) {
+  return read_as_in_file(text, [](const document::Node& node) { return node.duration(policy::Duration{1}); });
+}
+
+std::string read_control_filter(const std::string& text) {
+  if (const auto problem = config::problem_of_control_filter(text)) throw std::invalid_argument(*problem);
+  return text;
 }
 
 std::string read_drop_reason(const std::string& text) {

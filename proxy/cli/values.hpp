@@ -15,6 +15,9 @@ policy::Duration read_duration(const std::string& text);
 policy::Direction read_direction(const std::string& text);
 std::string read_drop_reason(const std::string& text);
 std::string read_outcome(const std::string& text);
+// Above zero.
+policy::Duration read_span(const std::string& text);
+std::string read_control_filter(const std::string& text);
 
 // "10m" ago; the last "14:02", or "2025-06-01 14:02", in local time; or anything that --now takes.
 policy::UnixTime read_past_time(const std::string& text, policy::UnixTime now);

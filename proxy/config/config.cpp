@@ -39,6 +39,11 @@ std::vector<std::string> changes_needing_restart(const Config& running, const Co
       keys.emplace_back("upstreams[].login.client_id");
     if (!agree_on(&Upstream::bridge, running.upstreams, next.upstreams))
       keys.emplace_back("upstreams[].bridge");
+    const auto control_topic = [](const Upstream& upstream) {
+      return upstream.control ? upstream.control->topic : "";
+    };
+    if (!agree_on(control_topic, running.upstreams, next.upstreams))
+      keys.emplace_back("upstreams[].control.topic");
   }
   if (running.state_dir != next.state_dir) keys.emplace_back("state_dir");
   if (running.admin.enabled != next.admin.enabled ||

@@ -36,6 +36,12 @@ struct Login : core::LoginSettings {
   std::string password_file;  // load() reads `password` from it
 };
 
+struct Control {
+  std::string topic;
+  std::vector<std::string> key_files;
+  Duration interval = std::chrono::minutes(5);
+};
+
 struct Upstream {
   std::string name = "main";
   std::vector<Url> urls;             // at least one
@@ -55,6 +61,7 @@ struct Upstream {
   std::size_t publish_rate = 0;                   // a second; 0 is no limit
   std::optional<Login> login;
   std::optional<std::vector<core::BridgedTopic>> bridge;
+  std::optional<Control> control;
 
   // If so, tls.cert and perhaps tls.key hold client_id_placeholder.
   bool has_device_certificates() const { return tls.cert.find(client_id_placeholder) != std::string::npos; }

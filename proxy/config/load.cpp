@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "policy/lives.hpp"
+#include "proxy/config/control.hpp"
 #include "proxy/config/parse.hpp"
 #include "proxy/config/policy_file.hpp"
 #include "proxy/config/review.hpp"
@@ -94,7 +95,7 @@ Place place_of(const Finding& finding, const Document* file, const Source& sourc
 
 std::vector<std::string> warnings_or_throw(const Config& config, const Document* file, const Source& source) {
   std::vector<std::string> warnings;
-  for (const auto check : {review, review_site, review_files}) {
+  for (const auto check : {review, review_site, review_control, review_files}) {
     for (const Finding& finding : check(config)) {
       if (finding.is_error) throw Error(place_of(finding, file, source), finding.problem);
       warnings.push_back(document::describe(place_of(finding, file, source), finding.problem));
@@ -137,6 +138,7 @@ Loaded load_file(const Document& file, const Source& source) {
   }
   if (loaded.config.access) loaded.access = load_access(*loaded.config.access, loaded.warnings);
   adopt_policy(policy_of(file), loaded);
+  load_control(loaded);
   return loaded;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "proxy/config/config.hpp"
+#include "proxy/orders/keys.hpp"
 
 namespace freshgate::document {
 struct Document;
@@ -41,6 +42,7 @@ struct Loaded {
   std::size_t policy_tests = 0;
   std::uint64_t policy_includes = 0;             // a fingerprint of the policies that it includes
   std::shared_ptr<const policy::Access> access;  // null without the key
+  std::vector<orders::PublicKey> trusted_keys;
   std::vector<std::string> warnings;
 };
 

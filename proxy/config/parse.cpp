@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include "proxy/config/control.hpp"
 #include "proxy/config/site.hpp"
 
 namespace freshgate::config {
@@ -141,7 +142,7 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   const Object object =
       node.object({"name", "urls", "clients", "protocol", "tls", "hold_for", "offline_login",
                    "probe_interval", "connect_timeout", "backlog_settle", "spool_for", "forget_after",
-                   "connect_rate", "publish_rate", "login", "bridge"});
+                   "connect_rate", "publish_rate", "login", "bridge", "control"});
   Upstream upstream;
   if (!is_alone || object.has("name")) upstream.name = read_name(object.require("name"));
   for (const Node& url : short_list(object.require("urls"))) {
@@ -171,6 +172,7 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   read_count(object, "publish_rate", upstream.publish_rate, 0);
   if (const auto login = object.find("login")) upstream.login = read_login(*login, folder);
   if (const auto bridge = object.find("bridge")) upstream.bridge = read_bridge(*bridge);
+  if (const auto control = object.find("control")) upstream.control = read_control(*control, folder);
   return upstream;
 }
 

@@ -68,7 +68,8 @@ void review_own_login(const Config& config, std::size_t index, std::vector<Findi
                         R"({"password_file": FILE} or {"anonymous": true})"});
   }
   if (!upstream.login) return;
-  if (!upstream.bridge) findings.push_back({false, path + ".login", R"(nothing uses it without "bridge")"});
+  if (!upstream.bridge && !upstream.control)
+    findings.push_back({false, path + ".login", R"(nothing uses it without "bridge" or "control")"});
   if (upstream.has_device_certificates()) {
     findings.push_back({true, path + ".tls.cert",
                         R"({client_id} cannot be used with "login": name the gateway's own file)"});

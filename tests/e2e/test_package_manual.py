@@ -10,6 +10,12 @@ def options_in_help(*command):
     return {" ".join(found).strip() for found in re.findall(r"^  (-\S+)(?: (\S+))?", text, re.MULTILINE)}
 
 
+def commands_in_help(*group):
+    listed = run_freshgate(*group, "--help").stdout.partition("\nExample")[0].partition("\nCommands")[2]
+    return [command for word in re.findall(r"^  (\w+)  ", listed, re.MULTILINE)
+            for command in commands_in_help(*group, word) or [" ".join((*group, word))]]
+
+
 def options_in_page():
     """{heading: options}, and {command: the section it is in}."""
     options, sections = {}, {}
@@ -19,7 +25,7 @@ def options_in_page():
         if macro == ".SH":
             heading = section = rest
         elif macro == ".SS":
-            heading = rest.split()[0]
+            heading = re.match(r"(fleet )?[a-z]+", rest)[0]
             sections[heading] = section
         elif before == ".TP" and rest.startswith(r"\-"):
             shown = "".join(quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', rest))
@@ -30,8 +36,7 @@ def options_in_page():
 def test_the_man_page_is_in_step_with_help():
     options, sections = options_in_page()
     assert options["OPTIONS"] == options_in_help()
-    listed = run_freshgate("--help").stdout.partition("\nExamples:")[0]
-    assert list(sections) == re.findall(r"^  (\w+)  ", listed, re.MULTILINE)
+    assert list(sections) == commands_in_help()
     for command, section in sections.items():
         described = {"-h,--help"} | options.get(section, set()) | options.get(command, set())
-        assert described == options_in_help(command), command
+        assert described == options_in_help(*command.split()), command

@@ -94,6 +94,7 @@ class Machine final : private core::Host {
   Duration wall_error{0};
   bool synchronised = true;
   Time disk_full_until{0};
+  std::function<void(const core::ControlEvent&)> on_control;
 
  private:
   class Port;
@@ -105,6 +106,7 @@ class Machine final : private core::Host {
   std::uint64_t random() override { return engine_.random.next(); }
   void report(const core::Event& event) override;
   void report_drop(const core::Drop& drop, std::string_view payload) override;
+  void report_control(const core::ControlEvent& event) override { on_control(event); }
   void report_state(std::string_view device, core::DeviceState state) override;
   void report_stored(std::string_view device, std::uint64_t queued, std::uint64_t spooled) override;
 

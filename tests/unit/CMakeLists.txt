@@ -6,7 +6,7 @@ target_link_libraries(freshgate_test_main PUBLIC freshgate_options doctest::doct
 target_compile_definitions(freshgate_test_main PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS FRESHGATE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-foreach(module util codec policy log core store net config traffic admin cli app)
+foreach(module util codec policy log core store net orders config traffic admin cli app)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*.cpp)
   if(sources)
     add_executable(test_${module} ${sources})

@@ -17,7 +17,8 @@ using Names = std::set<std::string>;
 // One of each object, with only what is required.
 constexpr const char* skeleton = R"({
   "listeners": [{"url": "mqtts://0.0.0.0", "tls": {"cert": "c", "key": "k"}}],
-  "upstreams": [{"urls": ["mqtts://b"], "tls": {}, "login": {"client_id": "g"}, "bridge": [{"filter": "#"}]}],
+  "upstreams": [{"urls": ["mqtts://b"], "tls": {}, "login": {"client_id": "g"}, "bridge": [{"filter": "#"}],
+                 "control": {"topic": "t"}}],
   "access": {},
   "admin": {"tls": {"cert": "c", "key": "k"}}, "limits": {}, "journal": {}, "log": {}})";
 

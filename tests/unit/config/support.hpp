@@ -43,6 +43,10 @@ inline std::string dump(const Config& config) {
       number("keep_alive", login->keep_alive_s);
       number("session_expiry", login->session_expiry_s);
     }
+    if (const auto& control = upstream.control) {
+      text("control", control->topic);
+      number("interval", control->interval.count());
+    }
     for (const auto& topic : upstream.bridge.value_or(std::vector<core::BridgedTopic>())) {
       text("bridged", topic.local_filter() + "," + topic.remote_filter());
       number("direction", topic.direction);

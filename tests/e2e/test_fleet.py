@@ -1,0 +1,235 @@
+"""Gateways that are watched and given orders through a real Mosquitto."""
+import json
+import os
+import signal
+
+import pytest
+
+from harness import wait_until
+from harness.fleet import Fleet, Key, policy_with
+from harness.gateway import run_freshgate
+from harness.tls import Authority, secure_mosquitto
+from stale.clock import Machine, WallClock
+
+POLICY, CANCEL = "fleet/a/orders/policy", "fleet/a/orders/cancel"
+
+
+@pytest.fixture
+def fleet(site, broker):
+    return Fleet(site, broker)
+
+
+def column(rows, key):
+    return {name: row.get(key) for name, row in rows.items()}
+
+
+def answer_to(fleet, gateway, order, topic=POLICY):
+    """The log's record of what the gateway made of these bytes."""
+    mark = gateway.mark()
+    fleet.watcher.publish(topic, order)
+    return gateway.wait_for(lambda: [record for record in gateway.records(since=mark) if "result" in record],
+                            "an answer")[0]
+
+
+def test_forty_gateways_take_a_policy_though_one_is_offline_and_one_refuses(site, fleet):
+    names = [f"site-{number:02}" for number in range(40)]
+    stranger = Key(site.folder, "stranger")
+    gateways = {
+        name: fleet.add(name, start=False, bridged=number % 2, admin=False,
+                        keys=[stranger.public] if name == "site-20" else None,
+                        upstream={"protocol": "3.1.1" if number % 3 == 0 else "5"}).launch()
+        for number, name in enumerate(names)}
+    [old] = {fleet.wait_status(name, online=True)["policy_version"] for name in names}
+    gateways["site-07"].kill()
+    assert fleet.wait_status("site-07", online=False) == {"online": False}
+    assert fleet.push(policy_with("1m"), to="fleet/site-07")[0] == 1
+
+    status, rows = fleet.push(policy_with("30s"))
+    assert status == 1
+    assert column(rows, "result") == {**dict.fromkeys(names, "done"), "site-07": "offline",
+                                      "site-20": "refused"}
+    assert "trusted_keys" in rows["site-20"]["detail"]
+    new = rows["site-00"]["policy_version"]
+    assert new != old
+
+    gateways["site-07"].start()
+    fleet.wait_status("site-07", policy_version=new)
+    gateways["site-07"].wait_log("order carried out")
+    assert len(gateways["site-07"].records("reloaded")) == 1, "it took the policy in between too"
+    status, rows = fleet.rows("status")
+    assert status == 0
+    assert column(rows, "policy_version") == {**dict.fromkeys(names, new), "site-20": old}
+    for name, gateway in gateways.items():
+        assert gateway.policy_file.read_text() == policy_with("1h" if name == "site-20" else "30s")
+        gateway.send_signal(signal.SIGTERM)
+    for name, gateway in gateways.items():
+        assert gateway.wait_exit() == 0
+        fleet.wait_status(name, online=False)
+
+
+def test_bad_orders_are_refused_and_recorded_across_a_crash_with_a_wrong_clock(site, broker, fleet):
+    machine = Machine(site.folder, synchronised=False)
+    machine.set_clock(False, skip=-400 * 86400)
+    gateway = fleet.add("a", env=machine.env, clock="auto")
+    spy = site.subscriber(broker, "spy", POLICY)
+    assert fleet.push(policy_with("30s"), "--valid-for", "1m")[0] == 0
+    captured = spy.receive().payload
+    mark = fleet.wait_status("a", online=True)["orders"]["mark"]
+    gateway.kill()
+    fleet.wait_status("a", online=False)
+    gateway.start()
+    fleet.wait_status("a", online=True)
+
+    lax = policy_with("1d")
+    orders = {"forged": captured.replace(b"30s", b"90s"),
+              "replayed": captured,
+              "misaddressed": fleet.key.seal("fleet/b", policy=lax),
+              "older": fleet.key.seal("fleet/a", age=3600, policy=lax),
+              "stale": fleet.key.seal("fleet/a", policy=lax, life_ms=1, mark=mark),
+              "unknown_age": fleet.key.seal("fleet/a", policy=lax, life_ms=60000)}
+    for result, order in orders.items():
+        assert answer_to(fleet, gateway, order)["result"] == result
+    gateway.stop()
+    fleet.wait_status("a", online=False)
+    assert gateway.policy_file.read_text() == policy_with("30s")
+    recorded = json.loads((gateway.state_dir / "orders.json").read_text())["refusals"]
+    assert [refusal["result"] for refusal in recorded] == list(orders)
+
+    # One with a life waits for the time, which is not known yet when the gateway returns.
+    assert column(fleet.push(policy_with("10s"), "--valid-for", "1h")[1], "result") == {"a": "offline"}
+    machine.reboot(synchronised=False)
+    gateway.start().wait_log("order refused", result="unknown_age")
+    machine.set_clock(synchronised=True)
+    gateway.wait_log("order carried out")
+    assert gateway.policy_file.read_text() == policy_with("10s")
+
+
+def test_a_damaged_record_lets_no_old_order_in(fleet):
+    gateway = fleet.add("a")
+    old = fleet.key.seal("fleet/a", policy=policy_with("1d"))
+    gateway.stop()
+    fleet.wait_status("a", online=False)
+    os.truncate(gateway.state_dir / "orders.json", 20)
+    gateway.start().wait_log("record of orders lost")
+    fleet.wait_status("a", online=True)
+    assert answer_to(fleet, gateway, old)["result"] == "older"
+    assert fleet.push(policy_with("30s"))[0] == 0
+
+
+def test_a_laptop_with_a_wrong_clock_neither_locks_others_out_nor_sees_silence(site, fleet):
+    online, offline = fleet.add("a", limits={"max_packet_size": "1MiB"}), fleet.add("b")
+    clock = WallClock(site.folder)
+    clock.set_offset(3650 * 86400)
+    assert fleet.push(policy_with("1d"), env={**os.environ, **clock.env})[0] == 0
+    assert fleet.rows("status", env={**os.environ, **clock.env})[0] == 0
+    offline.stop()
+    fleet.wait_status("b", online=False)
+    for ttl in ("1m", "30s"):
+        assert column(fleet.push(policy_with(ttl))[1], "result") == {"a": "done", "b": "offline"}
+    too_large = json.dumps({"rules": [], "description": "x" * 2**20})
+    assert column(fleet.push(too_large, to="fleet/a")[1], "result") == {"a": "not_sent"}
+    offline.start().wait_log("order carried out")
+    assert online.policy_file.read_text() == offline.policy_file.read_text() == policy_with("30s")
+
+
+def test_an_order_is_checked_by_the_gateway_and_reads_no_file(site, fleet):
+    gateway = fleet.add("a")
+    (gateway.folder / "private.json").write_text('{"rules": [], "hidden": 1}')
+
+    def refusal(**policy):
+        answer = answer_to(fleet, gateway, fleet.key.seal("fleet/a", policy=json.dumps(policy)))
+        assert answer["result"] == "failed"
+        return answer["detail"]
+
+    def in_zone(zone):
+        rule = {"topics": ["t"], "kind": "command", "ttl": "1m",
+                "timestamp": {"field": "/t", "zone": zone}}
+        return refusal(rules=[rule]).replace(zone, "")
+
+    assert "fails 1 of its own tests" in refusal(rules=[], tests=[{"topic": "t", "expect": "drop"}])
+    assert refusal(include="private.json") == refusal(include="absent.json")
+    assert "cannot include files" in refusal(include="private.json")
+    # A zone's file by another way than its name is as unknown as one that does not exist.
+    for zone in ("../zoneinfo/UTC", "/usr/share/zoneinfo/UTC", "../../../etc/passwd"):
+        assert in_zone(zone) == in_zone("Mars/Olympus")
+    assert gateway.policy_file.read_text() == policy_with("1h")
+    table = fleet.run("status")
+    assert table.returncode == 1 and "refused its last policy" in table.stdout
+
+    local = fleet.run("push", gateway.folder / "private.json", "--key", fleet.key.private)
+    assert local.returncode == 2 and "hidden" in local.stderr
+    assert fleet.push('{"include": "tasmota"}')[0] == 0
+    version = fleet.rows("status")[1]["a"]["policy_version"]
+    assert gateway.api("status").json()["policy"]["etag"] == f'"{version}"'
+
+
+def test_a_push_stops_when_a_first_site_fails(fleet):
+    a, b, c = fleet.add("a"), fleet.add("b", keys=[]), fleet.add("c")
+    status, rows = fleet.push(policy_with("30s"), "--first", "2")
+    assert (status, column(rows, "result")) == (1, {"a": "done", "b": "refused", "c": "skipped"})
+    assert rows["b"]["reason"] == "off"
+    assert c.policy_file.read_text() == policy_with("1h")
+
+    b.config["upstreams"][0]["control"]["trusted_keys"] = [fleet.key.public]
+    b.wait_log("reloaded", b.reload())
+    assert fleet.push(policy_with("20s"), "--first", "2", "--pause", "100ms")[0] == 0
+    assert {gateway.policy_file.read_text() for gateway in (a, b, c)} == {policy_with("20s")}
+
+
+def test_a_site_that_is_online_only_in_the_brokers_memory_is_silent(fleet):
+    gateway = fleet.add("a")
+    left_behind = {**fleet.wait_status("a", online=True), "clock": {"now_ms": 0}}
+    fleet.watcher.publish('fleet/b"\\/status', json.dumps(left_behind), retain=True)
+    fleet.watcher.publish("fleet/lamp/status", '{"on": true}', retain=True)
+    status, rows = fleet.rows("status", "--timeout", "2s")
+    assert (status, column(rows, "state")) == (1, {"a": "online", 'b"\\': "silent"})
+
+    gateway.policy_file.write_text("{")
+    gateway.reload()
+    fleet.wait_status("a", alarms=["reload_failed"])
+    metrics = fleet.run("status", "--prometheus", "--timeout", "2s")
+    assert metrics.returncode == 0
+    assert {'freshgate_site_online{site="fleet/a"} 1', r'freshgate_site_online{site="fleet/b\"\\"} 0',
+            'freshgate_site_alarm{site="fleet/a",alarm="reload_failed"} 1'} <= set(metrics.stdout.split("\n"))
+
+
+def test_the_desk_logs_in_over_tls_and_names_what_stops_it(site):
+    authority = Authority(site)
+    broker, secure = secure_mosquitto(site, "mqtts", authority.server(), users={"desk": "pw", "g": "pw"},
+                                      settings=[f"cafile {authority.cert}", "require_certificate true"],
+                                      acl="user g\ntopic readwrite fleet/#\nuser desk\ntopic read fleet/#")
+    password, key = site.folder / "password", Key(site.folder, "operations")
+    password.write_text("pw\r\n")
+    site.gateway(broker, upstream={"login": {"client_id": "a", "username": "g", "password_file": password},
+                                   "control": {"topic": "fleet/a"}})
+    wait_until(lambda: broker.count("'fleet/a/status'"), "the status")
+    own = authority.issue("desk")
+    way = ["--broker", secure, "--ca", authority.cert, "--cert", own.cert, "--cert-key", own.key,
+           "--username", "desk", "--password-file", password, "--to", "fleet/a"]
+    assert "1 of 1 site online" in run_freshgate("fleet", "status", *way).stdout
+    denied = run_freshgate("fleet", "cancel", "--id", "1", "--key", key.private, *way)
+    assert denied.returncode == 1 and "not authorized" in denied.stdout
+    password.write_text("wrong")
+    refused = run_freshgate("fleet", "status", *way)
+    assert refused.returncode == 2 and "refuses the login" in refused.stderr
+
+
+@pytest.mark.parametrize("bridged", [False, True])
+def test_a_waiting_command_is_cancelled_from_the_desk(site, fleet, bridged):
+    gateway, _ = fleet.add("a", bridged=bridged), fleet.add("b")
+    site.absent_device(gateway, "gate", "gate/cmd")
+    for command_id in ("open 1&2", "kept"):
+        fleet.watcher.publish("gate/cmd", json.dumps({"id": command_id}))
+    gateway.wait_queued("gate", queue=2)
+
+    status, rows = fleet.cancel("open 1&2")
+    assert (status, column(rows, "result")) == (0, {"a": "done", "b": "not_found"})
+    assert fleet.cancel("never sent")[0] == 1
+    stale = fleet.key.seal("fleet/a", age=301, cancel="kept", life_ms=300000)
+    assert answer_to(fleet, gateway, stale, CANCEL)["result"] == "stale"
+    gate = site.connect(gateway, "gate", persistent=True)
+    assert json.loads(gate.receive().payload) == {"id": "kept"}
+    assert [drop["reason"] for drop in gateway.drops()] == ["cancelled"]
+    status, rows = fleet.cancel("kept", to="fleet/a")
+    assert status == 1 and "too late" in rows["a"]["detail"]
+    assert min(fleet.wait_status("a", online=True)["uplink"].values()) > 0

@@ -28,7 +28,10 @@ void Session::recover(const SessionRecord& record) {
   // Nothing is relayed to an absent device, so only what was noted with it can come twice.
   parts_.broker.assume_repeats(
       record.presence == Presence::away ? record.flows[index_of(Direction::to_device)].repeats : UINT64_MAX);
-  if (parts_.role == Role::own_login) parts_.handle.save_lazily();  // it may have been made at this start
+  if (parts_.role == Role::own_login) {
+    parts_.broker.assume_repeats();  // it has no device, but passes messages on all the time
+    parts_.handle.save_lazily();     // it may have been made at this start
+  }
   if (record.presence != Presence::away) {
     parts_.will.on_restart(record.presence);
     parts_.device.restart_absence();

@@ -106,6 +106,20 @@ TEST_CASE("a command that waited at the broker is dropped for each of its receiv
   CHECK(site.rig.drops() == "unknown_age unknown_age");
 }
 
+TEST_CASE("a command that the broker repeats after a crash may have run") {
+  SiteRig site;
+  site.start();
+  Puppet& device = site.device("d0", "to/#");
+  device.acknowledges = false;
+  site.rig.broker.publish({"site/to/d0/cmd", "open"});
+  site.rig.wait(1ms);
+  site.rig.machine.crash(true);
+  site.rig.wait(1min);
+  site.start();
+  CHECK(device.payloads() == "open");
+  CHECK(site.rig.drops() == "unconfirmed");
+}
+
 TEST_CASE("a retained command passes while it is live, and never as a replay") {
   SiteRig site;
   site.start();

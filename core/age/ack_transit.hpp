@@ -9,13 +9,35 @@
 #include <numeric>
 #include <utility>
 
-#include "core/model/time.hpp"
+#include "core/runtime/scheduler.hpp"
 
 namespace freshgate::core {
 
+// The longest that a message waited for an acknowledgement that is not yet known to have arrived.
+class AckDelay {
+ public:
+  // Those written before `proven` have arrived.
+  void note(Instant now, Duration delay, Instant proven) {
+    if (proven >= newer_.last) newer_ = {};
+    if (proven >= older_.last) older_ = std::exchange(newer_, {});
+    newer_ = {std::max(newer_.longest, delay), now};
+  }
+  Duration longest() const { return std::max(older_.longest, newer_.longest); }
+
+ private:
+  struct Group {
+    Duration longest{0};
+    Instant last = long_ago;
+  };
+  Group older_;
+  Group newer_;
+};
+
 class AckTransit {
  public:
-  void on_written(std::size_t count, std::uint64_t position) {
+  // TCP should have confirmed them when they are `due`.
+  void on_written(std::size_t count, std::uint64_t position, Instant due) {
+    (next_check_.due == never ? next_check_ : last_check_) = {position, due};
     Group& group = older_.count == 0 ? older_ : newer_;
     if (group.count == 0) group.first = position;
     group.last = position;
@@ -43,6 +65,21 @@ class AckTransit {
     }
   }
 
+  // Those that are overdue count as leaving now, and are asked about again after `reach`.
+  template <class HasArrived>
+  bool are_overdue(Alarm& alarm, Instant now, Duration reach, HasArrived has_arrived) {
+    while (alarm.reached(next_check_.due)) {
+      if (!has_arrived(next_check_.position)) {
+        last_left_ = now;
+        next_check_.due = now + reach;
+        alarm.set(next_check_.due);
+        return true;
+      }
+      next_check_ = std::exchange(last_check_, {});
+    }
+    return false;
+  }
+
   // Behind an upload.
   std::size_t stuck() const { return older_.count + newer_.count; }
   std::size_t on_their_way() const {
@@ -58,6 +95,13 @@ class AckTransit {
     std::uint32_t count = 0;
   };
 
+  struct Check {
+    std::uint64_t position = 0;
+    Instant due = never;
+  };
+
+  Check next_check_;
+  Check last_check_;
   Group older_;
   Group newer_;
   Instant slot_began_;

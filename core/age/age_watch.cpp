@@ -128,15 +128,18 @@ Unseen AgeWatch::unseen_time(const codec::Publish& publish) {
 }
 
 void AgeWatch::after_message(const codec::Publish& publish, Owed owed) {
-  if (publish.qos == codec::QoS::at_most_once) return;
+  if (publish.qos != codec::QoS::at_most_once) fill_window(owed);
+}
+
+void AgeWatch::fill_window(Owed owed) {
   owed_ = owed;
   backlog_.after_message(now(), window(), now() - stall() - keep_alive().quickest_round_trip() / 2);
 }
 
 void AgeWatch::on_acknowledged(Owed owed) {
   if (owed.count < owed_.count) {
-    acks_.on_written(owed_.count - owed.count, connection_.written());
-    ack_delay_ = std::max(now() - owed_.since, 0ms);
+    acks_.on_written(owed_.count - owed.count, connection_.written(), now() + reach());
+    ack_delay_.note(now(), std::max(now() - owed_.since, 0ms), path_.proven_at());
   }
   owed_ = owed;
   if (acks_.stuck() > 0) advance_acks();
@@ -167,8 +170,13 @@ void AgeWatch::step(Alarm& alarm, Load load) {
   }
   // More may wait at the broker than fits into the connection.
   if (stalled() || load.blocked)
-    return backlog_.on_blocked(now(), stalled() ? keep_alive().carried_at() : now() - reach());
+    return backlog_.on_blocked(now(), stalled() ? keep_alive().carried_at() : now() - reach() - stall());
   if (!backlog_.may_be_waiting(now())) return;
+  // Acknowledgements that a stall has swallowed make no room, and the answer to a ping can pass what they
+  // release.
+  const auto has_arrived = [this](std::uint64_t position) { return connection_.acknowledged(position); };
+  if (load.brings_commands && acks_.stuck() == 0 && acks_.are_overdue(alarm, now(), reach(), has_arrived))
+    backlog_.no_room_before(now() + reach());
   backlog_.on_acknowledged(now(), window());
   if (load.brings_commands && evidence_.shortest_life()) backlog_.test_window(alarm, now(), window());
 }
@@ -197,14 +205,16 @@ void AgeWatch::answered() {
   path_.round_trip = keep_alive().round_trip();
   path_.on_timely_answer(ping.due);
   advance_acks();
+  // Pings are told apart by their time, and the later of two may follow an acknowledgement.
+  if (keep_alive().awaiting() && keep_alive().oldest().sent == ping.sent) return;
   backlog_.on_timely_answer(now(), ping.sent, window());
 }
 
 // A message comes again unless its acknowledgement has reached the broker.
 Instant AgeWatch::oldest_unconfirmed(Instant proven) const {
   Instant arrived = std::min(owed_.since, ignoring_since_);
-  if (acks_.stuck() > 0) arrived = std::min(arrived, acks_.last_left() - ack_delay_);
-  if (acks_.last_left() > proven) arrived = std::min(arrived, proven - ack_delay_);
+  if (acks_.stuck() > 0) arrived = std::min(arrived, acks_.last_left() - ack_delay_.longest());
+  if (acks_.last_left() > proven) arrived = std::min(arrived, proven - ack_delay_.longest());
   return arrived;
 }
 

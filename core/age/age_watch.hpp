@@ -49,6 +49,7 @@ class AgeWatch {
   void after_message(const codec::Publish& publish, Owed owed);
   // It will not be acknowledged, so the broker sends it again on the next connection.
   void on_ignored(const codec::Publish& publish);
+  void after_resent_pubrel(Owed owed) { fill_window(owed); }
   // After acknowledgements may have been written, and before anything else is.
   void on_acknowledged(Owed owed);
 
@@ -83,6 +84,7 @@ class AgeWatch {
   Unseen unseen_time(const codec::Publish& publish);
   Instant oldest_unconfirmed(Instant proven) const;
   Instant corrected(Instant moment) const;
+  void fill_window(Owed owed);
   void advance_acks();
   void excuse_pings();
   void on_upload_moved();
@@ -99,7 +101,7 @@ class AgeWatch {
   CaughtUp resumed_from_;
   std::uint64_t url_tag_;
   Owed owed_;
-  Duration ack_delay_{0};  // of the last acknowledgement
+  AckDelay ack_delay_;
   Instant connected_at_;
   Instant ignoring_since_ = never;
   // Of the messages that came with unseen time: when the last one came, and what none of them is older than.

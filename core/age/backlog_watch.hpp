@@ -43,6 +43,7 @@ class BacklogWatch {
   void before_message(Instant now, const Window& window);
   void after_message(Instant now, const Window& window, Instant sent_after);
   void on_acknowledged(Instant now, const Window& window);
+  void no_room_before(Instant moment) { room_since_ = std::max(room_since_, moment); }
   // The gateway is not taking messages, or the link is not carrying them.
   void on_blocked(Instant now, Instant since);
 

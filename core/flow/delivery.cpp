@@ -29,6 +29,7 @@ constexpr Duration now_or_never_grace = 200ms;
 void Delivery::attach(Connection& receiver) {
   queue_.inflight().attach(receiver, queue_.now());
   window_ = {};
+  wrote_at_most_once_ = false;
   looked_at_ = never;
   retries_.on_attached();
 }
@@ -174,6 +175,7 @@ void Delivery::write_publish(Position entry) {
   if (now - entry->arrived > 1s) queue_.ids().renew(*entry);
   note_written(*entry);
   if (publish.qos == QoS::at_most_once) {
+    wrote_at_most_once_ = true;
     if (entry->position != 0 && entry->qos == QoS::at_most_once) return queue_.move(entry, Phase::in_socket);
     queue_.finish(entry, {Outcome::Kind::sent});
     return;

@@ -37,7 +37,7 @@ class Delivery {
   std::optional<SendWindow::Mark> end_burst() {
     return is_burst_complete() ? std::optional(window_.end_burst()) : std::nullopt;
   }
-  bool any_at_most_once_on_its_way() const { return window_.any_at_most_once(); }
+  bool any_at_most_once_on_its_way() const { return wrote_at_most_once_ && window_.any_at_most_once(); }
   void on_round_trip(SendWindow::Mark burst, Duration delay) { window_.confirm(burst, delay); }
 
  private:
@@ -70,12 +70,13 @@ class Delivery {
   // that go ahead have a bound of their own.
   std::array<Sequence, 2> suspects_until_{};
   Sequence suspect_ = 0;
-  SendWindow window_;
+  SendWindow window_;  // it also counts what waits for a commit
   Retries retries_{queue_};
   // While it holds a large payload: when it was last looked at, and how far it had come.
   Instant looked_at_ = never;
   std::uint32_t progress_ = 0;
   std::uint8_t strikes_ = 0;
+  bool wrote_at_most_once_ = false;
 };
 
 }  // namespace freshgate::core

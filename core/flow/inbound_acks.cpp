@@ -139,7 +139,10 @@ OwedAck& InboundAcks::owe(const std::shared_ptr<Fanout>& original) {
 }
 
 void InboundAcks::on_pubrel(codec::PacketId id) {
-  if (!exchanges_.contains(id) && is_owed(AckKind::pubcomp, id)) return;  // an impatient sender
+  const auto exchange = exchanges_.find(id);
+  if (exchange == exchanges_.end() && is_owed(AckKind::pubcomp, id)) return;  // an impatient sender
+  // One from an earlier connection takes a place in its sender's window too.
+  if (exchange == exchanges_.end() || !exchange->second.current) ++unfinished_;
   close(id);
   OwedAck& ack = append(completions_, AckKind::pubcomp, id);
   ack.ready = true;

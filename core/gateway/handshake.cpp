@@ -246,6 +246,10 @@ void Handshake::step(Alarm& alarm) {
                                                 static_cast<ConnectAttempt::Caller&>(*this));
   }
   if (!alarm.reached(cut_off_at_)) return;
+  // A close is an answer of a kind, and finding out what it meant takes several round trips.
+  if (attempt_ && attempt_->was_closed_on() &&
+      !alarm.reached(std::max(attempt_->closed_at(), upstream_->last_answer()) + cut_off_after))
+    return;
   // A broker that is answering others is busy, not gone. Nor is one that took this long the last time.
   const Instant silent_at =
       std::max(upstream_->last_answer() + cut_off_after, began_ + 2 * upstream_->last_answer_took());

@@ -346,7 +346,7 @@ void ConnectAttempt::on_lost(Connection& /*connection*/, Closure closure, std::s
 }
 
 void ConnectAttempt::on_closed_by_broker(std::string_view why) {
-  closed_on_ = closed_on_ || has_sent_connect();
+  if (has_sent_connect()) closed_at_ = now();
   // Some older brokers refuse MQTT 5 by closing. So does a bad link, hence the second try, and the memory.
   if (has_sent_connect() && version_ == Version::v5 && !upstream_.settings().protocol &&
       !upstream_.known_to_speak_5(url_)) {

@@ -68,7 +68,8 @@ class ConnectAttempt final : public ConnectionOwner {
   // The broker may act on it, whatever happens here.
   bool has_sent_connect() const { return connect_sent_at_ != never; }
   // The other end has closed on its CONNECT, which may have been meant as a refusal.
-  bool was_closed_on() const { return closed_on_; }
+  bool was_closed_on() const { return closed_at_ != long_ago; }
+  Instant closed_at() const { return closed_at_; }
   void answer(const codec::Auth& auth);
 
   void step(Alarm& alarm) override;
@@ -122,13 +123,13 @@ class ConnectAttempt final : public ConnectionOwner {
   Instant attempted_at_;
   Instant deadline_ = never;
   Instant connect_sent_at_ = never;
+  Instant closed_at_ = long_ago;
   codec::Version version_ = codec::Version::v5;
   Wipe wipe_ = Wipe::not_begun;
   unsigned silent_closes_ = 0;
   Broker broker_ = Broker::unexamined;
   bool began_in_outage_;
   bool answered_ = false;
-  bool closed_on_ = false;
 };
 
 // With its Reason String, if it has one.

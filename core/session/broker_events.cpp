@@ -57,7 +57,7 @@ void BrokerEvents::on_packet(const codec::Packet& packet) {
   }
   if (session_.broker.has_sent_disconnect()) return;
   if (const auto* ack = std::get_if<codec::Ack>(&packet)) {
-    ack->kind == codec::AckKind::pubrel ? session_.flows.queue.acks().on_pubrel(ack->packet_id)
+    ack->kind == codec::AckKind::pubrel ? session_.broker.on_pubrel(ack->packet_id)
                                         : session_.flows.spool.delivery().on_ack(*ack);
   } else if (const auto* suback = std::get_if<codec::Suback>(&packet)) {
     session_.requests.visit_answered(*suback, [this](std::string_view filter, Sequence sent_at) {

@@ -164,6 +164,12 @@ Screening BrokerLink::receive(const codec::Publish& publish) {
   return screening;
 }
 
+void BrokerLink::on_pubrel(codec::PacketId id) {
+  const std::size_t before = owed().count;
+  flows_.queue.acks().on_pubrel(id);
+  if (owed().count > before) age_->after_resent_pubrel(owed());
+}
+
 void BrokerLink::note_acknowledgements() {
   if (is_connected() || is_draining()) age_->on_acknowledged(owed());
 }
@@ -192,7 +198,8 @@ void BrokerLink::on_pingresp() {
   if (backlog.behind()) return;
   if (!keep_alive().awaiting()) repeats_.on_caught_up();
   if (!was_behind) return;
-  flows_.queue.acks().forget_inherited();
+  // What a closing connection has ignored will come again.
+  if (!is_closing()) flows_.queue.acks().forget_inherited();
   session_.report(std::exchange(reported_behind_, false) ? Severity::info : Severity::debug, "caught up");
   if (was_resuming && worth_saving) session_.save();
 }

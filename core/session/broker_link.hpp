@@ -63,6 +63,7 @@ class BrokerLink {
   // Takes the gateway's own Subscription Identifier off a message. Its properties may then live in `scratch`.
   void read_tag(codec::Publish& publish, std::string& scratch);
   Screening receive(const codec::Publish& publish);
+  void on_pubrel(codec::PacketId id);
   // After the queue's step, and before anything else is written.
   void note_acknowledgements();
   bool holds_acks() const { return is_connected() && age_->holds_acks(); }

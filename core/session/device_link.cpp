@@ -61,8 +61,15 @@ void DeviceLink::answer_if_committed(Alarm& alarm) {
   const FlowServices& disk = flows_.queue.messages().services();
   if (!disk.writes.committed(answer_after_) && !disk.quota.disk_full() && !alarm.reached(device.answer_by))
     return session_.await_commit();
+  if (holds_back_denial()) session_.save();
   device.answer_by = never;
   device.connection->let_go();
+}
+
+bool DeviceLink::holds_back_denial() const {
+  const auto* device = std::get_if<Connected>(&state_);
+  return device != nullptr && device->answer_by != never && !device->session_present &&
+         profile_.expiry_s != 0;
 }
 
 bool DeviceLink::missed_denial() const {

@@ -57,6 +57,8 @@ class DeviceLink {
   void answer_if_committed(Alarm& alarm);
   // It was to say that there is no session, and the device has gone without it.
   bool missed_denial() const;
+  // Its CONNACK, which waits for the disk, says that there was no session.
+  bool holds_back_denial() const;
   // Only an MQTT 5 device can be told.
   void send_disconnect(const codec::Disconnect& disconnect);
   void send_disconnect(codec::ReasonCode reason, std::string_view why);

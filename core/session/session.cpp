@@ -39,7 +39,9 @@ void Session::recover(const SessionRecord& record) {
   }
   parts_.settle_charge();
   if (record.linked) parts_.credentials.note_used(parts_.clock().now());
-  if (record.linked || record.presence != Presence::away) parts_.handle.save();
+  if (record.linked || record.presence != Presence::away ||
+      (has_subscriptions() && !record.subscriptions_doubted))
+    parts_.handle.save();
 }
 
 SessionRecord Session::snapshot() {
@@ -56,6 +58,9 @@ SessionRecord Session::snapshot() {
   [&](auto&... parts) { (parts.write_to(record), ...); }(parts_.profile, parts_.credentials, parts_.will,
                                                          parts_.subscriptions, parts_.flows, parts_.broker,
                                                          parts_.lifetime, parts_.ownership);
+  if (parts_.device.holds_back_denial()) record.lost = true;  // after a crash it has yet to be told
+  // A crash can lose the CONNACK that denies the session, so only a clean stop vouches for the subscriptions.
+  if (has_subscriptions() && !parts_.services.stopping) record.subscriptions_doubted = true;
   return record;
 }
 
@@ -214,6 +219,7 @@ void Session::on_reconfigured() {
 void Session::stop() {
   if (parts_.device.is_connected())
     DeviceEvents(parts_).dismiss(ReasonCode::server_shutting_down, "the gateway is stopping");
+  if (has_subscriptions()) parts_.handle.save();
   parts_.handle.touch();
 }
 

@@ -134,6 +134,8 @@ void SessionParts::end_session() {
   const bool broker_keeps_it =
       broker.persistence() == BrokerLink::Persistence::until_wiped && ownership.is_ours();
   broker_keeps_it ? lifetime.end_here_only(ours) : lifetime.end();
+  // An empty one that the gateway began unawares may outlive it at the broker, and must not pass for it.
+  if (subscriptions.doubted()) lifetime.on_lost();
   // QoS 2 exchanges are forgotten only at a login: the broker may yet say that the session goes on.
   flows.queue.drop_all(DropReason::session_ended);
   if (!broker.is_open()) requests.clear();

@@ -8,6 +8,7 @@
 
 #include <doctest/doctest.h>
 
+#include "core/age/ack_transit.hpp"
 #include "tests/sim/rules.hpp"
 #include "tests/unit/core/rig.hpp"
 
@@ -89,6 +90,68 @@ TEST_CASE("nothing of an old backlog arrives, and the next command does") {
     sender.watch(device, 1s);
     CHECK(sender.ages.size() == 1);
   }
+}
+
+TEST_CASE("a resent PUBREL takes a place in the broker's window") {
+  Rig rig;
+  rig.broker.options = {.make = Make::mosquitto, .window = 1, .receive_maximum = 1};
+  rig.uplink.delay = 20ms;
+  Operator sender(rig, R"("ttl": "5s")");
+  rig.leave(rig.join());
+  rig.wait(1s);
+  rig.publish("plain", "x", {}, QoS::exactly_once);
+  rig.wait(50ms);  // PUBREL is on its way
+  rig.machine.crash(true);
+  sender.send(3);
+  rig.wait(1min);
+  sender.watch(rig.connect(), 5s);
+  CHECK(sender.ages.empty());
+  CHECK(rig.drops() == "unknown_age unknown_age unknown_age");
+}
+
+TEST_CASE("acknowledgements that are stuck in a stall make no room in the broker's window") {
+  for (Duration stall = 300ms; stall < 2s; stall += 100ms) {
+    CAPTURE(stall.count());
+    Rig rig;
+    rig.broker.options = {.window = 1, .handover = 40ms};
+    rig.uplink.delay = 5ms;
+    rig.upstream().hold_for = 0s;
+    Operator sender(rig, R"("ttl": "5s")");
+    rig.leave(rig.join());
+    rig.wait(1s);
+    sender.send(20);
+    rig.wait(1min);
+    Puppet& device = rig.connect();
+    rig.wait_until([&] { return !rig.drops().empty(); }, 1ms);
+    rig.uplink.down_until = rig.engine.now() + stall;
+    sender.watch(device, 8s);
+    CHECK(sender.ages.empty());
+  }
+}
+
+TEST_CASE("what the broker kept back during a hold-up is charged, also if the queue then fills") {
+  Rig rig;
+  rig.broker.options = {.make = Make::mosquitto, .window = 200, .receive_maximum = 200};
+  rig.uplink.delay = 100ms;
+  rig.machine.settings.limits.queue_messages = 4;
+  Operator sender(rig, R"("ttl": "3s")");
+  Puppet& device = rig.join();
+  rig.machine.hold_up(6s);
+  for (int count = 0; count < 200; ++count) rig.publish("plain", "x", {}, QoS::exactly_once);
+  sender.send();
+  sender.watch(device, 1min);
+  CHECK(sender.ages.empty());
+  CHECK(rig.drops() == "unknown_age");
+}
+
+TEST_CASE("a slow acknowledgement counts until it has arrived, whatever quick ones follow it") {
+  const core::Instant start;
+  core::AckDelay delay;
+  delay.note(start + 1s, 900ms, start);
+  delay.note(start + 2s, 5ms, start);
+  CHECK(delay.longest() == 900ms);
+  delay.note(start + 4s, 7ms, start + 3s);
+  CHECK(delay.longest() == 7ms);
 }
 
 TEST_CASE("a wait behind the broker's window is charged, however small that is") {

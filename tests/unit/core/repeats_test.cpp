@@ -101,7 +101,9 @@ TEST_CASE("QoS 2 exchanges outlive a session that has ended here but not at the 
   const Letter reading{"from/d0/plain", "reading", QoS::exactly_once};
   device.send(reading, 1);
   rig.wait(2s);
-  restart(rig);
+  rig.machine.stop([] {});
+  rig.wait(5s);
+  rig.machine.start();
   rig.wait(1min);
   Puppet& again = rig.join(options);
   REQUIRE(again.session_present);

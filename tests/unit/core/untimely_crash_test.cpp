@@ -1,0 +1,120 @@
+// Crashes and closes that come at the worst moment.
+#include <doctest/doctest.h>
+
+#include "tests/unit/core/rig.hpp"
+
+namespace freshgate::sim {
+namespace {
+
+TEST_CASE("a device is not left deaf by a crash that loses the news of its lost session") {
+  Rig rig;
+  rig.leave(rig.join());
+  rig.wait(1s);
+  rig.broker.go_down(1s, false);
+  rig.wait(500ms);
+  rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
+  rig.wait_until([&] { return rig.broker.has_session("d0"); }, 1ms);
+  rig.machine.crash(false);
+  Puppet& device = rig.connect();
+  REQUIRE(device.session_present);
+  rig.wait(10s);
+  rig.publish("plain", "x");
+  rig.wait(1s);
+  CHECK(device.payloads() == "x");
+}
+
+TEST_CASE("nor if its session then ends here, and the empty one lives on at the broker") {
+  const DeviceOptions options{.session_expiry_s = 10};
+  Rig rig;
+  rig.broker.options.speaks_v5 = false;
+  rig.leave(rig.join(options));
+  rig.wait(1s);
+  rig.broker.go_down(1s, false);
+  rig.wait(500ms);
+  rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
+  rig.wait_until([&] { return rig.broker.has_session("d0"); }, 1ms);
+  rig.machine.crash(false);
+  rig.wait(12s);
+  REQUIRE(rig.broker.has_session("d0"));
+  CHECK_FALSE(rig.connect(options).session_present);
+}
+
+TEST_CASE("a device still hears that its session is new after a crash between the commit and its CONNACK") {
+  Rig rig;
+  rig.upstream().hold_for = 0s;
+  rig.leave(rig.join());
+  rig.broker.go_down(1s, false);
+  rig.wait(5s);
+  rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
+  Puppet& device = rig.greet(rig.open());
+  rig.wait(100ms);
+  REQUIRE(rig.broker.has_session("d0"));
+  REQUIRE_FALSE(device.answer);
+  rig.machine.crash(true);
+  CHECK_FALSE(rig.connect().session_present);
+}
+
+TEST_CASE("a clean stop repeats no subscription, so an old broker replays no retained message") {
+  Rig rig;
+  rig.broker.options.speaks_v5 = false;
+  rig.broker.publish({.topic = "to/d0/plain", .payload = "retained", .retain = true});
+  rig.leave(rig.join());
+  rig.machine.stop([] {});
+  rig.wait(5s);
+  Puppet& device = rig.connect();
+  rig.wait(10s);
+  CHECK(device.session_present);
+  CHECK(device.payloads().empty());
+}
+
+TEST_CASE("a device that the broker closes on is not let in while a slow link is asked why") {
+  Rig rig;
+  rig.upstream().hold_for = 0s;
+  rig.leave(rig.join());
+  rig.wait(1s);
+  rig.uplink.delay = 250ms;
+  rig.broker.closes_on = [](const codec::Connect& connect) { return connect.client_id == "d0"; };
+  CHECK_FALSE(rig.connect().is_accepted());
+}
+
+TEST_CASE("a QoS 2 message that a closing connection ignores is still known when it comes again") {
+  Rig rig;
+  rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .receive_maximum = 20};
+  rig.upstream().hold_for = 0s;
+  rig.uplink.delay = 100ms;
+  Puppet& device = rig.join();
+  rig.publish("plain", "x", {}, QoS::exactly_once);
+  rig.wait(150ms);  // PUBREC is on its way
+  rig.broker.go_down(1s, true);
+  rig.wait(5s);
+  REQUIRE(device.payloads() == "x");
+  Puppet& impatient = rig.greet(rig.open());
+  rig.wait(300ms);
+  impatient.socket->reset();
+  rig.wait(5s);
+  Puppet& again = rig.connect();
+  rig.wait(5s);
+  CHECK(again.payloads().empty());
+}
+
+TEST_CASE("a dropped message does not come back after a later one") {
+  Rig rig;
+  Puppet& device = rig.join();
+  device.acknowledges = false;
+  rig.publish("plain", "old");
+  rig.wait(3s);
+  REQUIRE(rig.stored() == 1);
+  rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
+  rig.machine.call([](core::Gateway& gateway, const core::Clocks& clocks) {
+    gateway.purge(gateway.devices_named("d0").front().id, core::Direction::to_device, clocks);
+  });
+  rig.publish("plain", "new");
+  rig.wait(299ms);
+  CHECK(device.payloads() == "old");
+  rig.wait(2ms);
+  CHECK(rig.stored() == 0);
+  CHECK(device.payloads() == "old new");
+}
+
+}  // namespace
+}  // namespace freshgate::sim

@@ -103,6 +103,10 @@ bool Broker::is_subscribed(const std::string& client_id) const {
   return has_session(client_id) && !sessions_.at(client_id).subscriptions.empty();
 }
 
+bool Broker::has_will(const std::string& client_id) const {
+  return has_session(client_id) && sessions_.at(client_id).will;
+}
+
 std::size_t Broker::waiting_for(const std::string& client_id) const {
   return has_session(client_id) ? sessions_.at(client_id).outgoing.size() : 0;
 }
@@ -145,7 +149,8 @@ void Broker::log_in(Client& client, const codec::Connect& connect) {
   if (closes_on && closes_on(connect)) return client.socket->close();
   if (const ReasonCode reason = admit(connect); reason != ReasonCode::success) {
     if (!options.speaks_v5) client.version = Version::v3_1_1;
-    if (!options.refuses_by_closing) client.send(codec::Connack{.reason = reason});
+    if (!options.refuses_by_closing || reason != ReasonCode::bad_user_name_or_password)
+      client.send(codec::Connack{.reason = reason});
     return client.socket->close();
   }
   client.id = connect.client_id;
@@ -163,7 +168,9 @@ void Broker::log_in(Client& client, const codec::Connect& connect) {
   session.expiry_s = connect.version == Version::v5
                          ? connect.properties.number(PropertyId::session_expiry_interval).value_or(0)
                          : (connect.clean_start ? 0 : for_ever);
+  if (session.will && session.direct) on_will_lost.tell(client.id);
   session.will.reset();
+  session.direct = client.direct;
   if (connect.will) {
     session.will = Letter::of(*connect.will);
     session.will_delay_s = connect.will->properties.number(PropertyId::will_delay_interval).value_or(0);
@@ -189,6 +196,7 @@ void Broker::take_over(Session& session, const Client& newcomer) {
   old.session = nullptr;
   old.socket->close();
   if (options.will_on_takeover && session.will_delay_s == 0) publish_will(session);
+  if (session.will && old.direct) on_will_lost.tell(old.id);
   session.will.reset();
 }
 
@@ -370,10 +378,10 @@ void Broker::pump_at(Client& client, Time time) {
 
 void Broker::pump(Client& client) {
   Outbox& outbox = client.session->outgoing;
-  const bool kept_back = outbox.kept_back();
+
   const auto send = [this, &client](const Parcel& parcel, bool dup) { transmit(client, parcel, dup); };
   pump_at(client, outbox.pump(engine_.now(), options, client.window, send));
-  if (kept_back || outbox.kept_back()) on_keeping_back.tell(client.id, outbox.kept_back());
+  on_pumped.tell(client.id, outbox);
 }
 
 void Broker::transmit(Client& client, const Parcel& parcel, bool dup) {
@@ -388,7 +396,7 @@ void Broker::transmit(Client& client, const Parcel& parcel, bool dup) {
   if (options.identifiers == BrokerOptions::Identifiers::when_sent) {
     if (const Grant* grant = client.session->grant_for(letter.topic)) letter.identifier = grant->identifier;
   }
-  if (!client.direct) on_sent.tell(letter, parcel.waited);
+  if (!client.direct) on_sent.tell(letter);
   client.send(letter, parcel.id, dup);
 }
 

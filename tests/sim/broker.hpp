@@ -33,6 +33,7 @@ class Broker {
 
   bool has_session(const std::string& client_id) const { return sessions_.contains(client_id); }
   bool is_subscribed(const std::string& client_id) const;
+  bool has_will(const std::string& client_id) const;
   std::size_t waiting_for(const std::string& client_id) const;
   std::size_t connections() const;
   Socket* socket_of(const std::string& client_id) const;
@@ -54,14 +55,14 @@ class Broker {
       if (*this) (*this)(arguments...);
     }
   };
-  Hook<const Letter&, bool> on_sent;  // true if it had to wait for the window
-  Hook<const Letter&> on_received;    // a PUBLISH from the gateway
-  Hook<const Letter&> on_routed;      // from the gateway, to the back end
-  Hook<const Letter&> on_forgotten;   // from the gateway, lost with its session before PUBREL
+  Hook<const Letter&> on_sent;       // to the gateway
+  Hook<const Letter&> on_received;   // a PUBLISH from the gateway
+  Hook<const Letter&> on_routed;     // from the gateway, to the back end
+  Hook<const Letter&> on_forgotten;  // from the gateway, lost with its session before PUBREL
   Hook<const std::string&> on_session_created;
-  Hook<const std::string&> on_will_lost;           // in a crash
-  Hook<const std::string&, bool> on_keeping_back;  // whether a connected client's messages are waiting
-  Hook<const std::string&, bool> on_takeover;      // true if the gateway takes it from a direct connection
+  Hook<const std::string&> on_will_lost;  // in a crash, or of a direct connection in a takeover
+  Hook<const std::string&, const Outbox&> on_pumped;
+  Hook<const std::string&, bool> on_takeover;  // true if the gateway takes it from a direct connection
 
  private:
   class Client;
@@ -77,6 +78,7 @@ class Broker {
     std::uint32_t expiry_s = 0;
     std::optional<Letter> will;
     std::uint32_t will_delay_s = 0;
+    bool direct = false;  // its last connection
     std::map<std::string, Grant, std::less<>> subscriptions;
     Outbox outgoing;
     std::map<PacketId, Letter> incoming;

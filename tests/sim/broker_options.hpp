@@ -26,7 +26,7 @@ struct BrokerOptions {
   std::uint16_t receive_maximum = 0;  // 0 leaves it out of CONNACK
   bool announces_takeover = true;     // with DISCONNECT 0x8E
   bool will_on_takeover = false;
-  bool refuses_by_closing = false;  // a login, without CONNACK
+  bool refuses_by_closing = false;  // a wrong password, without CONNACK
   Expired expired = Expired::forgotten;
   bool rounds_expiry_down = false;
   bool reuses_ids = false;  // takes the lowest free packet id

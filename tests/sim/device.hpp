@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/sim/wire.hpp"
@@ -64,6 +65,11 @@ class Device {
   void wipe() { wants_clean_start_ = true; }
   // A CONNACK that denied the session may never arrive. MQTT has no remedy, so the model is simply told.
   void hear_of_lost_session() { session_lost_ = true; }
+  // As with new firmware, which subscribes afresh.
+  void rename(std::string user_name) {
+    options.user_name = std::move(user_name);
+    subscribed_ = false;
+  }
   // Acknowledges no message until its next connection.
   void go_deaf() { deaf_ = true; }
 
@@ -74,7 +80,7 @@ class Device {
   bool is_deaf() const { return deaf_; }
   bool has_unfinished_publishes() const { return !outgoing_.empty(); }
 
-  const DeviceOptions options;
+  DeviceOptions options;
   Route route;
 
  private:

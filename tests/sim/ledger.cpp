@@ -13,7 +13,8 @@ struct Charge {
 
 Time deadline_of(const Entry& entry, const Arrival& arrival, const Rules& rules, Charge charge) {
   const bool excused = entry.sort == Sort::dated && entry.issued && arrival.clock_trusted;
-  if (!rules.enforced() || !is_command(entry.sort) || excused) charge = {};
+  if (!rules.enforced() || !is_command(entry.sort)) charge = {};
+  if (excused) charge.ttl = 0ms;
 
   Time deadline = far_future;
   const auto limit = [&](Duration lifetime) { deadline = std::min(deadline, arrival.time + lifetime); };
@@ -38,17 +39,13 @@ Time latest_deadline(const Entry& entry, std::span<const Rules> history) {
   return latest;
 }
 
-Time earliest_deadline(const Entry& entry, std::span<const Rules> history) {
+Time earliest_deadline(const Entry& entry, std::span<const Rules> history, bool in_traffic) {
   Time earliest = far_future;
   for (const Arrival& arrival : entry.arrivals) {
     for (const Rules& rules : history.subspan(arrival.rules)) {
-      const Charge charge{arrival.may_charge, arrival.may_charge};
+      const Duration most = std::max(arrival.may_charge, in_traffic ? arrival.may_charge_in_traffic : 0ms);
+      const Charge charge{most, most};
       earliest = std::min(earliest, deadline_of(entry, arrival, rules, charge));
-      // A timestamp does not say how much of its age the broker has taken off the expiry.
-      if (entry.issued && arrival.letter.expiry_s) {
-        const Duration age = std::clamp(arrival.wall - *entry.issued, 0ms, arrival.may_charge);
-        earliest = std::min(earliest, arrival.time + std::chrono::seconds(*arrival.letter.expiry_s) - age);
-      }
     }
   }
   return earliest;

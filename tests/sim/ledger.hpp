@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/model/records.hpp"
+#include "tests/sim/excuses.hpp"
 #include "tests/sim/rules.hpp"
 #include "tests/sim/wire.hpp"
 
@@ -24,16 +25,20 @@ struct Arrival {
   Letter letter;
   bool dup = false;
   bool device_absent = false;
-  std::size_t rules = 0;        // which of the run's policies was in force
-  Duration may_charge{0};       // the most unseen time that the gateway has grounds to assume
-  Duration must_charge_ttl{0};  // the real wait, less what the design admits that it cannot see
+  std::string user_name;              // of its connection
+  std::size_t rules = 0;              // which of the run's policies was in force
+  Duration may_charge{0};             // the most unseen time that the gateway has grounds to assume
+  Duration may_charge_in_traffic{0};  // if it cannot tell traffic from a full window
+  Duration must_charge_ttl{0};        // the real wait, less what the design admits that it cannot see
   Duration must_charge_expiry{0};
 };
 
 struct ReportedDrop {
   Time time{0};
+  std::uint64_t event = 0;
   DropReason reason = DropReason::expired;
   bool as_command = false;
+  core::Drop record;
 };
 
 struct Entry {
@@ -46,9 +51,10 @@ struct Entry {
   std::uint64_t id = 0;
 
   Time left_broker{0};
-  bool waited_for_window = false;  // at the broker
+
   std::vector<Arrival> arrivals;
-  std::uint64_t place = 0;         // in the order of first arrivals
+  std::uint64_t place = 0;  // in the order of first arrivals
+  std::uint64_t last_place = 0;
   Time acknowledged = far_future;  // by the gateway, to its sender
   bool stored = false;
   Time first_write = far_future;
@@ -61,7 +67,12 @@ struct Entry {
   bool forgotten = false;      // by its receiver, who had acknowledged it
   bool must_be_observed = false;
   bool noticed = false;
-  bool only_logged = false;  // its drop record was waiting for a full disk when the gateway died
+  bool drop_undone = false;  // by a crash on a full disk
+  bool marked_sent = false;  // on the disk
+
+  std::uint64_t end_in_stream = 0;
+  bool may_be_discarded = false;  // QoS 0 for a device that was away
+  std::optional<Excuse> loss_excuse;
   std::vector<ReportedDrop> drops;
 
   bool was_written() const { return first_write != far_future; }
@@ -74,6 +85,6 @@ struct Entry {
 // From this moment on the gateway must not send the message.
 Time latest_deadline(const Entry& entry, std::span<const Rules> history);
 // Before this moment it must not drop it as too old.
-Time earliest_deadline(const Entry& entry, std::span<const Rules> history);
+Time earliest_deadline(const Entry& entry, std::span<const Rules> history, bool in_traffic = false);
 
 }  // namespace freshgate::sim

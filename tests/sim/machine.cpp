@@ -209,6 +209,7 @@ void Machine::start() {
   snapshot.last_commit_unheard = last_commit_unheard_;
   gateway_ = std::make_unique<core::Gateway>(host, settings, std::move(snapshot),
                                              "boot " + std::to_string(boot_), clocks());
+  gateway_->recall(notes_);
   settle();
 }
 
@@ -226,7 +227,7 @@ bool Machine::crash(bool commit_survives) {
 
 bool Machine::cut_power(bool commit_survives) {
   engine_.note("machine", "power cut");
-  ++boot_;
+  change_boot_id();
   booted_at_ = engine_.now() + 1ms;
   return end(Death::power, commit_survives);
 }
@@ -253,6 +254,11 @@ bool Machine::end(Death death, bool commit_survives) {
   timer_at_ = far_future;
   when_stopped_ = nullptr;
   return was_writing;
+}
+
+void Machine::change_boot_id() {
+  ++boot_;
+  notes_.clear();
 }
 
 void Machine::hold_up(Duration span) {
@@ -380,11 +386,16 @@ void Machine::settle() {
   if (auto next = batch_ ? std::nullopt : gateway_->take_batch()) {
     batch_ = std::move(next);
     batch_applied_ = false;
+    witness_.on_batch_taken();
     later(engine_.random.between(options.fastest_commit, options.slowest_commit), [this] { commit(); });
   }
   std::erase_if(live_ports_, std::mem_fn(&Port::is_released));
   for (Port* port : live_ports_) port->flush();
   witness_.on_settled();
+  if (engine_.now() >= noted_at_ + options.note_interval) {
+    noted_at_ = engine_.now();
+    notes_ = gateway_->caught_up_notes();
+  }
   if (when_stopped_ && gateway_->stopped()) {
     engine_.note("machine", "stopped");
     engine_.after(0ms, std::exchange(when_stopped_, nullptr));

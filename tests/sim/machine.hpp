@@ -34,6 +34,7 @@ class Witness {
   virtual void on_closed(const Hop& /*hop*/, Closure /*closure*/) {}
   virtual void on_released(const Hop& /*hop*/) {}
   virtual void on_drop(const core::Drop& /*drop*/, std::string_view /*payload*/) {}
+  virtual void on_batch_taken() {}  // it holds all that has happened so far
   virtual void on_applied(const core::Batch& /*batch*/) {}
   virtual void on_settled() {}  // after each event
 
@@ -45,6 +46,7 @@ struct MachineOptions {
   Duration fastest_commit = 2ms;
   Duration slowest_commit = 2ms;
   std::size_t send_buffer = 1U << 16U;     // a link is congested while more than this is unacknowledged
+  Duration note_interval = far_future;     // of when each session was caught up
   std::optional<Duration> resend_timeout;  // of TCP, if it will say
 };
 
@@ -64,7 +66,7 @@ class Machine final : private core::Host {
   // The same, but no socket says goodbye, and the next start() is in a new boot.
   bool cut_power(bool commit_survives);
   // The next start() has another boot id but the same boot-time clock, as a restarted container has.
-  void change_boot_id() { ++boot_; }
+  void change_boot_id();
   // As SIGSTOP and SIGCONT. Sockets go on filling meanwhile.
   void hold_up(Duration span);
   bool is_held_up() const { return held_up_; }
@@ -142,6 +144,8 @@ class Machine final : private core::Host {
   std::uint64_t boot_ = 0;
   Time booted_at_ = -30s;
 
+  std::vector<core::CaughtUpNote> notes_;  // a file in memory
+  Time noted_at_{0};
   std::optional<core::Batch> batch_;
   bool batch_applied_ = false;
   bool last_commit_unheard_ = false;

@@ -107,6 +107,15 @@ bool report_situations(const Situations& situations) {
   return all_reached;
 }
 
+void report_excuses(const Situations& situations) {
+  for (std::size_t index = 0; index < excuse_texts.size(); ++index) {
+    const std::uint64_t count = situations.excuses()[index];
+    if (count == 0) continue;
+    std::printf("%9s  excused: %s\n", std::to_string(count).c_str(),
+                std::string(excuse_texts[index]).c_str());
+  }
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
@@ -123,6 +132,7 @@ int main(int count, char** arguments) {
   const std::uint64_t done = std::min(tally.taken.load(), request->seeds);
   const std::uint64_t failures = tally.failures;
   const bool thorough = done < enough_for_all_situations || report_situations(situations);
+  report_excuses(situations);
   std::printf("%s of %s seeds failed\n", std::to_string(failures).c_str(), std::to_string(done).c_str());
   if (failures > 0 && !request->trace) std::printf("Replay one with: %s --seed S --trace\n", arguments[0]);
   return failures == 0 && thorough ? EXIT_SUCCESS : EXIT_FAILURE;

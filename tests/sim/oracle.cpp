@@ -8,7 +8,6 @@
 namespace freshgate::sim {
 namespace {
 
-constexpr std::size_t common_window = 20;
 // From when the disk has room until the store has noticed, and has written what waited.
 constexpr Duration time_to_resume = 1s;
 constexpr std::string_view payload_opening = R"({"n":)";
@@ -20,11 +19,18 @@ Direction written_on(const Hop& hop) {
 }  // namespace
 
 Oracle::Oracle(Engine& engine, const Plan& plan, Machine& machine, Situations& situations)
-    : engine_(engine), plan_(plan), machine_(machine), situations_(situations) {
-  // Time for a slow device's message to be stored and acknowledged, and for two rounds of pings after that.
-  const Duration quiet =
-      1500ms + 10 * plan.uplink.delay + 4 * plan.machine.slowest_commit + plan.upstream.backlog_settle;
-  tracks_.resize(plan.devices.size(), Track{.unseen = UnseenTime(quiet)});
+    : age(plan),
+      engine_(engine),
+      plan_(plan),
+      machine_(machine),
+      situations_(situations),
+      tracks_(plan.devices.size()) {
+  for (TrueAge::Way& way : age.ways) way.unlinked.set(true, 0ms);
+}
+
+void Oracle::on_rules(const Rules& rules) {
+  history_.push_back(rules);
+  age.unwatched.set(rules.mode == Rules::Mode::none, engine_.now());
 }
 
 Entry& Oracle::compose(Entry entry, std::size_t padding) {
@@ -73,11 +79,9 @@ bool Oracle::was_absent_since(const Entry& entry, Time time) const {
   return track.accepted != 1 || track.links != 1 || track.last_absent >= time;
 }
 
-// The longest stall that can end before a ping is overdue.
-Duration Oracle::blind_spot() const {
-  Duration probe_interval = 1s;
-  for (const Rules& rules : history_) probe_interval = std::max(probe_interval, rules.command_ttl / 3);
-  return probe_interval + 1s + 4 * plan_.uplink.delay;
+bool Oracle::had_outage() const {
+  return std::max(incidents.broker_down, incidents.uplink_down) > 0ms || plan_.has(Fault::uplink_cut) ||
+         age.hold_ups.touches(0ms, engine_.now());
 }
 
 void Oracle::require(bool holds, std::string_view invariant, const Entry& entry, std::string_view detail) {
@@ -89,21 +93,29 @@ void Oracle::on_disk_filling() {
 }
 
 void Oracle::on_death() {
-  incidents.death = incidents.restart = engine_.now();
-  const bool unwritable = machine_.disk_full_until + time_to_resume >= engine_.now();
+  const Time now = engine_.now();
+  incidents.death = incidents.restart = now;
+  const bool unwritable = machine_.disk_full_until + time_to_resume >= now;
   // A commit that began a moment before the disk filled is stuck too.
-  const Time unwritten_since = (unwritable ? incidents.disk_filled : engine_.now()) - time_to_store();
-  stories_.on_death(unwritten_since);
+  stories_.on_death((unwritable ? incidents.disk_filled : now) - 2 * plan_.machine.slowest_commit - 10ms);
   for (Entry& entry : entries_) {
-    if (unwritable && !entry.drops.empty() && entry.drops.back().time >= unwritten_since)
-      entry.only_logged = true;
+    if (entry.arrivals.empty()) continue;
+    const bool drop_is_lost = !entry.drops.empty() && is_unwritten(entry.drops.back().event);
+    if (drop_is_lost && unwritable) entry.drop_undone = true;
+    if (drop_is_lost && !entry.stored && unwritable) entry.loss_excuse = Excuse::drop_only_logged;
+    if (drop_is_lost && !entry.stored && entry.is_qos(QoS::at_most_once))
+      entry.loss_excuse = Excuse::qos_0_in_dead_gateway;
   }
   for (Track& track : tracks_) {
-    track.unseen.on_death();
-    if (track.logged_in >= unwritten_since) track.login_unwritten = true;
-    if (std::max(track.denial_heard, incidents.full) + time_to_store() >= engine_.now())
-      track.confused = true;
+    if (unwritable && is_unwritten(track.login_event)) track.login_lost = true;
+    if (is_unwritten(track.denial_event)) track.denial_lost = now;
+    for (Lane& lane : track.lanes) {
+      for (Entry* entry : lane.unwritten_qos_0) {
+        if (!entry->stored || entry->marked_sent) entry->loss_excuse = Excuse::qos_0_in_dead_gateway;
+      }
+    }
   }
+  durable_event_ = event_++;
 }
 
 void Oracle::on_session_created(const std::string& client_id) {
@@ -116,8 +128,9 @@ void Oracle::on_takeover(const std::string& client_id, bool by_gateway) {
   Track& track = track_of(client_id);
   track.taken_over = !by_gateway;
   if (!by_gateway) return;
-  const Time excuse = std::max({incidents.death, incidents.broker_down, incidents.uplink_down});
-  if (track.takeover_heard != far_future && excuse < track.takeover_heard) {
+  const Time outage = std::max({incidents.death, incidents.broker_down, incidents.uplink_down});
+  if (track.takeover_heard != far_future && outage < track.takeover_heard &&
+      !excuse(Excuse::takeover_or_refusal, track.takeover_unclear)) {
     engine_.fail("holding never fights", "the gateway took the session of " + client_id + " back");
   }
 }
@@ -126,17 +139,20 @@ void Oracle::hear_takeover(const Hop& hop, Link& link) {
   if (!link.accepted || hop.shut_down || link.protocol.said_goodbye()) return;
   if (hop.number != link.track->newest_uplink || !std::exchange(link.track->taken_over, false)) return;
   link.track->takeover_heard = engine_.now();
+  link.track->takeover_unclear = false;
   situations_.reach("device: moved, and the gateway let go");
 }
 
 void Oracle::on_connect(const Hop& hop, Link& link, const codec::Connect& connect) {
-  if (connect.user_name && connect.password && connect.password != "secret") return;
+  // Neither an impostor, nor the question whether a broker is there, belongs to a device.
+  if (connect.client_id.empty() || connect.password.value_or("secret") != "secret") return;
   Track& track = track_of(hop.client_id);
   link.track = &track;
   link.opened = engine_.now();
+  link.user_name = connect.user_name.value_or("");
   link.clean_start = connect.clean_start;
   if (hop.upstream) {
-    track.unseen.on_unlinked(engine_.now());
+    way_of(track).unlinked.set(true, engine_.now());
     track.taken_over = false;
     track.newest_uplink = hop.number;
     if (connect.version != Version::v5 && !plan_.upstream.protocol && !plan_.broker.speaks_v5) {
@@ -159,7 +175,10 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
     }
     return;
   }
-  if (connack.reason != ReasonCode::success) return;
+  if (connack.reason != ReasonCode::success) {
+    if (!hop.upstream && !had_outage()) situations_.reach("device: refused because the broker closed");
+    return;
+  }
   Track& track = *link.track;
   link.accepted = true;
   if (!connack.session_present) {
@@ -170,25 +189,31 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
   }
   if (hop.upstream) {
     ++track.uplinks;
-    track.unseen.on_linked(engine_.now(), link.opened, connack.session_present);
-    if (std::exchange(track.denial_unheard, false) && connack.session_present) track.confused = true;
-    if (!connack.session_present) track.denial_heard = engine_.now();
+    if (std::exchange(track.user_name, link.user_name) != link.user_name && track.logged_in > 0ms)
+      track.renamed = way_of(track).changed_hands = engine_.now();
+    track.linked = engine_.now();
+    way_of(track).unlinked.set(false, engine_.now());
+    if (!connack.session_present) way_of(track).session_began = link.opened;
+    if (std::exchange(track.denial_unheard, false) && connack.session_present)
+      track.denial_lost = engine_.now();
+    if (!connack.session_present) track.denial_event = event_;
     return;
   }
   ++track.accepted;
+  if (track.linked < link.opened && !had_outage())
+    engine_.fail("login", hop.client_id + " was let in without the broker, which was there");
   if (track.uplinks == 0) situations_.reach("device: logged in while cut off");
   if (!connack.session_present && !link.clean_start && track.logged_in > 0ms) {
     situations_.reach("device: told that its session was lost");
   }
   track.logged_in = track.last_absent = engine_.now();
-  track.login_unwritten = false;
+  track.login_event = event_;
+  track.login_lost = false;
   if (!connack.session_present) on_session_denied(link.track - tracks_.data());
 }
 
 void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publish) {
   const Time now = engine_.now();
-  if (hop.upstream && link.unfinished.size() + 1 >= common_window) link.track->unseen.doubt(now);
-  const Duration may_charge = hop.upstream ? far_future : 0ms;
   stories_.on_publish(publish.payload);
   Entry* entry = entry_of(publish.payload);
   if (entry == nullptr) return;
@@ -199,25 +224,30 @@ void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publis
                   .letter = Letter::of(publish),
                   .dup = publish.dup,
                   .device_absent = link.track->links == 0,
-                  .rules = history_.size() - 1,
-                  .may_charge = may_charge};
-  // Without command rules the gateway has no reason to look for stalls.
-  const auto has_rules = [](const Rules& rules) { return rules.mode != Rules::Mode::none; };
-  if (hop.upstream && !publish.retain && std::all_of(history_.begin(), history_.end(), has_rules)) {
-    const Duration unseeable = std::min(now - std::max(entry->published, link.opened), blind_spot());
-    // Nor can a wait behind a window smaller than any common broker's be told from a quiet broker.
-    const bool hidden = entry->waited_for_window && plan_.broker.window < common_window;
-    arrival.must_charge_ttl = hidden ? 0ms : now - entry->published - unseeable;
-    arrival.must_charge_expiry = std::max(now - entry->left_broker - blind_spot(), 0ms);
+                  .user_name = link.user_name,
+                  .rules = history_.size() - 1};
+  if (hop.upstream) {
+    age.charge_from_broker(*entry, arrival, history_);
+    const bool paces_unannounced = plan_.broker.pace > 0ms && hop.version != Version::v5;
+    if (is_command(entry->sort) && arrival.must_charge_ttl > 0ms &&
+        excuse(Excuse::pace_unannounced, paces_unannounced))
+      arrival.must_charge_ttl = 0ms;
+  } else {
+    age.charge_from_device(*entry, arrival, hop.socket->input_arrived(), history_);
   }
-  if (entry->arrivals.empty()) entry->place = ++arrivals_;
+  entry->last_place = ++arrivals_;
+  if (entry->arrivals.empty()) entry->place = arrivals_;
   if (!entry->arrivals.empty() && publish.qos == QoS::exactly_once) {
     situations_.reach("message: QoS 2 came again from its sender");
   }
   entry->arrivals.push_back(std::move(arrival));
-  if (publish.qos == QoS::at_most_once) return;
+  if (entry->sort == Sort::status) link.track->status_dropped = false;
+  if (publish.qos == QoS::at_most_once) {
+    if (entry->arrivals.size() > 1) return;
+    entry->may_be_discarded = hop.upstream && (link.track->accepted == 0 || hop.shut_down);
+    return lane_of(*entry).unwritten_qos_0.push_back(entry);
+  }
   link.unanswered[publish.packet_id] = entry;
-  link.unfinished.insert(publish.packet_id);
 }
 
 void Oracle::on_read(const Hop& hop, const codec::Packet& packet) {
@@ -228,7 +258,7 @@ void Oracle::on_read(const Hop& hop, const codec::Packet& packet) {
   if (link.track == nullptr) return;
   if (const auto* publish = std::get_if<codec::Publish>(&packet)) return on_arrival(hop, link, *publish);
   if (std::holds_alternative<codec::Subscribe>(packet)) link.track->subscribed = engine_.now();
-  if (std::holds_alternative<codec::Pingresp>(packet)) return link.track->unseen.on_pong(engine_.now());
+
   if (hop.upstream && std::holds_alternative<codec::Disconnect>(packet)) return hear_takeover(hop, link);
   const auto* ack = std::get_if<codec::Ack>(&packet);
   if (ack == nullptr || ack->kind == AckKind::pubrel) return;
@@ -241,6 +271,8 @@ void Oracle::on_read(const Hop& hop, const codec::Packet& packet) {
 
 void Oracle::on_written(const Hop& hop, const codec::Packet& packet, std::size_t size) {
   Link& link = link_of(hop);
+
+  link.written += size;
   if (const auto rule = link.protocol.on_written(packet, size, hop.upstream); !rule.empty()) {
     return engine_.fail("protocol", describe(packet) + " breaks the rule: " + std::string(rule));
   }
@@ -248,19 +280,14 @@ void Oracle::on_written(const Hop& hop, const codec::Packet& packet, std::size_t
   if (const auto* connack = std::get_if<codec::Connack>(&packet)) return on_connack(hop, link, *connack);
   if (link.track == nullptr) return;
   if (const auto* publish = std::get_if<codec::Publish>(&packet)) return check_write(hop, link, *publish);
-  if (const auto* ack = std::get_if<codec::Ack>(&packet)) return on_ack_written(hop, link, *ack);
-  if (!std::holds_alternative<codec::Pingreq>(packet)) return;
-  if (link.unfinished.size() >= common_window) link.track->unseen.doubt(engine_.now());
-  Time covers = engine_.now();
-  for (const auto& [id, entry] : link.unanswered) covers = std::min(covers, entry->arrivals.back().time);
-  link.track->unseen.on_ping(engine_.now(), covers);
+  if (const auto* ack = std::get_if<codec::Ack>(&packet)) on_ack_written(hop, link, *ack);
 }
 
 void Oracle::on_ack_written(const Hop& hop, Link& link, const codec::Ack& ack) {
   if (hop.upstream && codec::is_failure(ack.reason) && ack.kind < AckKind::pubrel) {
     engine_.fail("protocol", "a message from the broker was not acknowledged with success");
   }
-  if (ack.kind == AckKind::puback || ack.kind == AckKind::pubcomp) link.unfinished.erase(ack.packet_id);
+
   if (ack.kind == AckKind::pubrel) {
     const auto& in_flight = link.track->lanes[static_cast<std::size_t>(written_on(hop))].in_flight;
     const auto found = in_flight.find(ack.packet_id);
@@ -282,9 +309,10 @@ void Oracle::on_ack_written(const Hop& hop, Link& link, const codec::Ack& ack) {
 
 void Oracle::on_closed(const Hop& hop, Closure /*closure*/) {
   Link& link = link_of(hop);
-  // A bare close with a message in flight is also how a hosted broker refuses that message, which is tried
-  // again.
-  if (hop.upstream && link.track != nullptr && !link.protocol.awaits_answers()) hear_takeover(hop, link);
+  if (!hop.upstream || link.track == nullptr) return;
+  hear_takeover(hop, link);
+  if (link.track->takeover_heard == engine_.now())
+    link.track->takeover_unclear = link.protocol.awaits_answers() || !link.qos_0.empty();
 }
 
 void Oracle::on_released(const Hop& hop) {
@@ -295,34 +323,51 @@ void Oracle::on_released(const Hop& hop) {
     situations_.reach("command: reset out of a socket");
     track.was_reset = true;
   }
+  for (Entry* entry : link.qos_0) {
+    // A command that the gateway knows may not have left needs its record.
+    const bool in_socket = hop.socket->acknowledged() < entry->end_in_stream && machine_.is_running();
+    if (!in_socket || !is_command(entry->sort) || !always_enforced(*entry))
+      entry->loss_excuse = Excuse::qos_0_in_dead_connection;
+  }
   if (hop.upstream) {
-    if (link.accepted && --track.uplinks == 0) track.unseen.on_unlinked(engine_.now());
+    if (link.accepted && --track.uplinks == 0) way_of(track).unlinked.set(true, engine_.now());
     return;
   }
   --track.links;
+
   if (link.accepted) --track.accepted;
+  for (Entry* entry : track.lanes[core::index_of(Direction::to_device)].unwritten_qos_0)
+    entry->may_be_discarded = entry->may_be_discarded || link.accepted;
   track.last_absent = engine_.now();
 }
 
 void Oracle::on_applied(const core::Batch& batch) {
   if (batch.meta) ++commits_;
   stories_.on_applied(batch);
+  durable_event_ = std::max(durable_event_, taken_event_);
   for (const core::Message& message : batch.messages) {
     Entry* entry = entry_of(message.payload);
     if (entry == nullptr) continue;
     entry->stored = true;
+    entry->marked_sent = message.progress.stage != core::Stage::fresh;
+    rows_[message.key] = entry;
     // The notice of a drop is stored, and with it whatever must stay ahead of it.
     // A burst can also wait so long that a command is written too late for TCP, which ends the relaying.
     require(plan_.weather != Weather::steady || last_drop_ >= entry->arrivals.front().time ||
                 tracks_[entry->device].was_reset,
             "relaying touches no disk", *entry, "was stored");
   }
+  for (const auto& [key, progress] : batch.progress) {
+    if (const auto row = rows_.find(key); row != rows_.end())
+      row->second->marked_sent = progress.stage != core::Stage::fresh;
+  }
 }
 
 void Oracle::on_settled() {
   if (!machine_.synchronised) incidents.clock_doubt = engine_.now();
   if (plan_.has_tight_quotas() || plan_.has(Fault::disk_full)) watch_fullness();
-  for (const auto& [entry, reason] : std::exchange(new_drops_, {})) check_drop(*entry, reason);
+  for (auto& [entry, record] : std::exchange(new_drops_, {})) check_drop(*entry, std::move(record));
+  ++event_;
 }
 
 void Oracle::watch_fullness() {
@@ -331,7 +376,7 @@ void Oracle::watch_fullness() {
   if (!was_full && !is_full_) return;
   if (!was_full) situations_.reach(status.disk_full ? "machine: disk full" : "machine: queue full");
   incidents.full = engine_.now();
-  for (Track& track : tracks_) track.unseen.doubt(engine_.now());
+  age.full.set(is_full_, engine_.now());
 }
 
 }  // namespace freshgate::sim

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -16,7 +15,7 @@
 #include "tests/sim/protocol_watch.hpp"
 #include "tests/sim/situations.hpp"
 #include "tests/sim/story_audit.hpp"
-#include "tests/sim/unseen_time.hpp"
+#include "tests/sim/true_age.hpp"
 
 namespace freshgate::sim {
 
@@ -27,6 +26,7 @@ struct Incidents {
   Time reboot = -far_future;
   Time clock_doubt = -far_future;  // the clock was not to be trusted
   Time full = -far_future;         // a queue or the disk
+
   Time disk_filled = -far_future;
   Time broker_down = -far_future;
   Time uplink_down = -far_future;
@@ -40,27 +40,31 @@ class Oracle final : public Witness {
   Entry& compose(Entry entry, std::size_t padding);
   Entry* entry_of(std::string_view payload);
 
-  void on_rules(const Rules& rules) { history_.push_back(rules); }
+  void on_rules(const Rules& rules);
   void on_disk_filling();
-  void on_death();
+  void on_death();  // just after it
   void on_purge(std::size_t device) { tracks_[device].purged = engine_.now(); }
+  void on_release(std::size_t device) { tracks_[device].released = engine_.now(); }
   void on_session_created(const std::string& client_id);
   void on_takeover(const std::string& client_id, bool by_gateway);
   // Both for what came through the gateway.
   void on_received(const Letter& letter, bool dup);
   void on_run(const Letter& letter);
 
-  // Whether a CONNACK that denied the broker's session may have been lost, which nobody can detect.
-  bool is_confused(std::size_t device) const { return tracks_[device].confused; }
-  // Whether the gateway may have died before a login, and with it the will, was on the disk.
-  bool may_have_lost_will(std::size_t device) const { return tracks_[device].login_unwritten; }
-  bool has_dropped(const std::string& topic) const;
+  // Whether the gateway died while the device's last login, and with it the will, waited for a full disk.
+  bool lost_login(std::size_t device) const { return tracks_[device].login_lost; }
+  bool lost_denial(std::size_t device) const { return tracks_[device].denial_lost > 0ms; }
+
+  bool has_link(std::size_t device) const { return tracks_[device].accepted > 0; }
+  // Whether its last "online", or a will since, has a drop record.
+  bool dropped_status(std::size_t device) const { return tracks_[device].status_dropped; }
   std::uint64_t commits() const { return commits_; }
   void audit_quotas();
   // Once the world has healed and drained.
   void audit();
 
   Incidents incidents;
+  TrueAge age;
   std::function<void(std::size_t device)> on_session_denied;
 
  private:
@@ -68,9 +72,9 @@ class Oracle final : public Witness {
     std::map<PacketId, Entry*> in_flight;
     std::vector<const Entry*> received;
     std::map<std::uint64_t, const Entry*> ids;
+    std::vector<Entry*> unwritten_qos_0;  // that nothing has passed yet
   };
   struct Track {
-    UnseenTime unseen;
     std::array<Lane, 2> lanes;
     std::size_t links = 0;     // of the device, from CONNECT on
     std::size_t accepted = 0;  // from CONNACK on
@@ -78,14 +82,23 @@ class Oracle final : public Witness {
     std::size_t newest_uplink = 0;
     Time last_absent{0};
     Time logged_in{0};
+    Time linked{0};                    // to the broker
     Time session_doubt = -far_future;  // when the session last may have ended
     Time purged = -far_future;
+    Time released = -far_future;
+    Time renamed = -far_future;
+    std::string user_name;  // that the broker last accepted
     Time subscribed = -far_future;
-    Time denial_heard = -far_future;
+
+    Time denial_lost = -far_future;
+    std::uint64_t denial_event = 0;
+    std::uint64_t login_event = 0;
     Time takeover_heard = far_future;
     bool denial_unheard = false;
-    bool confused = false;
-    bool login_unwritten = false;
+
+    bool login_lost = false;
+    bool status_dropped = false;
+    bool takeover_unclear = false;
     bool was_reset = false;  // for a command in one of its sockets
     bool taken_over = false;
   };
@@ -93,11 +106,14 @@ class Oracle final : public Witness {
     ProtocolWatch protocol;
     Track* track = nullptr;  // null for an impostor
     Time opened{0};
+    std::string user_name;
     bool accepted = false;
     bool clean_start = false;
     std::map<PacketId, Entry*> unanswered;
-    std::set<PacketId> unfinished;
+
+    std::uint64_t written = 0;
     std::uint64_t commands_end = 0;  // in the stream
+    std::vector<Entry*> qos_0;       // written to it
   };
 
   void on_read(const Hop& hop, const codec::Packet& packet) override;
@@ -105,6 +121,7 @@ class Oracle final : public Witness {
   void on_closed(const Hop& hop, Closure closure) override;
   void on_released(const Hop& hop) override;
   void on_drop(const core::Drop& drop, std::string_view payload) override;
+  void on_batch_taken() override { taken_event_ = event_; }
   void on_applied(const core::Batch& batch) override;
   void on_settled() override;
 
@@ -115,8 +132,9 @@ class Oracle final : public Witness {
   void on_ack_written(const Hop& hop, Link& link, const codec::Ack& ack);
   void hear_takeover(const Hop& hop, Link& link);
 
-  void check_drop(Entry& entry, DropReason reason);
+  void check_drop(Entry& entry, core::Drop record);
   void check_write(const Hop& hop, Link& link, const codec::Publish& publish);
+  void check_identity(const Entry& entry, const Link& link);
   void check_deadline(Entry& entry, bool is_resend);
   void check_expiry(const Entry& entry, const codec::Publish& publish);
   void check_queue_mode(const Entry& entry);
@@ -124,14 +142,18 @@ class Oracle final : public Witness {
   void check_order(const Entry& entry);
   void check_repeat(const Entry& entry, bool dup);
   void check_notice(std::string_view payload);
-  bool is_justified(const Entry& entry, DropReason reason) const;
+  bool is_justified(const Entry& entry, DropReason reason, bool too_old) const;
+  bool may_have_run(const Entry& entry) const;
+  bool is_unwritten(std::uint64_t event) const { return event > durable_event_; }
   bool may_be_lost_to_a_reboot(const Entry& entry) const;
   bool has_twin(const Entry& entry) const;
+  bool twin_is_accounted_for(const Entry& entry) const;
   void audit_loss(const std::vector<core::Drop>& drops);
   void audit_records(const std::vector<core::Drop>& drops);
 
   Link& link_of(const Hop& hop);
   Track& track_of(const std::string& client_id) { return tracks_.at(client_id.back() - '0'); }
+  TrueAge::Way& way_of(const Track& track) { return age.ways[&track - tracks_.data()]; }
   Lane& lane_of(const Entry& entry);
   // Under any and under every policy that has been in force since its first arrival.
   bool ever_enforced(const Entry& entry) const;
@@ -139,9 +161,11 @@ class Oracle final : public Witness {
   bool is_live_command(const Entry& entry) const {
     return is_command(entry.sort) && history_.back().enforced();
   }
+
+  bool had_outage() const;
   bool was_absent_since(const Entry& entry, Time time) const;
-  Duration blind_spot() const;
-  Duration time_to_store() const { return 2 * plan_.machine.slowest_commit + 10ms; }
+
+  bool excuse(Excuse excuse, bool applies) const { return situations_.excuse(excuse, applies); }
   void require(bool holds, std::string_view invariant, const Entry& entry, std::string_view detail);
 
   Engine& engine_;
@@ -154,10 +178,15 @@ class Oracle final : public Witness {
   std::vector<Track> tracks_;
   std::deque<Link> links_;
   // Judged at the end of their event, when the connections that it closed are known.
-  std::vector<std::pair<Entry*, DropReason>> new_drops_;
+  std::vector<std::pair<Entry*, core::Drop>> new_drops_;
   Time last_drop_ = -far_future;
   std::uint64_t arrivals_ = 0;
   std::uint64_t commits_ = 0;
+  // The gateway's events are numbered, to tell which of them the disk knows of.
+  std::uint64_t event_ = 1;
+  std::uint64_t taken_event_ = 0;
+  std::uint64_t durable_event_ = 0;
+  std::map<core::MessageKey, Entry*> rows_;
   bool is_full_ = false;
 };
 

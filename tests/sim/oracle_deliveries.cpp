@@ -45,6 +45,7 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
             "was sent");
   }
 
+  check_identity(entry, link);
   const Time arrived = entry.arrivals.front().time;
   const bool survived_a_death = entry.stored && incidents.death >= arrived;
   check_deadline(entry, publish.dup && (entry.was_written() || survived_a_death));
@@ -73,7 +74,23 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
   }
   entry.first_write = std::min(entry.first_write, engine_.now());
   entry.last_write = engine_.now();
-  if (publish.qos != QoS::at_most_once) in_flight[publish.packet_id] = &entry;
+  std::erase_if(lane_of(entry).unwritten_qos_0, [&](const Entry* other) {
+    return other == &entry || (other->place < entry.place && !is_command(entry.sort) &&
+                               entry.arrivals.size() == 1 && !publish.retain);
+  });
+  if (publish.qos != QoS::at_most_once) {
+    in_flight[publish.packet_id] = &entry;
+  } else {
+    entry.end_in_stream = link.written;
+    link.qos_0.push_back(&entry);
+  }
+}
+
+void Oracle::check_identity(const Entry& entry, const Link& link) {
+  const bool is_released =
+      entry.direction == Direction::from_device && link.track->released >= entry.published;
+  require(is_released || std::ranges::count(entry.arrivals, link.user_name, &Arrival::user_name) > 0,
+          "identities", entry, "came under one user name, and was written under another");
 }
 
 // MQTT demands that an exchange be finished once it has begun, and only commands are exempt from that.
@@ -81,14 +98,15 @@ void Oracle::check_deadline(Entry& entry, bool is_resend) {
   const bool command = is_live_command(entry);
   const Time deadline = latest_deadline(entry, history_);
   entry.must_be_out_by = std::max(entry.must_be_out_by, command ? deadline : far_future);
-  if (engine_.now() < deadline || (!command && (is_resend || may_be_lost_to_a_reboot(entry)))) return;
+  if (engine_.now() < deadline) return;
+  if (!command && (is_resend || excuse(Excuse::reboot_without_clock, may_be_lost_to_a_reboot(entry)))) return;
   require(false, "nothing after its deadline", entry,
           "was written, but was due by " + seconds_text(deadline));
 }
 
 void Oracle::check_expiry(const Entry& entry, const codec::Publish& publish) {
   const auto expiry_s = publish.properties.number(PropertyId::message_expiry_interval);
-  const Time earliest = earliest_deadline(entry, history_);
+  const Time earliest = earliest_deadline(entry, history_, true);
   const Time latest = latest_deadline(entry, history_);
   if (earliest == far_future) {
     return require(expiry_s == entry.arrivals.back().letter.expiry_s, "expiry", entry,
@@ -129,8 +147,9 @@ void Oracle::check_socket(const Entry& entry) {
   const Route& route =
       entry.direction == Direction::to_device ? plan_.device_routes[entry.device] : plan_.uplink;
   if (engine_.now() <= entry.must_be_out_by + route.delay + wire_slack) return;
-  require(false, "no command stays in a socket", entry,
-          "arrived, but was due by " + seconds_text(entry.must_be_out_by));
+  require(
+      excuse(Excuse::held_up_at_deadline, age.hold_ups.touches(entry.must_be_out_by, entry.must_be_out_by)),
+      "no command stays in a socket", entry, "arrived, but was due by " + seconds_text(entry.must_be_out_by));
 }
 
 void Oracle::on_received(const Letter& letter, bool dup) {
@@ -149,13 +168,20 @@ void Oracle::check_order(const Entry& entry) {
   const Time arrived = entry.arrivals.front().time;
   for (const Entry* earlier : received) {
     if (earlier->place < entry.place) continue;
+    // Each user name has a session of its own, and a spool that is released goes behind what is there.
+    const Track& track = tracks_[entry.device];
+    if (std::max(track.renamed, track.released) >= arrived) continue;
+    // A broker that paces its resends puts them behind newer messages itself.
+    if (plan_.broker.pace > 0ms && earlier->place < entry.last_place) continue;
     // What is resent by its sender cannot be ahead of a QoS 0 message, which is never resent.
     if (entry.arrivals.size() > 1 && earlier->is_qos(QoS::at_most_once)) continue;
     const bool may_overtake =
         incidents.full >= arrived && ((is_command(earlier->sort) && !is_command(entry.sort)) ||
                                       (earlier->letter.topic != entry.letter.topic &&
                                        (earlier->sort == Sort::state || plan_.has(Fault::disk_full))));
-    require(may_overtake, "order", entry, "was overtaken by " + earlier->name());
+    if (!may_overtake)
+      return require(excuse(Excuse::drop_undone, entry.drop_undone), "order", entry,
+                     "was overtaken by " + earlier->name());
     situations_.reach("command: overtook others in a full queue");
   }
   received.push_back(&entry);
@@ -163,11 +189,15 @@ void Oracle::check_order(const Entry& entry) {
 
 void Oracle::check_repeat(const Entry& entry, bool dup) {
   if (entry.sort == Sort::toggle && always_enforced(entry)) {
-    require(entry.receipts == 0, "resend: false", entry, "reached its device again");
+    require(entry.receipts == 0 || tracks_[entry.device].renamed >= entry.published, "resend: false", entry,
+            "reached its device again");
   }
   if (entry.sort != Sort::once) return;
   const auto [known, is_new] = lane_of(entry).ids.emplace(entry.id, &entry);
-  if (is_new || !always_enforced(*known->second) || !always_enforced(entry)) return;
+  // Ids are remembered for one user name.
+  if (is_new || tracks_[entry.device].renamed > 0ms || !always_enforced(*known->second) ||
+      !always_enforced(entry))
+    return;
   const bool unacknowledged = entry.confirmed >= entry.last_write || incidents.death >= entry.confirmed;
   require(known->second == &entry && dup && unacknowledged, "an id once", entry,
           "repeats the id of " + known->second->name());
@@ -181,7 +211,9 @@ void Oracle::on_run(const Letter& letter) {
   if (letter.retain && entry->direction == Direction::to_device) {
     entry->ran_elsewhere = true;
   } else if (++entry->runs > 1 && entry->is_qos(QoS::exactly_once)) {
-    require(is_confused(entry->device), "no QoS 2 twice", *entry, "ran again");
+    const bool resent_to_a_new_session = entry->direction == Direction::from_device &&
+                                         tracks_[entry->device].denial_lost >= entry->first_write;
+    require(excuse(Excuse::denial_lost, resent_to_a_new_session), "no QoS 2 twice", *entry, "ran again");
   }
 }
 

@@ -16,22 +16,29 @@ bool any_arrival(const Entry& entry, Predicate predicate) {
 
 void Oracle::on_drop(const core::Drop& drop, std::string_view payload) {
   Entry* entry = entry_of(payload);
+  if (!drop.observed && drop.topic.ends_with("/status")) track_of(drop.device).status_dropped = true;
   if (entry == nullptr) return;
   if (entry->arrivals.empty()) return require(false, "a drop has grounds", *entry, "never arrived");
   if (drop.observed) return situations_.reach("drop: observed");
-  new_drops_.emplace_back(entry, drop.reason);
+  new_drops_.emplace_back(entry, drop);
   last_drop_ = engine_.now();
 }
 
-void Oracle::check_drop(Entry& entry, DropReason reason) {
+void Oracle::check_drop(Entry& entry, core::Drop record) {
+  const DropReason reason = record.reason;
   const std::string name(name_of(reason));
-  if (!is_justified(entry, reason)) {
+  const auto has_grounds = [&](bool in_traffic) {
+    return is_justified(entry, reason, engine_.now() >= earliest_deadline(entry, history_, in_traffic));
+  };
+  if (!has_grounds(false) && !excuse(Excuse::traffic_or_backlog, has_grounds(true))) {
     return require(false, "a drop has grounds", entry,
                    "was dropped as " + name + "; its deadline is no earlier than " +
                        seconds_text(earliest_deadline(entry, history_)));
   }
   situations_.reach("drop: " + name);
-  entry.drops.push_back({engine_.now(), reason, is_command(entry.sort) && always_enforced(entry)});
+  if (reason == DropReason::queue_full) incidents.full = engine_.now();
+  entry.drops.push_back(
+      {engine_.now(), event_, reason, is_command(entry.sort) && always_enforced(entry), std::move(record)});
   const Arrival& arrival = entry.arrivals.back();
   if (reason == DropReason::unknown_age && arrival.must_charge_ttl > 0ms) {
     const bool stalled = arrival.must_charge_expiry > 0ms;
@@ -41,7 +48,7 @@ void Oracle::check_drop(Entry& entry, DropReason reason) {
 
 // Another copy with its id has been sent, or may still be.
 bool Oracle::has_twin(const Entry& entry) const {
-  if (entry.arrivals.size() > 1) return true;
+  if (entry.arrivals.size() > 1) return entry.sort == Sort::once || entry.sort == Sort::toggle;
   return entry.sort == Sort::once && std::any_of(entries_.begin(), entries_.end(), [&](const Entry& other) {
            const bool may_be_sent =
                other.drops.size() < other.arrivals.size() ||
@@ -53,16 +60,31 @@ bool Oracle::has_twin(const Entry& entry) const {
          });
 }
 
-bool Oracle::is_justified(const Entry& entry, DropReason reason) const {
+// At the end: the copy for whose sake it was dropped has been written, or has a record of its own.
+bool Oracle::twin_is_accounted_for(const Entry& entry) const {
+  return entry.sort == Sort::once && std::ranges::any_of(entries_, [&](const Entry& other) {
+           const auto is_own = [](const ReportedDrop& drop) { return drop.reason != DropReason::duplicate; };
+           return &other != &entry && other.id == entry.id && other.device == entry.device &&
+                  (other.was_written() || std::ranges::any_of(other.drops, is_own));
+         });
+}
+
+bool Oracle::may_have_run(const Entry& entry) const {
+  if (entry.was_written()) return true;
+  const bool died = incidents.death >= entry.arrivals.front().time;
+  return excuse(Excuse::marked_sent, died && entry.marked_sent) ||
+         excuse(Excuse::repeat_of_unknown,
+                any_arrival(entry, [](const Arrival& arrival) { return arrival.dup; }));
+}
+
+bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) const {
   const Track& track = tracks_[entry.device];
   const DeviceOptions& device = plan_.devices[entry.device];
   const Time arrived = entry.arrivals.front().time;
   const bool to_device = entry.direction == Direction::to_device;
   const bool ruled = ever_enforced(entry);
   const bool dated = ruled && entry.sort == Sort::dated;
-  const bool too_old = engine_.now() >= earliest_deadline(entry, history_);
-  const bool may_have_run = entry.was_written() || incidents.death >= arrived ||
-                            any_arrival(entry, [](const Arrival& arrival) { return arrival.dup; });
+
   const bool may_have_ended =
       track.session_doubt >= arrived ||
       (device.session_expiry_s < 3600 && (was_absent_since(entry, arrived) || incidents.restart >= arrived));
@@ -99,14 +121,13 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason) const {
       return ruled && is_command(entry.sort) && has_twin(entry);
     case unconfirmed: {
       const auto others = {timestamp_future, timestamp_missing, clock_untrusted, retained_command, duplicate,
-                           not_queued,       queue_full,        too_large,       upstream_refused, purged};
-      const auto holds = [&](DropReason other) { return is_justified(entry, other); };
-      // Its connection can end before TCP has acknowledged it.
-      if (entry.was_written() && entry.is_qos(QoS::at_most_once) && ruled && is_command(entry.sort))
-        return true;
+                           not_queued,       queue_full,        too_large,       upstream_refused, purged,
+                           identity_changed};
+      const auto holds = [&](DropReason other) { return is_justified(entry, other, too_old); };
       // The receiver's half of a QoS 2 exchange ends with its session.
-      return may_have_run && (too_old || may_have_ended || (ruled && entry.sort == Sort::toggle) ||
-                              std::any_of(others.begin(), others.end(), holds));
+      const bool unrepeatable = (ruled && entry.sort == Sort::toggle) || entry.is_qos(QoS::at_most_once);
+      return (too_old || may_have_ended || unrepeatable || std::ranges::any_of(others, holds)) &&
+             may_have_run(entry);
     }
     case superseded:
       return ruled && entry.sort == Sort::state &&
@@ -128,6 +149,8 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason) const {
       return entry.sort == Sort::denied;
     case session_ended:
       return to_device && may_have_ended;
+    case identity_changed:
+      return (to_device || entry.sort == Sort::status) && track.renamed >= arrived;
     case purged:
       return track.purged >= arrived;
     default:
@@ -153,21 +176,17 @@ void Oracle::check_notice(std::string_view payload) {
     return other.device == entry.device && other.direction == Direction::from_device && other.was_written() &&
            other.arrivals.front().time <= dropped && other.first_write > dropped + 500ms;
   };
-  const bool unhindered = plan_.weather != Weather::rough && plan_.broker.receive_maximum != 2 &&
+  const bool unhindered = plan_.weather != Weather::rough &&
+                          (plan_.broker.receive_maximum == 0 || plan_.broker.receive_maximum >= 20) &&
                           std::none_of(entries_.begin(), entries_.end(), was_ahead);
   if (!entry.noticed && unhindered && is_held && entry.direction == Direction::to_device) {
     const Time due = std::max(latest_deadline(entry, history_), entry.arrivals.back().time);
     // After a login, whatever goes to the broker is held back until the backlog has ended.
-    const Time held_until = tracks_[entry.device].logged_in + 3s;
+    const Time held_until = tracks_[entry.device].linked + 3s;
     require(engine_.now() <= std::max(due + 1s, held_until) + 10 * plan_.uplink.delay, "notices", entry,
             "was reported late");
   }
   entry.noticed = true;
-}
-
-bool Oracle::has_dropped(const std::string& topic) const {
-  const std::vector<core::Drop> drops = machine_.database.all_drops();
-  return std::any_of(drops.begin(), drops.end(), [&](const core::Drop& drop) { return drop.topic == topic; });
 }
 
 void Oracle::audit_quotas() {
@@ -197,23 +216,24 @@ void Oracle::audit() {
 }
 
 void Oracle::audit_loss(const std::vector<core::Drop>& drops) {
-  // By topic, which is a message's own except for state and status.
-  std::multiset<std::string> records;
-  for (const core::Drop& drop : drops) {
-    if (!drop.observed) records.insert(drop.topic);
-  }
   for (const Entry& entry : entries_) {
     if (entry.arrivals.empty() || entry.is_done()) continue;
-    // QoS 0 is not acknowledged, but a device's is spooled, and none is lost on a sound connection.
-    const bool spoolable = entry.direction == Direction::from_device && !entry.was_written() &&
-                           incidents.restart < entry.arrivals.front().time;
-    const bool owed = entry.is_qos(QoS::at_most_once)
-                          ? entry.sort != Sort::denied && (spoolable || plan_.weather == Weather::steady)
-                          : entry.acknowledged != far_future;
-    if (!owed) continue;
-    const bool only_logged = entry.only_logged && !entry.stored;
-    require(!records.extract(entry.letter.topic).empty() || is_confused(entry.device) || only_logged,
-            "nothing is lost silently", entry, "was neither delivered nor recorded as dropped");
+    // QoS 0 is not acknowledged, and a broker keeps none for an absent device. A command gets its record.
+    const bool discarded = entry.may_be_discarded && (!entry.was_written() || entry.arrivals.size() > 1) &&
+                           !(is_command(entry.sort) && always_enforced(entry));
+    const bool owed = entry.is_qos(QoS::at_most_once) ? entry.sort != Sort::denied && !discarded
+                                                      : entry.acknowledged != far_future;
+    const auto accounts_for_it = [&](const ReportedDrop& drop) {
+      const auto is_its_record = [&](const core::Drop& record) {
+        return record.time == drop.record.time && record.age == drop.record.age &&
+               record.reason == drop.reason && record.topic == entry.letter.topic && !record.observed;
+      };
+      return std::ranges::any_of(drops, is_its_record) &&
+             (drop.reason != DropReason::duplicate || twin_is_accounted_for(entry));
+    };
+    if (!owed || std::ranges::any_of(entry.drops, accounts_for_it)) continue;
+    require(entry.loss_excuse && excuse(*entry.loss_excuse, true), "nothing is lost silently", entry,
+            "was neither delivered nor recorded as dropped");
   }
 }
 
@@ -228,6 +248,10 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     }
     for (const ReportedDrop& drop : entry.drops) {
       if (!drop.as_command || entry.receipts == 0 || drop.time <= entry.first_write) continue;
+      // Each user name had a copy of its own.
+      if (any_arrival(entry,
+                      [&](const Arrival& one) { return one.user_name != entry.arrivals.front().user_name; }))
+        continue;
       const bool says_never_ran = drop.reason != DropReason::unconfirmed &&
                                   drop.reason != DropReason::duplicate &&
                                   drop.reason != DropReason::retained_command;
@@ -238,7 +262,8 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     const bool owes_notice = entry.direction == Direction::to_device &&
                              recorded.contains(entry.letter.topic) && !entry.drops.empty() &&
                              entry.drops.front().as_command &&
-                             entry.drops.front().reason != DropReason::duplicate;
+                             entry.drops.front().reason != DropReason::duplicate &&
+                             tracks_[entry.device].renamed < entry.published;
     // A copy that repeats a delivered command is dropped without one.
     const Time got_through = entry.is_qos(QoS::at_most_once) ? entry.first_write : entry.confirmed;
     const bool repeats = entry.arrivals.size() > 1 && !entry.drops.empty() &&

@@ -26,7 +26,7 @@ Time Outbox::pump(Time now, const BrokerOptions& options, std::size_t window, co
     const bool too_soon = parcel.in_backlog && now < next_paced_;
     if (too_soon) again = next_paced_;
     if (too_soon || in_flight >= window) {
-      kept_back_ = parcel.waited = true;
+      kept_back_ = true;
       continue;
     }
     if (parcel.in_backlog) next_paced_ = now + options.pace;

@@ -15,7 +15,7 @@ struct Parcel {
   Time expires = far_future;
   PacketId id = 0;
   bool released = false;
-  bool waited = false;
+
   bool in_flight = false;   // on the present connection
   bool in_backlog = false;  // it was here when that began
 };

@@ -8,9 +8,10 @@ namespace freshgate::sim {
 namespace {
 
 constexpr std::array fault_names{
-    "device_stall", "device_cut", "device_deaf",    "device_wipe", "device_move", "impostor",
-    "uplink_stall", "uplink_cut", "broker_restart", "broker_wipe", "crash",       "reboot",
-    "clean_stop",   "clock_step", "disk_full",      "reload",      "purge"};
+    "device_stall", "device_cut", "device_deaf",  "device_wipe",   "device_move",    "device_rename",
+    "lock_out",     "impostor",   "uplink_stall", "uplink_cut",    "broker_restart", "broker_wipe",
+    "failover",     "crash",      "reboot",       "new_container", "clean_stop",     "hold_up",
+    "clock_step",   "disk_full",  "reload",       "purge"};
 
 Route draw_route(Random& random) {
   return {.delay = random.one_of({1ms, 1ms, 10ms, 50ms, 100ms}), .splits = random.chance(30)};
@@ -41,7 +42,9 @@ DeviceOptions draw_device(Random& random, const Plan& plan) {
     device.always_subscribes = device.always_subscribes || device.ignores_session_present;
   }
   // A QoS 2 exchange that was begun with the gateway cannot be finished with the broker.
-  if (plan.weather == Weather::steady || plan.has(Fault::device_move)) device.qos = QoS::at_least_once;
+  if (plan.weather == Weather::steady || plan.has(Fault::device_move) || plan.has(Fault::device_rename) ||
+      plan.broker.make == BrokerOptions::Make::aws)
+    device.qos = QoS::at_least_once;
   if (plan.weather == Weather::steady) {
     device.slowest_answer = 0ms;
     device.receive_maximum = 0;
@@ -50,15 +53,31 @@ DeviceOptions draw_device(Random& random, const Plan& plan) {
 }
 
 BrokerOptions draw_broker(Random& random) {
-  return {.speaks_v5 = random.chance(80),
-          .window = random.one_of({3U, 20U, 20U, 1024U}),
-          .receive_maximum = random.one_of<std::uint16_t>({0, 2, 20, 20}),
-          .announces_takeover = random.chance(50),
-          .will_on_takeover = random.chance(50),
-          .expired = random.chance(70) ? BrokerOptions::Expired::forgotten : BrokerOptions::Expired::resent,
-          .rounds_expiry_down = random.chance(30),
-          .reuses_ids = random.chance(25),
-          .routes_on_pubrel = random.chance(50)};
+  using enum BrokerOptions::Expired;
+  using enum BrokerOptions::Identifiers;
+  using enum BrokerOptions::Make;
+  BrokerOptions broker{.make = random.one_of({other, other, other, other, other, mosquitto, mosquitto, aws}),
+                       .speaks_v5 = random.chance(80),
+                       .window = random.one_of({1U, 3U, 10U, 20U, 20U, 1024U}),
+                       .receive_maximum = random.one_of<std::uint16_t>({0, 2, 20, 20}),
+                       .announces_takeover = random.chance(50),
+                       .will_on_takeover = random.chance(50),
+                       .refuses_by_closing = random.chance(20),
+                       .expired = random.one_of({forgotten, forgotten, forgotten, resent, revived}),
+                       .rounds_expiry_down = random.chance(30),
+                       .reuses_ids = random.chance(25),
+                       .routes_on_pubrel = random.chance(50),
+                       .identifiers = random.one_of({when_queued, when_sent}),
+                       .handover = random.one_of({0ms, 5ms, 50ms})};
+  if (broker.make == mosquitto) {
+    broker.receive_maximum = static_cast<std::uint16_t>(broker.window);
+    broker.handover = 0ms;
+  } else if (broker.make == aws) {
+    broker.identifiers = never;
+    broker.pace = 100ms;
+    broker.speaks_v5 = true;
+  }
+  return broker;
 }
 
 void add_trouble(Random& random, Plan& plan) {
@@ -66,6 +85,8 @@ void add_trouble(Random& random, Plan& plan) {
     plan.faults.push_back(static_cast<Fault>(random.below(fault_names.size())));
   }
   if (random.chance(25)) plan.faults.push_back(Fault::crash);
+  if (plan.has(Fault::failover)) plan.upstream.url_tags = {1, 2};
+
   plan.fault_count = 1 + random.below(10);
   if (random.chance(20)) {
     random.chance(70) ? plan.limits.queue_messages = 4 + random.below(12) : plan.limits.queue_size = 2000;
@@ -99,7 +120,8 @@ Plan::Plan(Random& random)
   uplink = draw_route(random);
   broker = draw_broker(random);
   rules = draw_rules(random);
-  if (random.chance(10)) upstream.protocol = Version::v3_1_1;
+  // Before MQTT 5 nothing tells a paced backlog from steady traffic.
+  if (random.chance(10) && broker.pace == 0ms) upstream.protocol = Version::v3_1_1;
   if (weather == Weather::rough) add_trouble(random, *this);
 
   for (const Sort sort : {Sort::plain, Sort::event, Sort::command, Sort::dated}) {
@@ -137,7 +159,9 @@ std::string Plan::describe() const {
   add("send_buffer", machine.send_buffer);
   text += "\nbroker:";
   add("delay_ms", uplink.delay.count());
+  add("make", static_cast<int>(broker.make));
   add("window", broker.window);
+  add("handover_ms", broker.handover.count());
   add("receive_maximum", broker.receive_maximum);
   add("will_on_takeover", broker.will_on_takeover);
   add("expired", static_cast<int>(broker.expired));

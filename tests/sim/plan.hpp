@@ -18,14 +18,19 @@ enum class Fault : std::uint8_t {
   device_deaf,
   device_wipe,
   device_move,
+  device_rename,
+  lock_out,
   impostor,
   uplink_stall,
   uplink_cut,
   broker_restart,
   broker_wipe,
+  failover,
   crash,
   reboot,
+  new_container,
   clean_stop,
+  hold_up,
   clock_step,
   disk_full,
   reload,
@@ -56,7 +61,7 @@ struct Plan {
   std::vector<Route> device_routes;
   Route uplink;
   BrokerOptions broker;
-  MachineOptions machine;
+  MachineOptions machine{.note_interval = 1s};
   core::UpstreamSettings upstream{.name = "main"};
   core::Limits limits;
   core::ClockMode clock = core::ClockMode::automatic;

@@ -26,6 +26,7 @@ void ProtocolWatch::on_read(const codec::Packet& packet) {
   if (const auto* connack = std::get_if<codec::Connack>(&packet)) read_limits(connack->properties);
   if (const auto* request = std::get_if<codec::Subscribe>(&packet)) subacks_owed_.insert(request->packet_id);
   if (std::holds_alternative<codec::Pingreq>(packet)) ++pongs_owed_;
+  if (std::holds_alternative<codec::Suback>(packet)) --subacks_awaited_;
   if (const auto* publish = std::get_if<codec::Publish>(&packet); publish && publish->packet_id != 0) {
     owed_.emplace(publish->packet_id, answer_to(publish->qos));
   }
@@ -48,6 +49,7 @@ std::string_view ProtocolWatch::on_written(const codec::Packet& packet, std::siz
   greeted_ = true;
   said_goodbye_ = std::holds_alternative<codec::Disconnect>(packet);
   if (size > max_packet_size_) return "Maximum Packet Size";
+  if (std::holds_alternative<codec::Subscribe>(packet)) ++subacks_awaited_;
   if (const auto* publish = std::get_if<codec::Publish>(&packet)) return check_publish(*publish);
   if (const auto* ack = std::get_if<codec::Ack>(&packet)) return check_ack(*ack);
   if (const auto* suback = std::get_if<codec::Suback>(&packet)) {

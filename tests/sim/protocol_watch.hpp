@@ -17,7 +17,7 @@ class ProtocolWatch {
   std::string_view on_written(const codec::Packet& packet, std::size_t size, bool upstream);
 
   bool is_window_full() const { return in_flight_.size() == receive_maximum_; }
-  bool awaits_answers() const { return !in_flight_.empty(); }
+  bool awaits_answers() const { return !in_flight_.empty() || subacks_awaited_ > 0; }
   bool said_goodbye() const { return said_goodbye_; }
 
  private:
@@ -33,6 +33,7 @@ class ProtocolWatch {
   std::map<PacketId, AckKind> in_flight_;  // with the answer that the gateway waits for
   std::multiset<std::pair<PacketId, AckKind>> owed_;
   std::multiset<PacketId> subacks_owed_;
+  std::size_t subacks_awaited_ = 0;
   std::size_t pongs_owed_ = 0;
 };
 

@@ -20,11 +20,13 @@ Situations::Situations() {
            "device: logged in while cut off",
            "device: moved, and the gateway let go",
            "device: refused with a wrong password while cut off",
+           "device: refused because the broker closed",
            "device: told that its session was lost",
            "device: was served a state value while cut off",
            "drop: clock_untrusted",
            "drop: duplicate",
            "drop: expired",
+           "drop: identity_changed",
            "drop: not_queued",
            "drop: observed",
            "drop: purged",
@@ -53,6 +55,7 @@ Situations::Situations() {
            "message: held for an absent device",
            "message: left with expiry counted down",
            "message: relayed without the disk",
+           "message: released from a stranded spool",
            "journal: a command waited through a crash",
            "journal: a late answer corrected a story",
            "journal: delivered",
@@ -79,7 +82,13 @@ void Situations::reach(std::string_view name) {
   ++found->second;
 }
 
+bool Situations::excuse(Excuse excuse, bool applies) {
+  if (applies) ++excuses_.at(static_cast<std::size_t>(excuse));
+  return applies;
+}
+
 void Situations::add(const Situations& others) {
+  for (std::size_t index = 0; index < excuses_.size(); ++index) excuses_[index] += others.excuses_[index];
   for (const auto& [name, count] : others.counts_) counts_[name] += count;
 }
 

@@ -31,9 +31,14 @@ World::World(std::uint64_t seed, bool tracing, Situations& situations, store::Da
   for (std::size_t index = 0; index < plan_.devices.size(); ++index) residents_.emplace_back(*this, index);
   oracle_.on_session_denied = [this](std::size_t index) { residents_[index].device.hear_of_lost_session(); };
   broker_.options = plan_.broker;
-  broker_.passwords["user"] = "secret";
+  broker_.passwords = {{"user", "secret"}, {"user/2", "secret"}};
+  broker_.closes_on = [this](const codec::Connect& connect) {
+    return !connect.client_id.empty() &&
+           engine_.now() < residents_[connect.client_id.back() - '0'].locked_out_until;
+  };
   broker_.denied_filter = "from/+/denied/+";
   listen_to_broker();
+  machine_.add_address(broker_.listener(false, 1));
   machine_.options = plan_.machine;
   machine_.settings.upstreams = {plan_.upstream};
   machine_.settings.limits = plan_.limits;
@@ -46,22 +51,28 @@ World::World(std::uint64_t seed, bool tracing, Situations& situations, store::Da
 World::~World() = default;
 
 void World::listen_to_broker() {
-  broker_.on_sent = [this](const Letter& letter, bool waited) {
-    Entry* entry = oracle_.entry_of(letter.payload);
-    if (entry == nullptr) return;
-    entry->left_broker = engine_.now();
-    entry->waited_for_window = waited;
+  broker_.on_sent = [this](const Letter& letter) {
+    if (Entry* entry = oracle_.entry_of(letter.payload)) entry->left_broker = engine_.now();
+  };
+  broker_.on_pumped = [this](const std::string& id, const Outbox& outbox) {
+    TrueAge::Way& way = oracle_.age.ways[id.back() - '0'];
+    way.kept_back.set(outbox.kept_back(), engine_.now());
+    way.busy.set(outbox.size() > 0, engine_.now());
   };
   broker_.on_received = [this](const Letter& letter) { oracle_.on_received(letter, false); };
   broker_.on_forgotten = [this](const Letter& letter) { on_forgotten(letter); };
   broker_.on_session_created = [this](const std::string& id) { oracle_.on_session_created(id); };
+  broker_.on_will_lost = [this](const std::string& id) { residents_[id.back() - '0'].will_lost = true; };
   broker_.on_takeover = [this](const std::string& id, bool by_gateway) {
     oracle_.on_takeover(id, by_gateway);
   };
   broker_.on_routed = [this](const Letter& letter) {
     oracle_.on_run(letter);
     const Entry* entry = oracle_.entry_of(letter.payload);
-    if (entry == nullptr || entry->sort != Sort::status || !is_busy() || random_.chance(50)) return;
+    if (entry == nullptr || entry->sort != Sort::status) return;
+    Resident& resident = residents_[entry->device];
+    if (!resident.device.is_direct()) resident.will_lost = false;
+    if (!is_busy() || random_.chance(50)) return;
     engine_.after(0ms, [this, device = entry->device] {
       situations_.reach("command: sent in answer to online");
       broker_.publish(oracle_.compose({.device = device, .sort = Sort::command}, 0).letter);
@@ -199,16 +210,28 @@ void World::check_absent_statuses() {
   for (const Resident& resident : residents_) {
     const DeviceOptions& options = resident.device.options;
     if (!resident.device.is_away() || !options.has_will || resident.left_politely) continue;
-    const Incidents& incidents = oracle_.incidents;
-    // Each of these leaves "online" standing at a broker without a gateway too, or parks the session.
-    if (options.keep_alive_s == 0 || resident.has_moved || incidents.broker_down > 0ms) continue;
-    if (!options.user_name.empty() && incidents.restart > 0ms) continue;
-    if (oracle_.may_have_lost_will(resident.index)) continue;
     const std::string status = broker_.retained(options.status_topic());
-    if (!status.empty() && status != "offline" && !oracle_.has_dropped(options.status_topic())) {
+    if (status.empty() || status == "offline" || oracle_.dropped_status(resident.index)) continue;
+    if (!is_missing_will_excused(resident))
       engine_.fail("truthful status", options.id + " is gone, and its status is still online");
-    }
   }
+}
+
+bool World::is_missing_will_excused(const Resident& resident) {
+  const Device& device = resident.device;
+  const DeviceOptions& options = device.options;
+  const bool looks_connected = oracle_.has_link(resident.index) || broker_.has_will(options.id);
+  const Entry* status = oracle_.entry_of(broker_.retained(options.status_topic()));
+  const auto is_its_will = [&](const core::Message& message) {
+    return message.origin == core::Origin::will && message.topic == options.status_topic();
+  };
+  const bool has_alarm = machine_.gateway().status().devices_stranded > 0;
+  return situations_.excuse(Excuse::gone_without_keep_alive, options.keep_alive_s == 0 && looks_connected) ||
+         situations_.excuse(Excuse::spool_followed_will, device.is_direct() && !status->arrivals.empty()) ||
+         situations_.excuse(Excuse::will_lost_by_broker, resident.will_lost) ||
+         situations_.excuse(Excuse::login_unwritten, oracle_.lost_login(resident.index)) ||
+         situations_.excuse(Excuse::will_needs_password,
+                            has_alarm && std::ranges::any_of(machine_.database.all_messages(), is_its_will));
 }
 
 void World::bring_everyone_back() {
@@ -226,9 +249,33 @@ void World::bring_everyone_back() {
   unsigned calm_rounds = 0;
   while (calm_rounds < 3 && engine_.failure().empty()) {
     engine_.run_for(3s);
+    release_spools();
     calm_rounds = is_drained() ? calm_rounds + 1 : 0;
     if (engine_.now() > limit)
       engine_.fail("drains", "messages are still waiting, or a device is not served");
+  }
+}
+
+// As an operator would, who has seen the alarm.
+void World::release_spools() {
+  for (const Resident& resident : residents_) {
+    const auto views = machine_.gateway().devices_named(resident.device.options.id);
+    const auto heir = std::ranges::find(views, core::DeviceState::relaying, &core::DeviceView::state);
+    for (const core::DeviceView& view : views) {
+      if (heir == views.end() || view.id == heir->id) continue;
+      // The queue of a former user name waits for a device that will not come back.
+      oracle_.on_purge(resident.index);
+      machine_.call([&](core::Gateway& gateway, const core::Clocks& clocks) {
+        gateway.purge(view.id, Direction::to_device, clocks);
+      });
+      if (!view.stranded) continue;
+      engine_.note("world", "releases a spool of " + resident.device.options.id);
+      situations_.reach("message: released from a stranded spool");
+      oracle_.on_release(resident.index);
+      machine_.call([&](core::Gateway& gateway, const core::Clocks& clocks) {
+        gateway.release(view.id, heir->id, clocks);
+      });
+    }
   }
 }
 
@@ -247,7 +294,11 @@ bool World::is_drained() {
 void World::check_fresh_commands() {
   std::vector<const Entry*> commands;
   for (const Resident& resident : residents_) {
-    if (oracle_.is_confused(resident.index)) continue;
+    const DeviceOptions& options = resident.device.options;
+    const bool may_have_ended = options.session_expiry_s < 3600 && oracle_.lost_denial(resident.index);
+    if (!broker_.is_subscribed(options.id) &&
+        situations_.excuse(Excuse::denial_lost_of_ended_session, may_have_ended))
+      continue;
     const Entry command{
         .device = resident.index, .sort = Sort::command, .letter = {.qos = resident.device.options.qos}};
     commands.push_back(&oracle_.compose(command, 0));
@@ -272,7 +323,7 @@ void World::check_final_statuses() {
   const auto check = [this](bool online) {
     for (const Resident& resident : residents_) {
       const DeviceOptions& options = resident.device.options;
-      if (!options.has_will || (online && oracle_.has_dropped(options.status_topic()))) continue;
+      if (!options.has_will || (online && oracle_.dropped_status(resident.index))) continue;
       const std::string status = broker_.retained(options.status_topic());
       if ((status == "offline") == online) engine_.fail("truthful status", options.id + " ends as " + status);
       situations_.reach(online ? "status: ended online" : "status: ended offline");

@@ -30,8 +30,9 @@ class World final : private Device::Listener {
     Resident(World& world, std::size_t number);
     Device device;
     std::size_t index;
+    Time locked_out_until{0};  // the broker closes on its CONNECT
     bool left_politely = false;
-    bool has_moved = false;
+    bool will_lost = false;  // by the broker, since it last said "online"
   };
 
   void on_connected(Device& device) override;
@@ -51,15 +52,18 @@ class World final : private Device::Listener {
   void strike(Fault fault);
   void cut(Socket* socket);
   void impersonate(Resident& resident);
-  void kill(bool power);
+  void kill(Fault fault);
+  bool is_responsive() const { return machine_.is_running() && !machine_.is_held_up() && !stopping_; }
   void stop_cleanly();
   void restart_after(Duration downtime);
   void step_clock();
   void purge(Resident& resident);
   bool has_stored_messages() const;
 
+  bool is_missing_will_excused(const Resident& resident);
   void check_absent_statuses();
   void bring_everyone_back();
+  void release_spools();
   bool is_drained();
   void check_fresh_commands();
   void check_idle();

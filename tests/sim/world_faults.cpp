@@ -46,7 +46,7 @@ void World::strike(Fault fault) {
   // A crash with bytes stuck in a socket is too rare to be left to chance.
   const bool is_stall = fault == Fault::device_stall || fault == Fault::uplink_stall;
   if (is_stall && plan_.has(Fault::crash) && end < plan_.length && random_.chance(50)) {
-    engine_.after(span / 4, [this] { kill(false); });
+    engine_.after(span / 4, [this] { kill(Fault::crash); });
   }
 
   switch (fault) {
@@ -63,18 +63,30 @@ void World::strike(Fault fault) {
       if (device.options.version == Version::v5) device.wipe();
       return;
     case Fault::device_move:
-      resident.has_moved = true;
+
       depart(resident, random_.one_of({Farewell::disconnect, Farewell::close, Farewell::silence}));
       return engine_.after(span / 4, [this, &device] { device.go_to(broker_.listener(true), true); });
+    case Fault::device_rename:
+      depart(resident, random_.one_of({Farewell::disconnect, Farewell::close, Farewell::silence}));
+      device.rename(device.options.user_name == "user" ? "user/2" : "user");
+      engine_.note("fault", device.options.id + " is now " + device.options.user_name);
+      return engine_.after(span / 4, [this, &device] { device.go_to(machine_.listener(), false); });
+    case Fault::lock_out:
+      announce("the broker closes on " + device.options.id);
+      extend(resident.locked_out_until, end);
+      return;
     case Fault::impostor:
       return impersonate(resident);
     case Fault::uplink_stall:
       announce("the uplink is down");
       extend(incidents.uplink_down, end);
+      oracle_.age.stalls.add(engine_.now(), end);
       return extend(uplink_.down_until, end);
     case Fault::uplink_cut: {
       Socket* far_end = broker_.socket_of(device.options.id);
-      return cut(far_end == nullptr ? nullptr : &far_end->other_end());
+      if (far_end == nullptr) return;
+      oracle_.age.ways[resident.index].unlinked.set(true, engine_.now());
+      return cut(&far_end->other_end());
     }
     case Fault::broker_restart:
     case Fault::broker_wipe:
@@ -82,19 +94,28 @@ void World::strike(Fault fault) {
       extend(incidents.broker_down, end);
       if (plan_.has(Fault::impostor)) engine_.after(span / 2, [this, &resident] { impersonate(resident); });
       return broker_.go_down(incidents.broker_down - engine_.now(), fault == Fault::broker_restart);
+    case Fault::failover:
+      extend(incidents.broker_down, end);
+      return broker_.lose_node(random_.below(2), span);
+    case Fault::hold_up:
+      if (!is_responsive()) return;
+      oracle_.age.hold_ups.add(engine_.now(), end);
+      return machine_.hold_up(span);
     case Fault::crash:
     case Fault::reboot:
-      return machine_.after_events(random_.below(12), [this, fault] { kill(fault == Fault::reboot); });
+    case Fault::new_container:
+      return machine_.after_events(random_.below(12), [this, fault] { kill(fault); });
     case Fault::clean_stop:
       return stop_cleanly();
     case Fault::clock_step:
       return step_clock();
     case Fault::disk_full:
       announce("the disk is full");
+
       oracle_.on_disk_filling();
       return extend(machine_.disk_full_until, end);
     case Fault::reload:
-      if (stopping_) return;
+      if (stopping_ || machine_.is_held_up()) return;
       if (has_stored_messages()) situations_.reach("machine: reloaded with messages stored");
       set_rules(draw_rules(random_));
       if (machine_.is_running()) machine_.reload();
@@ -125,19 +146,24 @@ void World::impersonate(Resident& resident) {
   impostor.socket = &network_.connect(resident.device.route, impostor, machine_.listener());
 }
 
-void World::kill(bool power) {
+void World::kill(Fault fault) {
+  const bool power = fault == Fault::reboot;
   if (!machine_.is_running()) return;
   stopping_ = false;
-  oracle_.on_death();
+
   const bool commit_survives = random_.chance(50);
   if (power ? machine_.cut_power(commit_survives) : machine_.crash(commit_survives)) {
     situations_.reach("machine: crashed with a batch out");
   }
+  oracle_.on_death();
+  oracle_.age.hold_ups.set(false, engine_.now());
   const Duration downtime = random_.chance(50) ? random_.between(10ms, 1s) : random_.between(1s, 12s);
   restart_after(downtime);
-  if (!power) return;
+  if (fault == Fault::crash) return;
+  oracle_.age.memory_lost = engine_.now();
   oracle_.incidents.reboot = engine_.now() + downtime;
   if (!machine_.synchronised) oracle_.incidents.clock_doubt = engine_.now();
+  if (!power) return machine_.change_boot_id();
   machine_.synchronised = random_.chance(50);
   // Without a battery the clock goes on from where it stopped, or from long ago.
   machine_.wall_error = machine_.synchronised
@@ -152,7 +178,7 @@ void World::kill(bool power) {
 }
 
 void World::stop_cleanly() {
-  if (!machine_.is_running() || stopping_) return;
+  if (!is_responsive()) return;
   stopping_ = true;
   oracle_.incidents.restart = far_future;
   machine_.stop([this] {
@@ -171,13 +197,15 @@ void World::step_clock() {
   if (has_stored_messages()) situations_.reach("machine: clock stepped with messages stored");
   machine_.wall_error = random_.one_of<Duration>({0s, 0s, -3s, 3s, -1h, 1h});
   // A clock that is wrong and says that it is right can bridge no reboot, and the design does not claim so.
-  machine_.synchronised = machine_.wall_error == 0ms || (!plan_.has(Fault::reboot) && random_.chance(50));
+  machine_.synchronised =
+      machine_.wall_error == 0ms ||
+      (!plan_.has(Fault::reboot) && !plan_.has(Fault::new_container) && random_.chance(50));
   if (!machine_.synchronised) oracle_.incidents.clock_doubt = engine_.now();
   engine_.note("fault", "the clock is now off by " + seconds_text(machine_.wall_error));
 }
 
 void World::purge(Resident& resident) {
-  if (!machine_.is_running() || stopping_) return;
+  if (!is_responsive()) return;
   const Direction direction = random_.chance(70) ? Direction::to_device : Direction::from_device;
   engine_.note("fault", "purge of " + resident.device.options.id);
   oracle_.on_purge(resident.index);

@@ -1,0 +1,52 @@
+// What the oracle lets pass because no gateway could know better. Each covers one message, and is counted.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace freshgate::sim {
+
+enum class Excuse : std::uint8_t {
+  denial_lost,
+  denial_lost_of_ended_session,
+  drop_only_logged,
+  drop_undone,
+  login_unwritten,
+  marked_sent,
+  repeat_of_unknown,
+  qos_0_in_dead_connection,
+  qos_0_in_dead_gateway,
+  reboot_without_clock,
+  pace_unannounced,
+  traffic_or_backlog,
+  held_up_at_deadline,
+  takeover_or_refusal,
+  will_lost_by_broker,
+  gone_without_keep_alive,
+  will_needs_password,
+  spool_followed_will,
+};
+
+inline constexpr auto excuse_texts = std::to_array<std::string_view>({
+    "QoS 2 ran twice: the CONNACK that denied its session was lost, on the way or in a crash",
+    "a device is not subscribed: the same, for a session that had ended at the gateway",
+    "a drop is only in the log: the gateway died with a full disk",
+    "a dropped message came back out of order: the gateway died with a full disk",
+    "a will is missing: the gateway died before a full disk took its login",
+    "unconfirmed but never written: the gateway died between marking it and writing it",
+    "unconfirmed but never written: it came with DUP, and its first copy may have gone another way",
+    "QoS 0 was lost in a connection that died",
+    "QoS 0 was lost in the memory of a gateway that died",
+    "an event outlived its deadline: no trusted clock bridged a reboot",
+    "a wait may have gone unseen: the broker paces, and its MQTT 3.1.1 CONNACK cannot say so",
+    "a command was dropped early: traffic without a pause looked like a full window",
+    "a command stayed in a socket: the gateway was held up at its deadline",
+    "a moved session was taken back: a bare close also refuses a packet in flight",
+    "a will is missing: the broker lost it, in a crash or a takeover",
+    "a will is missing: the device vanished, and has no keep-alive",
+    "a will waits in the spool, under an alarm: the gateway has no login to send it with",
+    "a status is wrong: the device had moved, and its old spool arrived after its will",
+});
+
+}  // namespace freshgate::sim

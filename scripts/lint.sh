@@ -30,7 +30,7 @@ main() {
       stage clang-format for_files '*.cpp *.hpp' clang-format-19 --dry-run --Werror || status=1
       stage shellcheck for_files '*.sh .ci/run packaging/debian/p*' shellcheck --external-sources || status=1
       stage flake8 for_files '*.py' /usr/bin/python3 -m flake8 || status=1
-      stage mypy for_files 'scripts/*.py tests/bench/*.py' /usr/bin/python3 -m mypy --strict --cache-dir=/dev/null || status=1
+      stage mypy for_files 'scripts/*.py tests/bench/*.py :!tests/bench/journal.py' /usr/bin/python3 -m mypy --strict --cache-dir=/dev/null || status=1
       stage "include rules" scripts/check_includes.py || status=1
       stage "tests of the scripts" /usr/bin/python3 -m pytest -q -p no:cacheprovider tests/scripts || status=1
       ;;

@@ -154,7 +154,8 @@ def idle(trial: Trial) -> Figures:
             ports[name] = rig.upstream_port
         trial.pause(20)  # for what follows a start
         span_s = 0 if trial.smoke else 50
-        return dict(zip(ports, pool.map(partial(megabytes_a_month, span_s=span_s), ports.values())))
+        figures = dict(zip(ports, pool.map(partial(megabytes_a_month, span_s=span_s), ports.values())))
+    return figures
 
 
 def once(measure: Callable[[Trial], Figures]) -> Callable[[Trial], Turns]:

@@ -38,7 +38,7 @@ bool Quota::could_have_room(const Usage& flow, std::uint64_t kept_bytes, std::ui
                             Claim claim) const {
   const Limits& limits = settings_.limits;
   const bool all = claim != Claim::ordinary || !settings_.policy->has_commands();
-  return stored_bytes_ - flow.bytes + kept_bytes + size <= limits.store_size &&
+  return stored_bytes_ + login_bytes_ - flow.bytes + kept_bytes + size <= limits.store_size &&
          kept_bytes + size <= share(limits.queue_size, all);
 }
 

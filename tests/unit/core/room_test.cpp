@@ -20,6 +20,10 @@ TEST_CASE("a message that can never fit evicts nothing") {
     limits.store_size = 100'000;
     lone.quota().add_stored(96'000);
   }
+  SUBCASE("what logins leave of the store") {
+    limits.store_size = 100'000;
+    lone.quota().change_login_bytes(0, 96'000);
+  }
   SUBCASE("what commands leave of the queue") {
     limits.queue_size = 10'000;
     lone.publish("cmd/gate", std::string(5000, 'c'));

@@ -7,13 +7,26 @@
 #include "core/flow/resend.hpp"
 
 namespace freshgate::core {
+namespace {
+
+// A large message that waits for room keeps its memory until the flow drains. So such a flow may always load
+// one more, or full flows would wait for each other for ever.
+bool drains_to_free_memory(MessageQueue& queue) {
+  const Entries& arriving = queue.arriving();
+  const auto is_large = [](const Entry& entry) { return entry.payload.shared() != nullptr; };
+  return queue.owned_bytes() < Payload::large && std::ranges::any_of(arriving, is_large) &&
+         !queue.has_room(arriving.front());
+}
+
+}  // namespace
 
 MessageKey Paging::key_after(Sequence sequence) const {
   return {queue_.session().id(), queue_.traits().direction, std::max(sequence, queue_.cursor())};
 }
 
 bool Paging::may_load(const Message& message) {
-  if (queue_.services().quota.payloads().may_load(message.payload)) return true;
+  if (queue_.services().quota.payloads().may_load(message.payload) || drains_to_free_memory(queue_))
+    return true;
   awaited_bytes_ = static_cast<std::uint32_t>(message.payload.size());
   return false;
 }
@@ -22,7 +35,8 @@ void Paging::ask_for_more(Alarm& alarm) {
   queue_.overtaking().forget_settled(queue_.cursor(), queue_.services().writes);
   if (queue_.only_on_disk() == 0) return queue_.overtaking().on_disk_empty();
   PayloadPool& payloads = queue_.services().quota.payloads();
-  if (awaited_bytes_ != 0 && queue_.has_receiver() && !payloads.has_room(awaited_bytes_)) {
+  if (awaited_bytes_ != 0 && queue_.has_receiver() && !payloads.has_room(awaited_bytes_) &&
+      !drains_to_free_memory(queue_)) {
     payloads.note_waiting(queue_.now());
     return alarm.set(queue_.now() + std::chrono::milliseconds(100));
   }

@@ -148,13 +148,14 @@ void Connection::read(std::string_view& bytes, std::size_t max_packets) {
     }
   }
   if (deaf_) framer_.take_buffered();
+  // The owner steps first, so that it can pause the connection before the turn comes.
+  if (owner_ != nullptr) services_.scheduler.touch(*owner_);
   take_turn_if_large();
   if (owner_ != nullptr && sender_ == codec::Sender::client) account_input();
-  if (owner_ != nullptr) services_.scheduler.touch(*owner_);
 }
 
 void Connection::take_turn_if_large() {
-  if (turn_ || budget_ != Budget::devices || framer_.buffered() <= small_input ||
+  if (turn_ || paused_ || deaf_ || budget_ != Budget::devices || framer_.buffered() <= small_input ||
       framer_.expected() < Payload::large)
     return;
   ReadingTurns& turns = sender_ == codec::Sender::client ? services_.device_turns : services_.broker_turns;
@@ -264,6 +265,9 @@ std::size_t Connection::window(codec::QoS qos) const {
 void Connection::pause(bool paused) {
   if (paused == paused_) return;
   paused_ = paused;
+  // A pause can last for days, and a turn that is not used holds up all others.
+  if (awaits_turn()) services_.scheduler.retire(std::move(turn_));
+  take_turn_if_large();
   apply_pause();
 }
 

@@ -37,7 +37,8 @@ std::string_view why_not(Holding holding) {
       return "it connects with a clean session, so nothing is kept for it while it is away, unless it has "
              "subscribed to a topic whose rule has \"mailbox\": true";
     case Holding::crowded_out:
-      return "the broker takes no more connections, and another device needed this one";
+      return "the broker takes no more connections, and another device needed this one; or its queue had no "
+             "room for a large message, and others needed that memory";
     case Holding::lost_at_broker:
       return "the broker has lost its session";
     case Holding::no_upstream:

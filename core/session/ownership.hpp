@@ -13,7 +13,7 @@ class Ownership {
  public:
   enum class State : std::uint8_t {
     ours,
-    crowded_out,  // ours, but not held: the broker is full, and another device needed the connection
+    crowded_out,  // ours, but not held: another device needed the connection or its memory
     suspect,      // the broker closed without a reason, as Mosquitto 2.0 does on a takeover
     probing,      // a fresh TCP connection will tell whether the broker was down instead
     elsewhere,

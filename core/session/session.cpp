@@ -181,6 +181,14 @@ void Session::tend_absence(Alarm& alarm) {
     parts_.spool_will();
   }
   parts_.flows.ids.forget_expired(alarm);
+  // That message would keep its memory until the device is back. Unacknowledged, it stays at the broker.
+  if (parts_.flows.queue.full() && parts_.flows.queue.messages().holds_large_payload() && !parts_.local &&
+      !parts_.device.is_logging_in() && parts_.holding() == Holding::held &&
+      parts_.services.flows.quota.payloads().is_contended(parts_.clock().now())) {
+    parts_.handle.report(Severity::warning, "holding stopped",
+                         "its queue has no room for a large message, and others need that memory");
+    parts_.ownership.crowd_out();
+  }
 }
 
 void Session::on_packet(Connection& connection, const codec::Packet& packet, std::string_view /*frame*/) {

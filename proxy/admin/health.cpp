@@ -75,9 +75,11 @@ std::vector<Alarm> alarms(const Context& context, const core::StatusView& status
                                           ", cannot go to the broker. The list of devices says why."});
   }
   if (status.devices_crowded_out > 0) {
-    list.push_back({"broker_full", "The broker takes no more connections, so holding has stopped for " +
-                                       devices_text(status.devices_crowded_out) +
-                                       ". Raise its limit, or forget those that will not come back."});
+    list.push_back(
+        {"broker_full", "Holding has stopped, to make way for others, for " +
+                            devices_text(status.devices_crowded_out) +
+                            ". The broker takes no more connections, or a queue has no room for a "
+                            "large message. Raise the limit, or forget those that will not come back."});
   }
   if (status.at_device_limit) {
     list.push_back({"device_limit",

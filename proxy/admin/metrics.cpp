@@ -87,7 +87,7 @@ void add_devices(Exposition& out, const StatusView& status, const ConnectionCoun
   out.metric("freshgate_devices_stranded", "Devices whose spool waits for a login or an operator.")
       .sample(status.devices_stranded);
   out.metric("freshgate_devices_crowded_out",
-             "Devices not held because the broker takes no more connections.")
+             "Devices not held because others needed their connection or its memory.")
       .sample(status.devices_crowded_out);
   out.metric("freshgate_device_limit_reached",
              "1 if a device was forgotten or refused for lack of room in the last hour.")

@@ -2,6 +2,7 @@
 import hashlib
 import random
 import selectors
+import signal
 import socket
 
 import pytest
@@ -43,6 +44,40 @@ def test_four_megabytes_pass_both_ways_and_wait_for_an_absent_device(site):
     gateway.wait_queued("sleeper", 1)
     sleeper = site.connect(gateway, "sleeper", persistent=True)
     assert all(client.receive().payload == firmware for client in (device, cloud, sleeper))
+
+
+def test_full_queues_of_absent_devices_do_not_hold_up_large_messages_for_others(site):
+    broker = site.mosquitto(verbose=False)
+    gateway = site.gateway(broker, limits={"queue_size": "5MiB"})
+    for number in range(9):
+        site.absent_device(gateway, f"s{number}", f"firmware/{number}")
+    device, cloud = site.subscriber(gateway, "device", "list"), site.connect(broker, "cloud")
+    images = [random.randbytes(4 * MIB) for _ in range(18)]
+    for index, image in enumerate(images):
+        cloud.publish(f"firmware/{index % 9}", image)
+    cloud.publish("list", bytes(MIB))
+    assert len(device.receive().payload) == MIB
+    sleeper = site.connect(gateway, "s0", persistent=True)
+    assert all(sleeper.receive().payload == image for image in images[::9])
+    assert gateway.drops() == []
+
+
+def test_a_paused_connection_keeps_no_turn_at_reading(site):
+    broker = site.mosquitto(verbose=False)
+    gateway = site.gateway(broker, limits={"queue_size": "5MiB"})
+    site.absent_device(gateway, "sleeper", "firmware")
+    device, cloud = site.subscriber(gateway, "device", "list"), site.connect(broker, "cloud")
+    # So that the read that ends the second, which has no room, begins the third.
+    gateway.send_signal(signal.SIGSTOP)
+    try:
+        for size in (5, 2, 12):
+            cloud.publish("firmware", random.randbytes(size * MIB + 777))
+    finally:
+        gateway.send_signal(signal.SIGCONT)
+    gateway.wait_queued("sleeper", 1)
+    gateway.wait_log("queue full")
+    cloud.publish("list", bytes(5 * MIB))
+    assert len(device.receive().payload) == 5 * MIB
 
 
 @pytest.mark.parametrize("same", [True, False], ids=["one for all", "one for each"])

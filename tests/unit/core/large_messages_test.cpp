@@ -66,6 +66,20 @@ TEST_CASE("while others fill the memory, a large message waits on disk") {
   CHECK(lone.receiver->all.size() == 1);
 }
 
+TEST_CASE("a full queue drains although messages that wait for room fill the memory") {
+  LoneFlow lone;
+  lone.settings.limits.queue_size = 150'000;
+  lone.publish("firmware", large_payload(100'000, '1'));
+  lone.publish("firmware", large_payload(100'000, '2'));
+  lone.wait(1s);
+  REQUIRE(lone.flow().full());
+  const Payload others = lone.quota().payloads().share(large_payload(PayloadPool::max_kept));
+  lone.connect_receiver();
+  lone.wait(1s);
+  REQUIRE_FALSE(lone.receiver->all.empty());
+  CHECK((lone.receiver->all[0].payload == large_payload(100'000, '1')));
+}
+
 TEST_CASE("a receiver that has stalled in a large message loses its connection only if others wait") {
   LoneFlow lone;
   lone.connect_receiver();

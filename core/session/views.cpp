@@ -67,6 +67,12 @@ DeviceView view_of(const SessionParts& session) {
     view.note = "its session is clean; the gateway keeps a mailbox for it";
   if (session.broker.is_open()) view.upstream_version = session.broker.connection()->version();
   if (session.broker.is_behind()) view.catching_up_for = session.broker.backlog();
+  if (session.role == Role::served) {
+    // There is no broker to tell, so nothing is pending.
+    std::erase_if(view.subscriptions,
+                  [](const SubscriptionRecord& known) { return known.sync == Sync::unsubscribe; });
+    for (SubscriptionRecord& known : view.subscriptions) known.sync = Sync::done;
+  }
   if (session.local) session.local->describe(view);
   return view;
 }

@@ -173,6 +173,29 @@ def test_cancel_says_plainly_when_it_is_too_late(site, broker):
         story["number"]: story["outcome"] for story in told}
 
 
+def test_at_a_site_each_receiver_has_a_story_that_names_the_sender(site, broker):
+    gateway = site.site_gateway(broker, rules=[ANSWERED])
+    gate = site.subscriber(gateway, "gate", "site/7/cmd")
+    site.absent_device(gateway, "spare", "site/7/cmd")
+    controller = site.subscriber(gateway, "controller", "receipts/gate")
+    controller.publish("site/7/cmd", '{"id":"a"}')
+    gate.receive()
+    wait_outcomes(gateway, "delivered", device="gate")
+    gate.publish("site/7/ack", '{"id":"a"}')
+    receipts = []
+    while "executed" not in receipts:
+        receipts.append(json.loads(controller.receive().text)["outcome"])
+    assert receipts[-3:] == ["sent", "delivered", "executed"]
+    wait_outcomes(gateway, "executed", device="gate")
+    waiting, = wait_outcomes(gateway, "queued", device="spare")
+    assert freshgate(gateway, "cancel", str(waiting["number"])).returncode == 0
+    wait_outcomes(gateway, "dropped", device="spare")
+    assert sorted((story["sender"], story["client_id"]) for story in stories(gateway)) == [
+        ("controller", "gate"), ("controller", "spare")]
+    assert call(gateway, "devices/{id}", id="spare")["subscriptions"] == [
+        {"filter": "site/7/cmd", "qos": 1, "pending": None}]
+
+
 def test_payloads_can_be_left_out(site, broker):
     gateway = site.gateway(broker, rules=[GATE], journal={"payloads": False})
     device = site.subscriber(gateway, "gate", "site/7/cmd")

@@ -196,6 +196,17 @@ def test_at_a_site_each_receiver_has_a_story_that_names_the_sender(site, broker)
         {"filter": "site/7/cmd", "qos": 1, "pending": None}]
 
 
+def test_a_search_that_finds_nothing_says_where_to_look(site, broker):
+    gateway = site.gateway(broker, rules=[GATE])
+    site.subscriber(gateway, "gate-7", "site/7/cmd")
+    site.connect(broker, "cloud").publish("site/7/cmd", "open")
+    story, = wait_outcomes(gateway, "delivered")
+    said = freshgate(gateway, "drops", "--device", "gate-7").stdout
+    assert f"number {story['number']}, is delivered" in said and "never" not in said
+    for verb in ("drops", "commands"):
+        assert 'did you mean "gate-7"?' in freshgate(gateway, verb, "--device", "Gate").stdout
+
+
 def test_payloads_can_be_left_out(site, broker):
     gateway = site.gateway(broker, rules=[GATE], journal={"payloads": False})
     device = site.subscriber(gateway, "gate", "site/7/cmd")

@@ -7,6 +7,7 @@
 #include "proxy/cli/remote/commands.hpp"
 #include "proxy/cli/remote/json.hpp"
 #include "proxy/cli/remote/text.hpp"
+#include "util/document/reader.hpp"
 #include "util/document/utf8.hpp"
 
 namespace freshgate::cli {
@@ -180,6 +181,23 @@ void show_queue(const Client& client, const RemoteCommand& command) {
   const std::string more_spooled = unlisted_text(unstored["spool"].number());
   const bool any_spooled = print_table(client, spool, "messages", headings, message_row, title);
   if (!more_spooled.empty()) print((any_spooled ? "" : title) + more_spooled);
+}
+
+std::string device_perhaps_meant(const Client& client, const RemoteCommand& command) {
+  if (command.device.empty() || client.is_stopped()) return {};
+  std::vector<Json> found;
+  try {
+    const Json page(client.ask(Path("devices").with("search", command.device)));
+    found = page["devices"].items();
+  } catch (const std::runtime_error&) {
+    return {};  // not every client id can be searched for
+  }
+  for (const Json& device : found) {
+    if (device["id"].text() == command.device) return {};
+  }
+  if (found.empty()) return {};
+  return "--device takes an exact client id; did you mean " +
+         printable(document::quote(found.front()["id"].text())) + "?\n";
 }
 
 std::string why_nothing_is_kept(const Client& client, const RemoteCommand& command) {

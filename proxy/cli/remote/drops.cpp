@@ -78,7 +78,14 @@ Table table_with_headings() {
   return table;
 }
 
-void print_history(const History& history, const RemoteCommand& command) {
+std::string where_else_to_look(const Client& client, const RemoteCommand& command) {
+  if (std::string line = latest_command_line(client, command); !line.empty()) return line;
+  if (std::string line = device_perhaps_meant(client, command); !line.empty()) return line;
+  return "A missing message may have been delivered or may still be waiting ('freshgate commands', "
+         "'freshgate queue ID'), or may never have reached this gateway.\n";
+}
+
+void print_history(const Client& client, const History& history, const RemoteCommand& command) {
   if (command.json) {
     std::string text;
     for (const Entry& entry : history.entries) text += (text.empty() ? "" : ",") + entry[0];
@@ -90,8 +97,7 @@ void print_history(const History& history, const RemoteCommand& command) {
     };
     const std::string span = bound(" from ", command.since) + bound(" up to ", command.until);
     return print("No drops match. " + (span.empty() ? "" : "The search was" + span + ". ") +
-                 "A missing message may have been delivered or may still be waiting ('freshgate commands', "
-                 "'freshgate queue ID'), or may never have reached this gateway.\n");
+                 where_else_to_look(client, command));
   }
   Table table = table_with_headings();
   for (const Entry& entry : history.entries) table.add(entry);
@@ -131,7 +137,7 @@ void print_history(const History& history, const RemoteCommand& command) {
 void show_drops(const Client& client, const RemoteCommand& command) {
   History history = recent_drops(client, command);
   if (command.follow) follow(client, command, std::move(history));
-  print_history(history, command);
+  print_history(client, history, command);
   if (!command.json) print(why_nothing_is_kept(client, command));
 }
 

@@ -88,8 +88,7 @@ std::string hint_for(const Client& client, const RemoteCommand& command) {
   } catch (const std::runtime_error&) {
     return "";  // an unknown device, or one on several upstreams
   }
-  return "This device has a clean session: what is sent while it is away is lost at the broker, unless its "
-         "rule "
+  return "This device has a clean session: what is sent while it is away is not kept, unless its rule "
          "says \"mailbox\": true.\n";
 }
 
@@ -104,6 +103,7 @@ void print_stories(const Client& client, const Stories& stories, const RemoteCom
             ? "No commands match. Only messages under a rule of the kind \"command\" are in "
               "the journal, and only if they reached this gateway.\n"
             : table.take());
+  if (stories.commands.empty()) print(device_perhaps_meant(client, command));
   print(gap_lines(stories.gaps) + hint_for(client, command));
   if (stories.more)
     complain("these are the latest " + std::to_string(stories.commands.size()) + "; --limit shows more");
@@ -156,6 +156,14 @@ std::vector<std::string> numbers_with_id(const Client& client, const RemoteComma
 }
 
 }  // namespace
+
+std::string latest_command_line(const Client& client, const RemoteCommand& command) {
+  const Stories stories = read_stories(client, journal_search(command), 1);
+  if (stories.commands.empty()) return "";
+  const Json& story = stories.commands.back();
+  return "The latest such command, number " + story["number"].text() + ", is " + story["outcome"].text() +
+         "; 'freshgate commands' tells its story.\n";
+}
 
 void show_commands(const Client& client, const RemoteCommand& command) {
   const std::size_t limit = command.limit.value_or(command.since    ? stories_in_a_page

@@ -28,6 +28,14 @@ Quota::Claim claim_of(const Entry& entry) {
                                                                  : Quota::Claim::ordinary;
 }
 
+// In a site's spool, receipts and responses may use half of the tenth that is kept for commands.
+bool fits_half_the_reserve(const FlowServices& services, const Usage& flow, std::uint64_t size) {
+  const Limits& limits = services.settings.limits;
+  const Usage with_the_rest{flow.messages + limits.queue_messages / 20, flow.bytes + limits.queue_size / 20};
+  return services.quota.has_room(with_the_rest, size, Quota::Claim::command) &&
+         services.quota.has_room(Usage{}, size + limits.store_size / 20, Quota::Claim::command);
+}
+
 void note_fingerprint(OwedAck& ack, const Entry& entry) {
   if (ack.kind == codec::AckKind::puback)
     ack.fingerprint = packet_fingerprint(ack.packet_id, entry.topic, entry.payload);
@@ -227,8 +235,9 @@ void MessageQueue::renumber_arriving() {
 
 bool MessageQueue::has_room(const Entry& entry) const {
   const Quota& quota = services_.quota;
-  return quota.has_room(usage_, entry.size(), claim_of(entry)) &&
-         quota.disk_room_for(entry.size(), now()) == Quota::DiskRoom::enough;
+  const bool within_quota = quota.has_room(usage_, entry.size(), claim_of(entry)) ||
+                            (entry.urgent && fits_half_the_reserve(services_, usage_, entry.size()));
+  return within_quota && quota.disk_room_for(entry.size(), now()) == Quota::DiskRoom::enough;
 }
 
 bool MessageQueue::could_have_room(const Entry& entry) const {

@@ -234,6 +234,23 @@ TEST_CASE("a silent device does not use up the broker's window") {
   CHECK(pump.payloads() == "start");
 }
 
+TEST_CASE("a spool that is full of telemetry has room for notices, and then still for commands") {
+  SiteRig site(R"("notify": {"topic": "from/notice"})");
+  site.rig.machine.settings.limits.queue_messages = 100;
+  site.start();
+  site.outage(60s);
+  Puppet& device = site.device("d0");
+  for (int count = 0; count < 100; ++count) site.publish(device, {"from/tele", "reading"});
+  site.rig.wait(1s);
+  CHECK(site.rig.stored() == 90);
+  for (int count = 0; count < 20; ++count) site.publish(device, {"to/nobody/cmd", std::to_string(count)});
+  site.rig.wait(1s);
+  CHECK(site.rig.stored() == 95);
+  site.publish(device, {"from/d0/cmd", "alarm"});
+  site.rig.wait(1s);
+  CHECK(site.rig.stored() == 96);
+}
+
 TEST_CASE("commands and notices do not wait behind a backlog of telemetry") {
   SiteRig site(R"("notify": {"topic": "from/notice"})");
   site.start();

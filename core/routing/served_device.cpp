@@ -22,6 +22,8 @@ void ServedDevice::read_permissions() {
 void ServedDevice::on_login(Admittance admittance) {
   admittance_ = std::make_unique<const Admittance>(std::move(admittance));
   read_permissions();
+  // What was in flight at a reload is about to be sent again.
+  if (access().acl) may_hold_unreadable_ = true;
   update_index();
 }
 

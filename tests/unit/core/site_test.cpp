@@ -257,6 +257,26 @@ TEST_CASE("a reload applies to those who are connected, and to what waits for th
   CHECK(site.rig.drops() == "not_authorized");
 }
 
+TEST_CASE("what was in flight at a reload is not sent again against the new ACL") {
+  SiteRig site;
+  site.set_access(with_users({"a"}));
+  Puppet& reader = site.rig.join({.user_name = "a"});
+  reader.acknowledges = false;
+  site.publish(site.rig.connect({.id = "sender", .user_name = "a"}), {"to/d0/secret", "secret"});
+  site.rig.wait(1s);
+  REQUIRE(reader.payloads() == "secret");
+
+  site.set_access(with_users({"a"}), "user a\ntopic to/+/open");
+  site.rig.machine.reload();
+  site.rig.wait(1s);
+  site.rig.leave(reader);
+  const Puppet& back = site.rig.connect({.user_name = "a"});
+  site.rig.wait(1s);
+  CHECK(back.session_present);
+  CHECK(back.payloads() == "");
+  CHECK(site.rig.drops() == "not_authorized");
+}
+
 TEST_CASE("a whole site can log in at one moment") {
   SiteRig site;
   site.set_access(with_users({"a"}));

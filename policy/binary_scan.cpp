@@ -25,8 +25,8 @@ class BinaryScanner {
                              : take_child(wanted != nullptr ? wanted->numbered(count) : nullptr, depth + 1);
       if (!sound) return std::nullopt;
     }
-    return Value{
-        .state = Value::State::found, .form = Value::Form::structure, .raw = {start, items_.rest().data()}};
+    const auto size = static_cast<std::size_t>(items_.rest().data() - start);
+    return Value{.state = Value::State::found, .form = Value::Form::structure, .raw = {start, size}};
   }
 
  private:

@@ -242,7 +242,10 @@ void Delivery::on_first_ack(Position entry, const codec::Ack& ack) {
   if (throttled() && may_succeed_later(ack.reason) &&
       !(entry->ack != nullptr && queue_.acks().sender_speaks_5()))
     return retries_.on_refused(entry, ack.reason);
-  OwedAck* owed = std::exchange(entry->ack, nullptr);
+  // A local sender is answered at once, so for a copy that must wait until the drop has its commit.
+  const bool drops_a_copy =
+      is_failure(ack.reason) && queue_.traits().holds_copies() && !queue_.traits().receiver_is_a_subscriber;
+  OwedAck* owed = drops_a_copy ? nullptr : std::exchange(entry->ack, nullptr);
   const bool sender_is_told =
       owed != nullptr && queue_.acks().settle(*owed, entry->ticket, ack.reason, ack.properties.bytes());
   if (is_failure(ack.reason)) {

@@ -16,7 +16,7 @@ std::string note_on_absent(const SessionParts& session) {
     return "the broker has given its session to another user name or certificate" +
            std::string(session.spool_is_stranded() ? "; release or purge its spool" : "");
   }
-  const std::string note(why_not(session.holding()));
+  std::string note(why_not(session.holding()));
   if (!session.spool_is_stranded()) return note;
   const bool lacks_password = session.credentials.state() == Credentials::State::hash_only;
   return note + (lacks_password ? "; without its password, its spool waits until it logs in again"

@@ -205,17 +205,19 @@ class Rig:
         # The rule that matches comes last, after others of every shape.
         shapes = ("site/+/pump-{}/cmd", "site/{}/valve/+", "plant-{}/#", "site/**/relay-{}")
         topics = [shapes[n % len(shapes)].format(n) for n in range(self.setup.rules - 1)] + [COMMANDS]
-        dated = {"timestamp": {"field": "/issuedAt"}} if self.setup.timestamps else {}
-        rules = [{"name": f"rule-{n}", "topics": [topic], "kind": "command", "ttl": self.setup.ttl,
-                  **dated} for n, topic in enumerate(topics)]
+        dated: dict[str, object] = {"timestamp": {"field": "/issuedAt"}} if self.setup.timestamps else {}
+        rules: list[dict[str, object]] = [
+            {"name": f"rule-{n}", "topics": [topic], "kind": "command", "ttl": self.setup.ttl, **dated}
+            for n, topic in enumerate(topics)]
         scheme = "mqtts" if self.setup.tls else "mqtt"
         listener: dict[str, object] = {"url": f"{scheme}://{HOST}:{self.port}"}
         upstream: dict[str, object] = {"urls": [f"{scheme}://{HOST}:{self.upstream_port}"]}
         if self.setup.tls:
             listener["tls"] = {"cert": str(self.cert), "key": str(self.key)}
             upstream["tls"] = {"ca": str(self.cert)}
-        config = {"listeners": [listener], "upstreams": [upstream], "state_dir": "state",
-                  "admin": {"listen": f"{HOST}:0"}, "clock": "assume_correct", "policy": {"rules": rules}}
+        config: dict[str, object] = {
+            "listeners": [listener], "upstreams": [upstream], "state_dir": "state",
+            "admin": {"listen": f"{HOST}:0"}, "clock": "assume_correct", "policy": {"rules": rules}}
         if self.setup.site:
             config["access"] = {"anonymous": True}
             upstream["login"] = {"client_id": "site"}

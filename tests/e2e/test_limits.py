@@ -159,7 +159,8 @@ def test_state_values(site, mock, limits):
 
 def test_devices(site, mock):
     gateway = site.gateway(mock, limits={"max_devices": 2})
-    site.absent_device(gateway, "held", "#")
+    for _ in range(2):  # an id that has never come back would make way
+        site.absent_device(gateway, "held", "#")
     passing = site.connect(gateway, "passing")
 
     assert try_login(site, gateway, "third") == Reason.QUOTA_EXCEEDED

@@ -100,6 +100,11 @@ def test_malformed_packet_from_the_broker(site, name):
             peer.accept()
             device.expect(Type.CONNACK, reason=Reason.SUCCESS)
         peer.send(row.data)
+        if row.begins_with(Type.PUBLISH):  # a close would only bring it again
+            gateway.wait_drops(device=f"device-{number}", reason="malformed")
+            device.ping()
+            assert device.seen(Type.PUBLISH) == [] and not peer.closed
+            continue
 
         told = [(Type.DISCONNECT, row.reason)] if name == "5" else []
         if (answer := last_words(peer)) != told and (logged_in or answer):

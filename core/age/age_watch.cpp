@@ -207,7 +207,7 @@ void AgeWatch::answered() {
   advance_acks();
   // Pings are told apart by their time, and the later of two may follow an acknowledgement.
   if (keep_alive().awaiting() && keep_alive().oldest().sent == ping.sent) return;
-  backlog_.on_timely_answer(now(), ping.sent, window());
+  backlog_.on_timely_answer(now() - connection_.unread_for(), ping.sent, window());
 }
 
 // A message comes again unless its acknowledgement has reached the broker.
@@ -219,7 +219,11 @@ Instant AgeWatch::oldest_unconfirmed(Instant proven) const {
 }
 
 CaughtUp AgeWatch::caught_up() const {
-  Instant proven = std::max(path_.proven_at(), resumed_from_.at);
+  return caught_up_by(connection_.last_heard());
+}
+
+CaughtUp AgeWatch::caught_up_by(Instant alive_at) const {
+  Instant proven = std::max(std::min(path_.proven_at(), alive_at), resumed_from_.at);
   if (stalled()) proven = std::min(proven, keep_alive().carried_at());
   const Instant arrived = oldest_unconfirmed(proven);
   Instant at = std::min(proven, arrived - keep_alive().round_trip());
@@ -235,12 +239,11 @@ CaughtUp AgeWatch::caught_up() const {
 
 CaughtUp AgeWatch::on_lost(Closure closure) {
   path_.on_lost();
-  CaughtUp result = caught_up();
+  
   const bool provoked = keep_alive().awaiting() || (last_write_ > connection_.last_heard() &&
                                                     now() - last_write_ < keep_alive().patience());
-  if (closure != Closure::closed && provoked && !member_.shared_a_stall)
-    result.at = std::min(result.at, connection_.last_heard());
-  return result;
+  const bool lived = closure == Closure::closed || !provoked || member_.shared_a_stall;
+  return lived ? caught_up_by(now()) : caught_up();
 }
 
 }  // namespace freshgate::core

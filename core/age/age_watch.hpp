@@ -71,8 +71,9 @@ class AgeWatch {
   }
   bool stalled() const { return keep_alive().stalled(now()); }
   Duration backlog_bound() const { return age_of(backlog_.floor()); }
+  // By this connection's own evidence, since it may have died unnoticed while the path works.
   CaughtUp caught_up() const;
-  // Returns the same, for a connection that may have been dead for a while, although the path was not.
+  // Returns the same, or better if the loss shows that the connection lived as long as the path.
   CaughtUp on_lost(Closure closure);
 
  private:
@@ -83,6 +84,7 @@ class AgeWatch {
   Duration stall() const;
   Unseen unseen_time(const codec::Publish& publish);
   Instant oldest_unconfirmed(Instant proven) const;
+  CaughtUp caught_up_by(Instant alive_at) const;
   Instant corrected(Instant moment) const;
   void fill_window(Owed owed);
   void advance_acks();

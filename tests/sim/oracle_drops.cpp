@@ -150,7 +150,7 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
     case session_ended:
       return to_device && may_have_ended;
     case identity_changed:
-      return (to_device || entry.sort == Sort::status) && track.renamed >= arrived;
+      return (to_device || entry.sort == Sort::status) && track.renamed >= entry.published;
     case purged:
       return track.purged >= arrived;
     default:

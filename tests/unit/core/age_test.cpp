@@ -410,6 +410,23 @@ TEST_CASE("a command that is sent during a crash of an idle gateway arrives") {
   CHECK(sender.ages.size() == 1);
 }
 
+TEST_CASE("other connections do not vouch for one that died unnoticed before a crash") {
+  Rig rig;
+  Operator sender(rig, R"("ttl": "10s")");
+  for (int number = 1; number < 10; ++number) rig.connect({.id = "d" + std::to_string(number), .keep_alive_s = 100});
+  rig.join({.keep_alive_s = 300});
+  rig.broker.socket_of("d0")->vanish();
+  sender.send();
+  rig.wait(14s);
+  const std::vector<core::CaughtUpNote> notes = rig.machine.gateway().caught_up_notes();
+  rig.machine.crash(true);
+  rig.machine.start();
+  rig.machine.call([&](core::Gateway& gateway, const core::Clocks&) { gateway.recall(notes); });
+  sender.watch(rig.connect(), 1s);
+  CHECK(sender.ages.empty());
+  CHECK_FALSE(rig.drops().empty());
+}
+
 TEST_CASE("over a round trip of five seconds, no command after the SUBACK is lost") {
   Rig rig;
   rig.uplink.delay = 2500ms;

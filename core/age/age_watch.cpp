@@ -239,7 +239,7 @@ CaughtUp AgeWatch::caught_up_by(Instant alive_at) const {
 
 CaughtUp AgeWatch::on_lost(Closure closure) {
   path_.on_lost();
-  
+
   const bool provoked = keep_alive().awaiting() || (last_write_ > connection_.last_heard() &&
                                                     now() - last_write_ < keep_alive().patience());
   const bool lived = closure == Closure::closed || !provoked || member_.shared_a_stall;

@@ -97,7 +97,8 @@ void Oracle::on_death() {
   incidents.death = incidents.restart = now;
   const bool unwritable = machine_.disk_full_until + time_to_resume >= now;
   // A commit that began a moment before the disk filled is stuck too.
-  const Time last_able = std::min(unwritable ? incidents.disk_filled : now, age.hold_ups.first_to_outlast(now - 1s));
+  const Time last_able =
+      std::min(unwritable ? incidents.disk_filled : now, age.hold_ups.first_to_outlast(now - 1s));
   stories_.on_death(last_able - 2 * plan_.machine.slowest_commit - 10ms);
   for (Entry& entry : entries_) {
     if (entry.arrivals.empty()) continue;

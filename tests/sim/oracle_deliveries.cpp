@@ -75,7 +75,10 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
   entry.first_write = std::min(entry.first_write, engine_.now());
   entry.last_write = engine_.now();
   std::erase_if(lane_of(entry).unwritten_qos_0, [&](const Entry* other) {
-    return other == &entry || (other->place < entry.place && !is_command(entry.sort) &&
+    // On a full disk, one that waits behind a stored message of its topic is passed by other topics.
+    const bool passed =
+        other->letter.topic != entry.letter.topic && age.full.touches(other->published, engine_.now());
+    return other == &entry || (other->place < entry.place && !passed && !is_command(entry.sort) &&
                                entry.arrivals.size() == 1 && !publish.retain);
   });
   if (publish.qos != QoS::at_most_once) {

@@ -413,7 +413,8 @@ TEST_CASE("a command that is sent during a crash of an idle gateway arrives") {
 TEST_CASE("other connections do not vouch for one that died unnoticed before a crash") {
   Rig rig;
   Operator sender(rig, R"("ttl": "10s")");
-  for (int number = 1; number < 10; ++number) rig.connect({.id = "d" + std::to_string(number), .keep_alive_s = 100});
+  for (int number = 1; number < 10; ++number)
+    rig.connect({.id = "d" + std::to_string(number), .keep_alive_s = 100});
   rig.join({.keep_alive_s = 300});
   rig.broker.socket_of("d0")->vanish();
   sender.send();

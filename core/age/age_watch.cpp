@@ -62,7 +62,9 @@ Duration AgeWatch::reach() const {
 }
 
 BacklogWatch::Window AgeWatch::window() const {
-  return {owed_.count + acks_.stuck(), acks_.on_their_way(), acks_.last_left(), reach()};
+  const std::size_t held = owed_.count + acks_.stuck();
+  const bool is_uploading = now() - upload_.moved_at() < 1s;
+  return {held, acks_.on_their_way(), acks_.last_left(), reach(), is_uploading ? held : owed_.count};
 }
 
 void AgeWatch::advance_acks() {

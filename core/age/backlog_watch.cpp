@@ -83,8 +83,8 @@ void BacklogWatch::after_message(Instant now, const Window& window, Instant sent
   const std::size_t credible = now >= window.last_ack + window.reach  ? SIZE_MAX
                                : traits_.kind == BrokerKind::in_order ? 0
                                                                       : usual_window;
-  if (std::min(window.held, credible) > traits_.window) {
-    traits_.window = std::min(window.held, credible);
+  if (std::min(window.surely_held, credible) > traits_.window) {
+    traits_.window = std::min(window.surely_held, credible);
     if (window_before_test_ != 0 && traits_.window >= usual_window) test_ends_ = now + pause_at_full_window;
   }
   if (resuming()) note_pace(now, window.reach);

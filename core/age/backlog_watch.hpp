@@ -21,7 +21,8 @@ class BacklogWatch {
     std::size_t held = 0;       // messages whose acknowledgement has not left
     std::size_t returning = 0;  // those whose acknowledgement may still be on its way
     Instant last_ack = long_ago;
-    Duration reach{0};  // from an acknowledgement to the message for which it makes room
+    Duration reach{0};            // from an acknowledgement to the message for which it makes room
+    std::size_t surely_held = 0;  // without those whose acknowledgement TCP may just not have confirmed yet
   };
 
   // For a session that has just begun.

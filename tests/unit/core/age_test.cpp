@@ -172,6 +172,23 @@ TEST_CASE("a wait behind the broker's window is charged, however small that is")
   }
 }
 
+TEST_CASE("a window of one is not overrated however much the device sends") {
+  Rig rig;
+  rig.broker.options = {.make = Make::mosquitto, .window = 1, .receive_maximum = 1};
+  rig.uplink.delay = 10ms;
+  Operator sender(rig, R"("ttl": "3s")");
+  Puppet& device = rig.join({.keep_alive_s = 60});
+  for (int count = 0; count < 200; ++count) {
+    rig.engine.after(count * 100ms, [&device] {
+      device.send(Letter{"from/d0/news", std::string(3000, 'x'), QoS::at_most_once}, 0, false);
+    });
+  }
+  sender.send(100);
+  acknowledge_after(rig, device, 200ms, sender, 20s);
+  CHECK(sender.ages.size() > 5);
+  CHECK(sender.oldest() <= 3020ms);
+}
+
 TEST_CASE("a window that a restart of the broker has made smaller is not trusted") {
   Rig rig;
   Operator sender(rig, R"("ttl": "3s")");

@@ -67,8 +67,10 @@ bool Router::route(Position entry, const Sender& sender) {
   outward.sender = sender_id;
   if (crosses) copy_to(uplink_->session(), uplink_->session().flows.spool, outward, dispatch);
   if (dispatch.fanout) dispatch.fanout->close();
-  // One from the broker may be meant for another site.
-  if (unheard && from_site && entry->guarded() && !entry->retain) {
+  // The broker's messages are otherwise judged only for each receiver.
+  if (unheard && !from_site && !entry->retain)
+    judge(flows_.settings, uplink_->session().handle.client_id(), *entry);
+  if (unheard && entry->guarded() && !entry->retain) {
     sender.inlet.drop(entry, DropReason::not_queued, "nobody is subscribed to its topic");
   } else {
     sender.inlet.pass_on(entry);

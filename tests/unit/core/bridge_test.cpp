@@ -251,6 +251,15 @@ TEST_CASE("a spool that is full of telemetry has room for notices, and then stil
   CHECK(site.rig.stored() == 96);
 }
 
+TEST_CASE("a command from the broker that nobody is subscribed to is recorded, and its sender is told") {
+  SiteRig site(R"("notify": {"topic": "from/notice"})");
+  site.start();
+  site.rig.broker.publish({"site/to/nobody/cmd", "unheard"});
+  site.rig.wait(1s);
+  CHECK(site.rig.drops() == "not_queued");
+  CHECK(topics_received(site.rig) == "site/from/notice");
+}
+
 TEST_CASE("commands and notices do not wait behind a backlog of telemetry") {
   SiteRig site(R"("notify": {"topic": "from/notice"})");
   site.start();

@@ -105,6 +105,7 @@ class RuleGuesser {
     }
     from_devices_ = folded(std::move(from_devices_));
     std::vector<const Tally*> all;
+    all.reserve(from_devices_.size());
     for (const Tally& tally : from_devices_) all.push_back(&tally);
     published_ = readings_of(all);
   }

@@ -191,8 +191,10 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
   }
   if (hop.upstream) {
     ++track.uplinks;
-    if (std::exchange(track.user_name, link.user_name) != link.user_name && track.logged_in > 0ms)
+    if (std::exchange(track.user_name, link.user_name) != link.user_name && track.logged_in > 0ms) {
       track.renamed = way_of(track).changed_hands = engine_.now();
+      stories_.on_renamed(static_cast<std::size_t>(&track - tracks_.data()));
+    }
     track.linked = engine_.now();
     way_of(track).unlinked.set(false, engine_.now());
     if (!connack.session_present) way_of(track).session_began = link.opened;

@@ -138,7 +138,7 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
              });
     case not_queued:
       return to_device && ((ruled && entry.sort == Sort::live) || entry.is_qos(QoS::at_most_once)) &&
-             was_absent_since(entry, arrived);
+             (was_absent_since(entry, arrived) || track.renamed >= entry.published);
     case queue_full:
       return (plan_.has_tight_quotas() && plan_.limits.drop_oldest) ||
              ((may_be_copy || (unacknowledged && (!to_device || entry.is_qos(QoS::at_most_once)))) &&

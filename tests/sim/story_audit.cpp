@@ -185,6 +185,12 @@ void StoryAudit::check_answer(const Entry& entry, const Stories& stories) {
     return;
   }
   if (wait_is_lost || may_be_lost(read->second) || read->second < entry.first_write) return;
+  // Only the identity that got a command can answer it.
+  const auto lies_between = [&](const auto& rename) {
+    return rename.first == entry.device && rename.second >= entry.first_write &&
+           rename.second <= read->second;
+  };
+  if (std::ranges::any_of(renames_, lies_between)) return;
   require(any_tells(stories, Told::executed) || any_tells(stories, Told::rejected), entry,
           "was answered, and no story says so");
   if (any_tells(stories, Told::unanswered)) situations_.reach("journal: a late answer corrected a story");

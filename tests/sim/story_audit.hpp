@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tests/sim/ledger.hpp"
@@ -28,6 +29,7 @@ class StoryAudit {
   void on_publish(std::string_view payload);
   // Just after it. What happened from `unwritten_since` on may have missed the last commit.
   void on_death(Time unwritten_since);
+  void on_renamed(std::size_t device) { renames_.emplace_back(device, engine_.now()); }
   void on_applied(const core::Batch& batch);
   // Once the world has healed and drained.
   void audit();
@@ -54,7 +56,8 @@ class StoryAudit {
   const std::deque<Entry>& ledger_;
   const std::vector<Rules>& policies_;
   std::map<std::string, Time, std::less<>> answers_read_;  // first, by payload
-  std::set<core::Sequence> stored_;                        // the numbers that have ever had a row
+  std::vector<std::pair<std::size_t, Time>> renames_;
+  std::set<core::Sequence> stored_;  // the numbers that have ever had a row
   std::vector<Loss> losses_;
   bool gap_is_due_ = false;
   bool committed_in_this_life_ = false;

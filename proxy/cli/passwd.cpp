@@ -96,8 +96,8 @@ std::string with_password(const policy::TextFile& file, const std::string& user,
     if (hash && !found) {
       text += user + ":" + *hash;
     } else {
-      while (copied < old.size() && !document::ends_line(old, copied++)) {
-      }
+      for (bool ended = false; copied < old.size() && !ended; ++copied)
+        ended = document::ends_line(old, copied);
     }
     found = true;
   }

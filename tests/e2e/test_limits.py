@@ -159,8 +159,10 @@ def test_state_values(site, mock, limits):
 
 def test_devices(site, mock):
     gateway = site.gateway(mock, limits={"max_devices": 2})
-    for _ in range(2):  # an id that has never come back would make way
+    for _ in range(2):  # without a return and a queue, it would make way
         site.absent_device(gateway, "held", "#")
+    mock.peers_of("held")[-1].publish("mail", "kept")
+    gateway.wait_queued("held", 1)
     passing = site.connect(gateway, "passing")
 
     assert try_login(site, gateway, "third") == Reason.QUOTA_EXCEEDED

@@ -29,7 +29,7 @@ std::string data_size_text(const Json& bytes) {
 }
 
 std::string data_text(const Json& data) {
-  const std::string used =
+  std::string used =
       data_size_text(data["sent_bytes"]) + " sent, " + data_size_text(data["received_bytes"]) + " received";
   if (data["month_bytes"].is_null()) return used;
   return used + "; " + data_size_text(data["month_bytes"]) + " a month at the rate of the last " +

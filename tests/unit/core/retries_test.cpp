@@ -127,7 +127,7 @@ TEST_CASE("messages that the broker never takes are given up, and the rest arriv
     }
     CHECK(taken.size() == 150);
     const std::string drop = withholds ? "bad:unconfirmed" : "bad:upstream_refused";
-    CHECK(lone.drops() == drop + " " + drop + " " + drop);
+    CHECK(lone.drops() == std::string(drop).append(" ").append(drop).append(" ").append(drop));
     CHECK(std::ranges::count(lone.log, "publishing slowed") > 0);
   }
 }

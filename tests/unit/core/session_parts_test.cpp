@@ -184,7 +184,7 @@ TEST_CASE("holding: each reason stops it by itself, and has its words") {
   Duration will_delay{0};
   Duration away_for = upstream.hold_for - 1ms;
   Holding expected = Holding::held;
-  const auto expect = [&](Holding reason, auto& cause, auto value) {
+  const auto expect = [&](Holding reason, auto& cause, const auto& value) {
     expected = reason;
     cause = value;
   };

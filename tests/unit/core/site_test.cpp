@@ -281,6 +281,7 @@ TEST_CASE("a whole site can log in at one moment") {
   SiteRig site;
   site.set_access(with_users({"a"}));
   std::vector<Puppet*> devices;
+  devices.reserve(150);
   for (int number = 0; number < 150; ++number)
     devices.push_back(&site.rig.greet(site.rig.open(), {.id = std::to_string(number), .user_name = "a"}));
   site.rig.wait(3s);

@@ -19,11 +19,11 @@ Disk::Disk() {
     tables.emplace_back(rows.bytes(0));
   }
   for (const std::string& table : tables) {
-    connection.script("CREATE TABLE new_" + table + " AS SELECT * FROM " + table);
+    connection.script(("CREATE TABLE new_" + table).append(" AS SELECT * FROM ").append(table));
   }
   for (const std::string& table : tables) {
     for (const std::string& sql :
-         {"DELETE FROM " + table, "INSERT INTO " + table + " SELECT * FROM new_" + table}) {
+         {"DELETE FROM " + table, ("INSERT INTO " + table).append(" SELECT * FROM new_").append(table)}) {
       sqlite3_stmt* statement = nullptr;
       if (sqlite3_prepare_v2(connection.handle(), sql.c_str(), -1, &statement, nullptr) != SQLITE_OK)
         throw std::logic_error("cannot prepare " + sql);

@@ -159,7 +159,7 @@ TEST_CASE("nobody gets in who did not before") {
   for (const char* lines :
        {"listener 1884\nmount_point guests/\n", "listener 1884\npsk_hint site\n",
         "listener 0 /run/mqtt\nmax_qos 2\n", "listener 1884\nrequire_certificate true\n"}) {
-    Import import(open_listener + lines + a_bridge);
+    Import import(std::string(open_listener).append(lines).append(a_bridge));
     CHECK(import.urls() == "mqtt://0.0.0.0:1883");
     CHECK(import.lost() == "3 4");
   }

@@ -68,7 +68,8 @@ struct UsedFolder {
   }
 
   static Files changed(Files files, const std::string& name, std::size_t at, char bits) {
-    files.at(name).at(at) ^= bits;
+    char& byte = files.at(name).at(at);
+    byte = static_cast<char>(byte ^ bits);
     return files;
   }
 

@@ -41,7 +41,8 @@ class WatchedWrites {
  private:
   using Write = ssize_t (*)(int, const void*, std::size_t, off64_t);
   static ssize_t write(int file, const void* data, std::size_t size, off64_t offset) {
-    if (crash_at > 0 && --crash_at == 0) ::_exit(real_(file, data, size / 2, offset) < 0 ? 1 : 9);
+    if (crash_at == 1) ::_exit(real_(file, data, size / 2, offset) < 0 ? 1 : 9);
+    if (crash_at > 0) --crash_at;
     if (fail_with != 0) {
       errno = fail_with;
       return -1;
@@ -280,7 +281,9 @@ TEST_CASE("a crash at any write of a migration leaves everything for the next st
     if (child == 0) {
       const WatchedWrites watch;
       WatchedWrites::crash_at = crashes + 1;
-      Disk{{scratch.path}};
+      {
+        const Disk opened_and_closed{{scratch.path}};
+      }
       ::_exit(0);
     }
     int status = 0;

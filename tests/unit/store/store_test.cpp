@@ -180,7 +180,8 @@ TEST_CASE("a file that is damaged at the start is set aside with its log, and no
 TEST_CASE("damage that is found later is fatal, and the next start salvages the rest") {
   const Scratch scratch;
   Batch stock = filling(1, 2000, 100);
-  stock.messages.back().payload = std::string(9'000'000, 'p');  // or the start would read the whole file
+  const std::size_t too_much = stock.messages.size() * 4500;
+  stock.messages.back().payload = std::string(too_much, 'p');  // or the start would read the whole file
   stock.drops = {{.device = "d"}};
   stock.state_values = {{"main", "config", "on"}};
   stock.messages[1000].payload = "needle" + stock.messages[1000].payload.bytes().substr(6);

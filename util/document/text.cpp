@@ -6,10 +6,10 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include <rapidjson/encodedstream.h>
 #include <rapidjson/memorystream.h>
-#include <rapidjson/stringbuffer.h>
 
 #include "util/document/reader.hpp"
 #include "util/document/utf8.hpp"
@@ -25,6 +25,13 @@ using namespace std::string_view_literals;
   for (std::size_t i = 0; i < offset; ++i) line += ends_line(text, i) ? 1 : 0;
   throw Error({file, line}, problem);
 }
+
+// RapidJSON's own buffer adds to a null pointer, which UBSan reports.
+struct TextSink {
+  using Ch = char;
+  void Put(char byte) { text += byte; }
+  std::string text;
+};
 
 class Stripper {
  public:
@@ -132,20 +139,18 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
 std::string to_utf8(std::string_view bytes, const std::string& file) {
   rapidjson::MemoryStream memory(bytes.data(), bytes.size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> units(memory);
-  rapidjson::StringBuffer text;
-  const auto fail = [&](const std::string& problem) {
-    fail_at(file, {text.GetString(), text.GetSize()}, text.GetSize(), problem);
-  };
+  TextSink sink;
+  const auto fail = [&](const std::string& problem) { fail_at(file, sink.text, sink.text.size(), problem); };
   while (units.Peek() != 0) {
     if (units.GetType() == rapidjson::kUTF8) {
-      text.Put(static_cast<char>(units.Take()));  // checked only in strings: a comment may hold any bytes
+      sink.Put(static_cast<char>(units.Take()));  // checked only in strings: a comment may hold any bytes
     } else if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(units,
-                                                                                                  text)) {
+                                                                                                  sink)) {
       fail("this text is damaged; save it as UTF-8");
     }
   }
   if (memory.Tell() < bytes.size()) fail("there is a NUL byte here; the file is damaged, or is not text");
-  return {text.GetString(), text.GetSize()};
+  return std::move(sink.text);
 }
 
 std::string to_strict_json(const Document& document) {

@@ -16,7 +16,7 @@ declare -A groups=(
   [arm64]="g++-aarch64-linux-gnu qemu-user"
   [sanitize]="clang-19 libclang-rt-19-dev llvm-19"
   [lint]="git clang-19 clang-format-19 clang-tidy-19 shellcheck python3-flake8 python3-markdown-it mypy npm"
-  [bench]="doctest-dev mosquitto haproxy iproute2"
+  [bench]="doctest-dev mosquitto haproxy iproute2 gnuplot-nox"
 )
 # Debian starts these as services. The project runs its own copies, on ports of their own.
 services=(mosquitto haproxy prometheus rabbitmq-server)

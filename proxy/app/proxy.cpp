@@ -116,7 +116,6 @@ Proxy::Proxy(const config::Source& source, Setup setup)
   open_control();
   // Each login there would open another connection, without end.
   loop_.before_dial([this](const net::Address& target) { return listeners_.objection_to(target); });
-  loop_.pace_busy_turns(1ms);
   loop_.before_flush([this] { end_turn(); });
   // Flushing can close streams, and so give the gateway more to do.
   loop_.after_flush([this] { end_turn(); });

@@ -3,7 +3,6 @@
 
 #include <exception>
 #include <optional>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -18,9 +17,6 @@ namespace {
 
 constexpr std::size_t read_bytes = 64UL * 1024;
 constexpr std::size_t max_file_jobs = 65536;
-
-// A lone conversation writes to fewer in one turn.
-constexpr std::size_t busy_streams = 4;
 
 }  // namespace
 
@@ -57,8 +53,6 @@ struct Loop::State {
   std::function<std::string(const Address&)> before_dial;
 
   std::optional<Millis> now;
-  std::chrono::steady_clock::time_point paced_at;
-  Millis busy_turn{0};
   std::exception_ptr exception;
   bool running = false;
   bool stopping = false;
@@ -123,10 +117,6 @@ void Loop::end_turn() {
     uv_idle_start(&state.no_wait, [](uv_idle_t*) {});
   } else {
     uv_idle_stop(&state.no_wait);
-    if (state.flushing.size() >= busy_streams) {
-      std::this_thread::sleep_until(state.paced_at + state.busy_turn);
-      state.paced_at = std::chrono::steady_clock::now();
-    }
   }
   state.now.reset();
   if (state.stopping) uv_stop(raw());
@@ -151,10 +141,6 @@ void Loop::before_dial(std::function<std::string(const Address&)> hook) {
 
 std::string Loop::objection_to(const Address& target) const {
   return state_->before_dial ? state_->before_dial(target) : std::string();
-}
-
-void Loop::pace_busy_turns(Millis spacing) {
-  state_->busy_turn = spacing;
 }
 
 void Loop::turn_again() {

@@ -40,9 +40,6 @@ class Loop {
   // Output added in this hook still leaves in the same turn.
   void before_flush(std::function<void()> hook);
   void after_flush(std::function<void()> hook);
-  // Waking up costs more than a small message does. With this, turns that write to several streams are at
-  // least `spacing` apart, so that each finds more to do.
-  void pace_busy_turns(Millis spacing);
   // Makes the next poll return at once, so that the hooks run again soon.
   void turn_again();
   // Asked before each address is dialled. It returns why that must not be, or nothing.

@@ -1,114 +1,49 @@
-"""Measures freshgate beside HAProxy and a Mosquitto bridge, and prints the table of docs/performance.md."""
+"""Measures freshgate beside HAProxy and Mosquitto, and prints the tables of docs/performance.md."""
 import argparse
 import os
 import platform
 import re
 import resource
 import signal
-import statistics
 import subprocess
 import sys
 import time
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
-from rig import BRIDGE, FRESHGATE, GATEWAYS, HAPROXY, Failure, find_program
-from workloads import WORKLOADS, Figures, Trial
+from picture import draw
+from report import Medians, Results, number, tables
+from rig import Failure, find_program
+from workloads import WORKLOADS, Trial
 
-Samples = dict[str, list[Figures]]  # by gateway
 DESCRIPTORS_NEEDED = 10_500
 
 
-@dataclass(frozen=True)
-class Row:
-    workload: str
-    figure: str
-    title: str
-    unit: str
-    limit: float | None = None
-    times: str | None = None  # the limit is a multiple of this gateway's figure
-    at_least: bool = False
-
-
-ROWS = (
-    Row("commands", "cpu_us", "Commands to 100 devices, QoS 1: CPU a message", "µs", 1.15, HAPROXY),
-    Row("telemetry", "cpu_us", "Telemetry from 100 devices, QoS 0: CPU a message", "µs", 1.15, HAPROXY),
-    Row("latency", "median_us", "One command at a time: median latency", "µs", 1.1, HAPROXY),
-    Row("memory", "each_kb", "Memory for each of 5,000 idle devices", "kB", 1.25, HAPROXY),
-    Row("memory", "empty_mb", "Memory with no device", "MB", 12),
-    Row("queue", "rate", "Queueing for 100 absent devices, synced: rate", "a second", 10, BRIDGE, True),
-    Row("queue", "written_kb", "The same: written a message", "kB"),
-    Row("million", "peak_mib", "1,000,000 queued and drained: peak memory", "MiB", 64),
-    Row("million", "start_s", "The same: from a start to the first delivery", "s", 2),
-    Row("disk", "written", "Written to disk while relaying telemetry, then idle", "bytes", 0),
-    Row("rules", "growth", "CPU a command, 1,000 rules against 10", "×", 1.2),
-    Row("devices", "growth", "CPU a command, 5,000 devices against 500", "×", 1.2, HAPROXY),
-    Row("tls-commands", "cpu_us", "TLS, commands: CPU a message", "µs"),
-    Row("tls-telemetry", "cpu_us", "TLS, telemetry: CPU a message", "µs"),
-    Row("tls-latency", "median_us", "TLS, one command at a time: median latency", "µs"),
-    Row("tls-memory", "each_kb", "TLS, memory for each of 500 idle devices", "kB"),
-    Row("reconnect", "seconds", "5,000 devices reconnect at once and get a command", "s"),
-    Row("drain", "p99_ms", "Live commands while a device drains 100,000: 99th percentile", "ms"),
-    Row("drain", "seconds", "The same: time to drain", "s"),
-    Row("idle", "ttl", "An idle site of 40 devices, 30 s `ttl`: uplink data a month", "MB", 50),
-    Row("idle", "dated", "The same, commands with timestamps", "MB", 10),
-    Row("idle", "tls_ttl", "TLS, the idle site with a 30 s `ttl`", "MB", 50),
-    Row("idle", "tls_dated", "TLS, the idle site with timestamps", "MB", 10),
-)
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def judge(row: Row, medians: dict[str, float]) -> tuple[str, str]:
-    """The target and the result."""
-    if row.limit is None:
-        return "", ""
-    value, unit, ratio = medians[FRESHGATE], row.unit, ""
-    if row.times is not None:
-        value = value / medians[row.times] if medians[row.times] else float("inf")
-        unit, ratio = f"× {row.times}", f" ({number(value)} ×)"
-    met = value >= row.limit if row.at_least else value <= row.limit
-    return f"{'≥' if row.at_least else '≤'} {row.limit} {unit}", ("met" if met else "**not met**") + ratio
-
-
-def table(results: dict[str, Samples]) -> Iterator[str]:
-    heads = ["Name", "Work", *GATEWAYS, "Target", "Result"]
-    yield f"| {' | '.join(heads)} |"
-    yield "|---" * len(heads) + "|"
-    for row in ROWS:
-        if row.workload not in results:
-            continue
-        medians = {gateway: statistics.median(figures[row.figure] for figures in samples)
-                   for gateway, samples in results[row.workload].items()}
-        cells = [f"{number(medians[name])} {row.unit}" if name in medians else "" for name in GATEWAYS]
-        yield f"| {' | '.join([f'`{row.workload}`', row.title, *cells, *judge(row, medians)])} |"
-
-
-def measure(name: str, options: argparse.Namespace) -> Samples:
+def measure(name: str, options: argparse.Namespace) -> Medians:
     workload = WORKLOADS[name]
-    gateways = workload.gateways
-    samples: Samples = {gateway: [] for gateway in gateways}
-    trials = [Trial(gateway, options.build, options.scratch, options.smoke) for gateway in gateways]
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    trials = [Trial(gateway, options.build, options.scratch, options.smoke) for gateway in workload.gateways]
     for _ in range(options.rounds or (1 if options.smoke else workload.rounds)):
         began = time.monotonic()
         with ExitStack() as stack:
-            order = deque((trial.gateway, stack.enter_context(closing(workload.start(trial))))
-                          for trial in trials)
-            for _ in range(workload.turns):
-                for gateway, turns in order:
-                    figures = next(turns)
-                    samples[gateway].append(figures)
-                    shown = ", ".join(f"{key} {number(value)}" for key, value in figures.items())
-                    print(f"{name}, {gateway}: {shown}", file=sys.stderr)
-                order.rotate()
+            # Short turns give all gateways the same share of a machine's moods.
+            waiting = deque((trial.gateway, stack.enter_context(closing(workload.start(trial))))
+                            for trial in trials)
+            while waiting:
+                gateway, turns = waiting.popleft()
+                if (figures := next(turns, None)) is None:
+                    continue
+                waiting.append((gateway, turns))
+                for figure, value in figures.items():
+                    samples[figure][gateway].append(value)
+                shown = ", ".join(f"{key} {number(value)}" for key, value in figures.items())
+                print(f"{name}, {gateway}: {shown}", file=sys.stderr)
         trials.append(trials.pop(0))
         print(f"{name}: the round took {time.monotonic() - began:.1f} s", file=sys.stderr)
-    return samples
+    return {figure: {gateway: median(values) for gateway, values in row.items()}
+            for figure, row in samples.items()}
 
 
 def output_of(*command: str | Path) -> str:
@@ -149,6 +84,8 @@ def prepare(options: argparse.Namespace) -> None:
             raise Failure(f"there is no {options.build / program}; tests/bench/run.sh builds it")
     if not os.access(options.scratch, os.W_OK):
         raise Failure(f"cannot write to {options.scratch}; name another folder with --scratch")
+    if options.picture:
+        find_program("gnuplot")
     if options.smoke:
         return
     if allowed < DESCRIPTORS_NEEDED:
@@ -163,6 +100,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--build", type=Path, required=True, help="the folder with freshgate and bench_load")
     parser.add_argument("--scratch", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
     parser.add_argument("--rounds", type=int, help="in place of each workload's own number")
+    parser.add_argument("--picture", type=Path, help="draw the curves into this SVG file, with gnuplot")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes, only to see that everything runs")
     options = parser.parse_args()
     for name in set(options.names) - set(WORKLOADS):
@@ -177,7 +115,7 @@ def main() -> int:
     options = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that its processes and folders go too
     began = time.monotonic()
-    results: dict[str, Samples] = {}
+    results: Results = {}
     try:
         prepare(options)
         machine = describe_machine(options)
@@ -193,7 +131,9 @@ def main() -> int:
         except Failure as failure:
             print(f"{name} failed with {failure}", file=sys.stderr)
             failed.append(name)
-    print(*table(results), "", machine, f"The run took {time.monotonic() - began:.0f} s. {note}", sep="\n")
+    print(*tables(results), machine, f"The run took {time.monotonic() - began:.0f} s. {note}", sep="\n")
+    if options.picture:
+        draw(results, options.picture)
     if failed:
         print(f"Failed: {', '.join(failed)}.")
     return 1 if failed else 0

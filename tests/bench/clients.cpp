@@ -39,11 +39,20 @@ void Client::connect(net::Loop& loop, const net::ConnectOptions& server) {
       version, stream_->output());
 }
 
-void Client::publish(std::string_view topic, std::string_view payload, codec::QoS qos) {
-  codec::Publish packet{.topic = topic, .payload = payload, .qos = qos};
-  if (qos != codec::QoS::at_most_once)
-    packet.packet_id = last_packet_id_ = static_cast<codec::PacketId>(last_packet_id_ % UINT16_MAX + 1);
+void Client::publish(std::string_view topic, std::string_view payload, codec::QoS qos, bool retain) {
+  codec::Publish packet{.topic = topic, .payload = payload, .qos = qos, .retain = retain};
+  if (qos != codec::QoS::at_most_once) packet.packet_id = next_packet_id();
   encode(packet, version, stream_->output());
+}
+
+void Client::subscribe(std::string_view filter) {
+  encode(codec::Subscribe{.packet_id = next_packet_id(),
+                          .subscriptions = {{filter, {.qos = codec::QoS::at_least_once}}}},
+         version, stream_->output());
+}
+
+codec::PacketId Client::next_packet_id() {
+  return last_packet_id_ = static_cast<codec::PacketId>(last_packet_id_ % UINT16_MAX + 1);
 }
 
 void Client::on_data(std::string_view data) {
@@ -62,8 +71,7 @@ void Client::handle(const codec::Packet& packet) {
     check(connack->reason);
     if (subscribed_ && !connack->session_present) fail("its session was lost");
     if (subscribed_) return events_.ready();
-    encode(codec::Subscribe{.packet_id = 1, .subscriptions = {{filter_, {.qos = codec::QoS::at_least_once}}}},
-           version, stream_->output());
+    subscribe(filter_);
   } else if (const auto* suback = std::get_if<codec::Suback>(&packet)) {
     check(suback->reasons.at(0));
     subscribed_ = true;

@@ -14,11 +14,11 @@
 
 namespace freshgate::bench {
 
-// Has a persistent session and one subscription. Throws if it is refused or loses its connection.
+// Has a persistent session, and subscribes when that is new. Throws if it is refused or loses its connection.
 class Client final : net::StreamHandler {
  public:
   struct Events {
-    std::function<void()> ready;  // logged in and subscribed
+    std::function<void()> ready;  // logged in and subscribed, and after each later subscription
     std::function<void(const codec::Publish&)> message;
     std::function<void()> acknowledged;
   };
@@ -29,12 +29,14 @@ class Client final : net::StreamHandler {
   void connect(net::Loop& loop, const net::ConnectOptions& server);
   // Without a DISCONNECT, as when a link fails.
   void vanish() { stream_.reset(); }
-  void publish(std::string_view topic, std::string_view payload, codec::QoS qos);
+  void publish(std::string_view topic, std::string_view payload, codec::QoS qos, bool retain = false);
+  void subscribe(std::string_view filter);
 
  private:
   void on_data(std::string_view data) override;
   void on_closed(const net::CloseReason& reason) override;
   void handle(const codec::Packet& packet);
+  codec::PacketId next_packet_id();
   void check(codec::ReasonCode reason) const;
   [[noreturn]] void fail(std::string_view why) const;
 

@@ -5,7 +5,6 @@
 #include <charconv>
 #include <chrono>
 #include <cstdio>
-#include <ctime>
 #include <deque>
 #include <optional>
 #include <sstream>
@@ -15,6 +14,7 @@
 #include <unistd.h>
 
 #include "tests/bench/clients.hpp"
+#include "tests/bench/payloads.hpp"
 
 namespace freshgate::bench {
 namespace {
@@ -25,60 +25,6 @@ using codec::QoS;
 
 // For any sign of progress.
 constexpr net::Millis patience = 60s;
-
-// Dashes are overwritten. The time comes last, so that a gateway has to read everything.
-constexpr std::string_view blank =
-    R"({"id":"----------","sent":"-------------------","action":"open","gate":"north-12",)"
-    R"("issuedAt":"-------------------.---Z"})";
-static_assert(blank.size() == 120);
-struct Field {
-  std::size_t start;
-  std::size_t size;
-  std::size_t end() const { return start + size; }
-};
-constexpr Field id_field{blank.find("--"), 10};
-constexpr Field sent_field{blank.find("--", id_field.start + id_field.size), 19};
-constexpr Field date_field{blank.find("--", sent_field.start + sent_field.size), 19};
-constexpr Field millis_field{date_field.start + date_field.size + 1, 3};
-
-class Payloads {
- public:
-  std::string_view make(std::uint64_t id) {
-    const std::int64_t wall_ms = net::wall_now().count();
-    if (const std::time_t second = wall_ms / 1000; std::exchange(second_, second) != second) {
-      std::tm parts{};
-      std::array<char, date_field.size + 1> date{};
-      std::strftime(date.data(), date.size(), "%FT%T", gmtime_r(&second, &parts));
-      text_.replace(date_field.start, date_field.size, date.data());
-    }
-    put(millis_field, wall_ms % 1000);
-    put(id_field, id);
-    put(sent_field, Clock::now().time_since_epoch().count());
-    return text_;
-  }
-
-  static bool intact(std::string_view payload) {
-    const auto fixed = [](std::string_view text) {
-      return text.substr(sent_field.end(), date_field.start - sent_field.end());
-    };
-    return payload.size() == blank.size() && fixed(payload) == fixed(blank);
-  }
-
-  static std::uint64_t get(std::string_view payload, Field field) {
-    std::uint64_t number = 0;
-    std::from_chars(&payload[field.start], &payload[field.end()], number);
-    return number;
-  }
-
- private:
-  void put(Field field, std::uint64_t number) {
-    for (std::size_t at = field.end(); at > field.start; number /= 10)
-      text_[--at] = static_cast<char>('0' + number % 10);
-  }
-
-  std::string text_{blank};
-  std::time_t second_ = 0;
-};
 
 // One device's messages in one direction.
 struct Flow {
@@ -118,6 +64,7 @@ class Load final : net::Watcher::Handler {
     std::size_t first = 0;
     std::size_t count = 0;
   };
+  enum class Route : std::uint8_t { down, up, across, to_all };
   // What has happened since the order began.
   struct Tally {
     std::uint64_t sent = 0;
@@ -127,6 +74,7 @@ class Load final : net::Watcher::Handler {
     std::uint64_t dialled = 0;
     std::uint64_t ready = 0;
     std::uint64_t progress = 0;  // when it was last checked
+    std::uint64_t total = 0;     // to be sent
     bool paced = false;          // messages are sent whether or not any arrive
     Clock::time_point began = Clock::now();
     Clock::time_point first_drained;
@@ -134,9 +82,13 @@ class Load final : net::Watcher::Handler {
   };
 
   void on_ready(unsigned /*events*/) override {
-    // A pipe keeps a short write whole, and the next order waits for this one's answer.
+    // A pipe keeps a short write whole, and the next order waits for this one's answer or its messages.
     std::array<char, 4096> line{};
     if (read(orders_.fd(), line.data(), line.size() - 1) <= 0) return loop_.stop();
+    if (std::string_view(line.data()).starts_with("enough")) {
+      tally_.total = tally_.sent;
+      return;
+    }
     tally_ = {};
     step_ = begin(std::istringstream(line.data()));
     watchdog_.start(patience);
@@ -144,12 +96,19 @@ class Load final : net::Watcher::Handler {
 
   // service PORT                        connects the sender of commands and reader of telemetry to the broker
   // tap PORT BROKER_PORT                listens for the gateway, and passes it on to the broker
-  // fleet COUNT PORT [CA_FILE]          makes devices that will connect there, with TLS if there is a CA
+  // fleet COUNT GROUPED PORT [CA_FILE]  makes devices that will connect there, with TLS if there is a CA;
+  //                                     if GROUPED is 1, they have one topic for commands between them
   // connect FIRST COUNT AT_ONCE         connects devices, and subscribes those that have no session yet
   // vanish FIRST COUNT                  closes their connections
+  // subscribe FIRST COUNT TOTAL         they subscribe in turn to further filters, which match no message
+  // retain FIRST COUNT TOTAL            they publish in turn a retained value on a new topic
+  // rate PER_SECOND                     the following traffic is sent no faster than this; 0 for no limit
   // commands FIRST COUNT TOTAL WINDOW   QoS 1 to them in turn, until all have arrived
+  // local FIRST COUNT TOTAL WINDOW      the same, but each comes from the next device
+  // broadcast FIRST COUNT TOTAL WINDOW  the same, but each goes from the first of a group to all of it
   // telemetry FIRST COUNT TOTAL WINDOW  QoS 0 from them in turn, until all have arrived
   // queue FIRST COUNT TOTAL WINDOW      commands, until the gateway (without a tap, the broker) has taken all
+  // enough                              ends such an order early, and has no answer of its own
   // drain FIRST COUNT LIVE              connects them and takes their queues; meanwhile one command a
   //                                     millisecond goes to the first LIVE devices in turn
   Step begin(std::istringstream order) {
@@ -175,9 +134,15 @@ class Load final : net::Watcher::Handler {
       return done;
     }
     if (verb == "fleet") {
-      for (std::size_t count = number(); count > 0; --count) add_device();
+      const std::size_t count = number();
+      const bool grouped = number() == 1;
+      while (devices_.size() < count) add_device(grouped);
       gateway_ = server();
       if (std::string ca; std::getline(order >> std::ws, ca)) trust(ca);
+      return done;
+    }
+    if (verb == "rate") {
+      rate_ = number();
       return done;
     }
     const Range range{number(), number()};
@@ -187,6 +152,7 @@ class Load final : net::Watcher::Handler {
     }
     const std::size_t amount = number();
     if (verb == "connect") return [=, this] { return connect(range, amount); };
+    if (verb == "subscribe" || verb == "retain") return furnish(range, amount, verb == "retain");
     if (verb == "drain") return drain(range, {0, amount});
     return traffic(verb, range, amount, number());
   }
@@ -197,16 +163,18 @@ class Load final : net::Watcher::Handler {
     gateway_.tls = context.value;
   }
 
-  void add_device() {
+  void add_device(bool grouped) {
     const std::string name = std::to_string(devices_.size());
     Device& added = devices_.emplace_back();
-    added.commands.topic = "site/" + name + "/gate/cmd";
+    added.commands.topic = "site/" + (grouped ? "all" : name) + "/gate/cmd";
     added.telemetry.topic = "site/" + name + "/telemetry";
     const auto on_command = [this, &added](const codec::Publish& publish) {
       receive(added.commands, publish, added.draining);
     };
     added.client.emplace("device-" + name, added.commands.topic,
-                         Client::Events{.ready = [this] { ++tally_.ready; }, .message = on_command});
+                         Client::Events{.ready = [this] { ++tally_.ready; },
+                                        .message = on_command,
+                                        .acknowledged = [this] { ++tally_.acknowledged; }});
   }
 
   Device& device(Range range, std::uint64_t turn) { return devices_.at(range.first + turn % range.count); }
@@ -217,17 +185,46 @@ class Load final : net::Watcher::Handler {
     return tally_.ready == range.count;
   }
 
+  Step furnish(Range range, std::uint64_t total, bool retained) {
+    return [=, this] {
+      const std::uint64_t finished = tally_.ready + tally_.acknowledged;
+      for (; tally_.sent < std::min<std::uint64_t>(total, finished + range.count); ++tally_.sent) {
+        Client& client = *device(range, tally_.sent).client;
+        const std::string name = "site/" + std::to_string(tally_.sent % range.count) + "/value-" +
+                                 std::to_string(tally_.sent / range.count);
+        retained ? client.publish(name, "21.5", QoS::at_least_once, true) : client.subscribe(name + "/+");
+      }
+      return finished == total;
+    };
+  }
+
+  static Route route_of(const std::string& verb) {
+    if (verb == "commands" || verb == "queue") return Route::down;
+    if (verb == "telemetry") return Route::up;
+    if (verb == "local") return Route::across;
+    if (verb == "broadcast") return Route::to_all;
+    throw std::runtime_error("unknown order " + verb);
+  }
+
   Step traffic(const std::string& verb, Range range, std::uint64_t total, std::uint64_t window) {
-    const bool upwards = verb == "telemetry";
+    const Route route = route_of(verb);
     const bool queueing = verb == "queue";
-    if (!upwards && !queueing && verb != "commands") throw std::runtime_error("unknown order " + verb);
+    const std::uint64_t copies = route == Route::to_all ? range.count : 1;
     const std::uint64_t tapped_before = tap_ ? tap_->acknowledged() : 0;
+    tally_.total = total;
     return [=, this] {
       const std::uint64_t taken = tap_ ? tap_->acknowledged() - tapped_before : tally_.acknowledged;
-      const std::uint64_t finished = queueing ? taken : tally_.arrived;
-      while (tally_.sent < std::min(total, finished + window)) send_next(range, upwards);
-      return finished == total && (upwards || tally_.acknowledged == total);
+      const std::uint64_t finished = queueing ? taken : tally_.arrived / copies;
+      const std::uint64_t allowed = std::min({tally_.total, finished + window, due_by_rate()});
+      while (tally_.sent < allowed) send_next(range, route);
+      if (rate_ > 0 && !pace_.active()) pace_.start(1ms);
+      return finished == tally_.total && (route == Route::up || tally_.acknowledged == tally_.total);
     };
+  }
+
+  std::uint64_t due_by_rate() const {
+    if (rate_ == 0) return UINT64_MAX;
+    return 1 + static_cast<std::uint64_t>(seconds(Clock::now() - tally_.began) * static_cast<double>(rate_));
   }
 
   Step drain(Range range, Range live) {
@@ -242,18 +239,22 @@ class Load final : net::Watcher::Handler {
       const bool drained = connect(range, range.count) && tally_.drained == queued;
       // By the clock, not by the answers, or a stall would be sampled only once.
       if (!drained && live.count > 0 && !pace_.active()) {
-        send_next(live, false);
+        send_next(live, Route::down);
         pace_.start(1ms);
       }
       return drained && tally_.arrived == tally_.sent && tally_.acknowledged == tally_.sent;
     };
   }
 
-  void send_next(Range range, bool upwards) {
-    Device& next = device(range, tally_.sent++);
-    Flow& flow = upwards ? next.telemetry : next.commands;
-    (upwards ? *next.client : service_)
-        .publish(flow.topic, payloads_.make(flow.sent++), upwards ? QoS::at_most_once : QoS::at_least_once);
+  void send_next(Range range, Route route) {
+    const std::uint64_t turn = tally_.sent++;
+    Device& next = device(range, route == Route::to_all ? 0 : turn);
+    Flow& flow = route == Route::up ? next.telemetry : next.commands;
+    Client& sender = route == Route::down     ? service_
+                     : route == Route::across ? *device(range, turn + 1).client
+                                              : *next.client;
+    sender.publish(flow.topic, payloads_.make(flow.sent++),
+                   route == Route::up ? QoS::at_most_once : QoS::at_least_once);
   }
 
   void on_telemetry(const codec::Publish& publish) {
@@ -290,9 +291,11 @@ class Load final : net::Watcher::Handler {
 
   void answer() {
     const double taken = seconds(Clock::now() - tally_.began);
-    std::printf(R"({"seconds": %.6f, "median_us": %.2f, "p99_us": %.2f, "first_drained_at": %.6f})"
+    std::printf(R"({"seconds": %.6f, "median_us": %.2f, "p99_us": %.2f, "sent": %.0f, )"
+                R"("first_drained_at": %.6f})"
                 "\n",
-                taken, latency_us(50), latency_us(99), seconds(tally_.first_drained.time_since_epoch()));
+                taken, latency_us(50), latency_us(99), static_cast<double>(tally_.sent),
+                seconds(tally_.first_drained.time_since_epoch()));
     std::fflush(stdout);
     step_ = nullptr;
     watchdog_.stop();
@@ -320,6 +323,7 @@ class Load final : net::Watcher::Handler {
   std::deque<Device> devices_;
   std::optional<Tap> tap_;
   Payloads payloads_;
+  std::uint64_t rate_ = 0;
   Tally tally_;
   Step step_;
 };

@@ -1,4 +1,4 @@
-"""Starts a broker, one of the three gateways and the load generator, and reads what a process has used."""
+"""Starts a broker, one of the gateways and the load generator, and reads what a process has used."""
 import ctypes
 import json
 import os
@@ -13,7 +13,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-FRESHGATE, HAPROXY, BRIDGE = GATEWAYS = ("freshgate", "HAProxy", "Mosquitto bridge")
+EACH, SITE, HAPROXY, BRIDGE = GATEWAYS = ("freshgate", "freshgate site", "HAProxy", "Mosquitto bridge")
+MOSQUITTO = "Mosquitto alone"
 HOST = "127.0.0.1"
 COMMANDS = "site/+/gate/cmd"
 # Below the ports of outgoing connections, and those of the end-to-end tests.
@@ -30,8 +31,9 @@ class Setup:
     devices: int
     rules: int = 10
     ttl: str = "30s"
-    tls: bool = False  # on both sides of the gateway
-    site: bool = False  # freshgate serves the devices itself, as the bridge does
+    tls: bool = False  # between devices and gateway
+    uplink_tls: bool = False
+    grouped: bool = False  # all devices take their commands from one topic
     timestamps: bool = True  # the rules demand them
     tap: bool = False  # the load generator watches what the gateway acknowledges
     bridge_saves: tuple[str, ...] = ()  # with any of these settings, the bridge has a database
@@ -105,42 +107,60 @@ class Process:
         return int(text.partition(f"\n{key}:")[2].split()[0])
 
 
+class Generator(Process):
+    """The orders are listed in load.cpp."""
+
+    def tell(self, *words: object) -> None:
+        assert self.child.stdin
+        os.write(self.child.stdin.fileno(), " ".join(map(str, words)).encode() + b"\n")
+
+    def answer(self) -> dict[str, float]:
+        assert self.child.stdout
+        line = self.child.stdout.readline()
+        if not line:
+            raise Failure("the load generator failed")
+        answer: dict[str, float] = json.loads(line)
+        return answer
+
+    def order(self, *words: object) -> dict[str, float]:
+        self.tell(*words)
+        return self.answer()
+
+
 class Rig:
     def __init__(self, name: str, setup: Setup, build: Path, folder: Path, stack: ExitStack) -> None:
         self.name, self.setup, self.build, self.folder, self._stack = name, setup, build, folder, stack
         self.port, self.upstream_port, broker_port = free_ports(3)
         self.cert, self.key = folder / "tls.crt", folder / "tls.key"
-        if setup.tls:
+        if setup.tls or setup.uplink_tls:
             self._make_certificate()
         listeners = [f"listener {broker_port} {HOST}"]
         if not setup.tap:
-            listeners += self._mosquitto_listener(self.upstream_port)
+            listeners += self._mosquitto_listener(self.upstream_port, setup.uplink_tls)
         self.broker = self._spawn("broker", self._mosquitto("broker", [*listeners, "log_type subscribe"]))
         self.broker.wait_until(lambda: is_listening(broker_port), "listen")
-        self.load = self._spawn("load", [str(build / "bench_load")])
+        self.load = self.add_generator()
+        self.order = self.load.order
         self.order("service", broker_port)
         if setup.tap:
             self.order("tap", self.upstream_port, broker_port)
-        self.order("fleet", setup.devices, self.port, self.cert if setup.tls else "")
-        command = {FRESHGATE: self._freshgate, HAPROXY: self._haproxy, BRIDGE: self._bridge}[name]()
+        command = {EACH: self._freshgate, SITE: self._freshgate, HAPROXY: self._haproxy, BRIDGE: self._bridge,
+                   MOSQUITTO: self._mosquitto_alone}[name]()
         self.gateway = self._spawn("gateway", command)
         self.wait_for_gateway()
-        if name == BRIDGE or setup.site:
+        if name in (SITE, BRIDGE):
             self.gateway.wait_until(lambda: COMMANDS in self.broker.log.read_text(), "subscribe")
+
+    def add_generator(self, niceness: int = 0) -> Generator:
+        generator = Generator(["nice", f"-n{niceness}", str(self.build / "bench_load")],
+                              self.folder / "load.log")
+        self._stack.callback(generator.stop)
+        setup = self.setup
+        generator.order("fleet", setup.devices, int(setup.grouped), self.port, self.cert if setup.tls else "")
+        return generator
 
     def wait_for_gateway(self) -> None:
         self.gateway.wait_until(lambda: is_listening(self.port), "listen")
-
-    def order(self, *words: object) -> dict[str, float]:
-        """The orders are listed in load.cpp."""
-        child = self.load.child
-        assert child.stdin and child.stdout
-        os.write(child.stdin.fileno(), " ".join(map(str, words)).encode() + b"\n")
-        line = child.stdout.readline()
-        if not line:
-            raise Failure(f"the load generator failed at {words}")
-        answer: dict[str, float] = json.loads(line)
-        return answer
 
     def settle(self, span_s: float) -> None:
         """Waits for a span in which gateway and broker hardly work, and the gateway writes nothing."""
@@ -166,9 +186,8 @@ class Rig:
                         f"subjectAltName=IP:{HOST}", "-keyout", self.key, "-out", self.cert],
                        check=True, capture_output=True)
 
-    def _mosquitto_listener(self, port: int) -> list[str]:
-        tls = [f"certfile {self.cert}", f"keyfile {self.key}"] if self.setup.tls else []
-        return [f"listener {port} {HOST}", *tls]
+    def _mosquitto_listener(self, port: int, tls: bool) -> list[str]:
+        return [f"listener {port} {HOST}", *([f"certfile {self.cert}", f"keyfile {self.key}"] if tls else [])]
 
     def _mosquitto(self, role: str, settings: list[str]) -> list[str]:
         # The bridge has one connection for all devices, which the default window of 20 would starve.
@@ -178,14 +197,17 @@ class Rig:
             common.append("user root")  # or it becomes a user who cannot enter the folder
         return [find_program("mosquitto"), "-c", self._write(f"{role}.conf", common + settings)]
 
+    def _mosquitto_alone(self) -> list[str]:
+        return self._mosquitto("alone", self._mosquitto_listener(self.port, self.setup.tls))
+
     def _bridge(self) -> list[str]:
-        settings = self._mosquitto_listener(self.port)
+        settings = self._mosquitto_listener(self.port, self.setup.tls)
         if self.setup.bridge_saves:
             settings += ["persistence true", f"persistence_location {self.folder}/", *self.setup.bridge_saves]
         settings += ["connection uplink", f"address {HOST}:{self.upstream_port}", "cleansession false",
                      "bridge_protocol_version mqttv50", "notifications false", f"topic {COMMANDS} in 1",
                      "topic site/+/telemetry out 0"]
-        if self.setup.tls:
+        if self.setup.uplink_tls:
             settings.append(f"bridge_cafile {self.cert}")
         return self._mosquitto("bridge", settings)
 
@@ -193,6 +215,7 @@ class Rig:
         accept = connect = ""
         if self.setup.tls:
             accept = "ssl crt " + self._write("tls.pem", [self.cert.read_text(), self.key.read_text()])
+        if self.setup.uplink_tls:
             connect = f"ssl verify required ca-file {self.cert}"
         # It sizes tables by maxconn. The room to spare is for connections that are still closing.
         lines = ["global", "  nbthread 1", f"  maxconn {self.setup.devices + 100}",
@@ -209,16 +232,17 @@ class Rig:
         rules: list[dict[str, object]] = [
             {"name": f"rule-{n}", "topics": [topic], "kind": "command", "ttl": self.setup.ttl, **dated}
             for n, topic in enumerate(topics)]
-        scheme = "mqtts" if self.setup.tls else "mqtt"
-        listener: dict[str, object] = {"url": f"{scheme}://{HOST}:{self.port}"}
-        upstream: dict[str, object] = {"urls": [f"{scheme}://{HOST}:{self.upstream_port}"]}
+        listener: dict[str, object] = {"url": f"mqtt://{HOST}:{self.port}"}
         if self.setup.tls:
-            listener["tls"] = {"cert": str(self.cert), "key": str(self.key)}
-            upstream["tls"] = {"ca": str(self.cert)}
+            listener = {"url": f"mqtts://{HOST}:{self.port}",
+                        "tls": {"cert": str(self.cert), "key": str(self.key)}}
+        upstream: dict[str, object] = {"urls": [f"mqtt://{HOST}:{self.upstream_port}"]}
+        if self.setup.uplink_tls:
+            upstream = {"urls": [f"mqtts://{HOST}:{self.upstream_port}"], "tls": {"ca": str(self.cert)}}
         config: dict[str, object] = {
             "listeners": [listener], "upstreams": [upstream], "state_dir": "state",
             "admin": {"listen": f"{HOST}:0"}, "clock": "assume_correct", "policy": {"rules": rules}}
-        if self.setup.site:
+        if self.name == SITE:
             config["access"] = {"anonymous": True}
             upstream["login"] = {"client_id": "site"}
             upstream["bridge"] = [{"filter": COMMANDS, "direction": "in"}, {"filter": "site/+/telemetry"}]

@@ -3,11 +3,11 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from rig import BRIDGE, FRESHGATE, GATEWAYS, Rig, Setup, running
+from rig import BRIDGE, EACH, GATEWAYS, MOSQUITTO, SITE, Rig, Setup, running
 from uplink import megabytes_a_month
 
 Figures = dict[str, float]
@@ -15,6 +15,26 @@ Turns = Generator[Figures, None, None]
 WINDOW = 500
 # Mosquitto listens with a backlog of 100, and an overflow costs seconds.
 LOGINS_AT_ONCE = 50
+OURS = (EACH, SITE)
+TURNS = 5
+
+
+@dataclass(frozen=True)
+class Point:
+    """A load, and how many messages make a turn."""
+    messages: int
+    window: int = WINDOW
+    rate: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.rate:,} a second" if self.rate else f"{self.window} in flight"
+
+
+IN_FLIGHT = (Point(1000, 1), Point(4000, 8), Point(8000, 64), Point(10_000, 500))
+RATES = (Point(100, rate=100), Point(500, rate=1000), Point(3000, rate=10_000))
+LONE, FULL = IN_FLIGHT[0], IN_FLIGHT[-1]
+BROADCAST = Point(10, 1)
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,10 @@ class Trial:
 
     def size(self, full: int) -> int:
         return max(2, full // 1000) if self.smoke else full
+
+    @property
+    def turns(self) -> int:
+        return 1 if self.smoke else TURNS
 
     def pause(self, seconds: float) -> None:
         time.sleep(0 if self.smoke else seconds)
@@ -44,44 +68,50 @@ class Trial:
         rig.order("vanish", first, count)
         self.settle(rig)
 
-    def traffic(self, rig: Rig, verb: str, messages: int, window: int = WINDOW) -> Figures:
-        cpu, written = rig.gateway.cpu_s(), rig.gateway.written_bytes()
-        answer = rig.order(verb, 0, rig.setup.devices, messages, window)
-        return {"cpu_us": (rig.gateway.cpu_s() - cpu) / messages * 1e6, "rate": messages / answer["seconds"],
-                "median_us": answer["median_us"], "written": rig.gateway.written_bytes() - written}
+    def traffic(self, rig: Rig, verb: str, point: Point) -> Figures:
+        rig.order("rate", point.rate)
+        return rig.order(verb, 0, rig.setup.devices, self.size(point.messages), point.window)
 
 
-def relay(trial: Trial, verb: str = "commands", messages: int = 10_000, window: int = WINDOW,
-          devices: int = 100, rules: int = 10, tls: bool = False) -> Turns:
-    with trial.rig(Setup(trial.size(devices), rules, tls=tls)) as rig:
+def relay(trial: Trial, verb: str, points: tuple[Point, ...], setup: Setup = Setup(100),
+          furnish: tuple[str, int] | None = None) -> Turns:
+    with trial.rig(replace(setup, devices=trial.size(setup.devices))) as rig:
         trial.log_in(rig)
-        trial.traffic(rig, verb, trial.size(messages // 2), window)  # warms up
-        while True:
-            yield trial.traffic(rig, verb, trial.size(messages), window)
+        if furnish:
+            rig.order(furnish[0], 0, rig.setup.devices, trial.size(furnish[1]))
+            trial.pause(2)  # for it to be written
+        for point in points:
+            trial.traffic(rig, verb, point)  # warms up
+            # Turns are measured end to end, so that work which is put off counts too.
+            before = rig.gateway.cpu_s()
+            for _ in range(trial.turns):
+                answer = trial.traffic(rig, verb, point)
+                used = (after := rig.gateway.cpu_s()) - before
+                before = after
+                yield {f"{point.name}: cpu_us": used / answer["sent"] * 1e6,
+                       f"{point.name}: median_us": answer["median_us"],
+                       f"{point.name}: p99_us": answer["p99_us"]}
 
 
-def growth(small: Turns, large: Turns) -> Turns:
-    with closing(small), closing(large):
-        for few, many in zip(small, large):
-            yield {"growth": many["cpu_us"] / few["cpu_us"]}
-
-
-def rules(trial: Trial) -> Turns:
-    return growth(relay(trial, rules=10), relay(trial, rules=1000))
-
-
-def devices(trial: Trial) -> Turns:
-    return growth(relay(trial, devices=500), relay(trial, devices=5000))
+def growth(trial: Trial, small: Setup = Setup(100), large: Setup = Setup(100),
+           furnish: tuple[str, int] | None = None) -> Turns:
+    """What is furnished is tenfold in the larger."""
+    more = furnish and (furnish[0], 10 * furnish[1])
+    figure = f"{FULL.name}: cpu_us"
+    with closing(relay(trial, "commands", (FULL,), small, furnish)) as few, \
+            closing(relay(trial, "commands", (FULL,), large, more)) as many:
+        for before, after in zip(few, many):
+            yield {"growth": after[figure] / before[figure]}
 
 
 def memory(trial: Trial, count: int = 5000, tls: bool = False) -> Figures:
-    with trial.rig(Setup(trial.size(count), tls=tls)) as rig:
+    with trial.rig(Setup(trial.size(count), tls=tls, uplink_tls=tls)) as rig:
         trial.settle(rig)
         empty = rig.gateway.resident_bytes()
         trial.log_in(rig)
         trial.pause(2)  # for what the logins used to be given back
         each = (rig.gateway.resident_bytes() - empty) / rig.setup.devices
-        trial.traffic(rig, "commands", rig.setup.devices)
+        trial.traffic(rig, "commands", Point(count))
         return {"empty_mb": empty / 1e6, "each_kb": each / 1e3}
 
 
@@ -95,32 +125,52 @@ def reconnect(trial: Trial) -> Figures:
         return {"seconds": seconds + rig.order("commands", 0, count, count, WINDOW)["seconds"]}
 
 
+def storm(trial: Trial) -> Figures:
+    live, returning = trial.size(100), trial.size(2000)
+    with trial.rig(Setup(live + returning, tls=True)) as rig:
+        # It stands for other machines, so it takes only the processor time that is left.
+        crowd = rig.add_generator(niceness=19)
+        rig.order("connect", 0, live, LOGINS_AT_ONCE)
+        crowd.order("connect", live, returning, LOGINS_AT_ONCE)
+        crowd.order("vanish", live, returning)
+        trial.settle(rig)
+        rig.order("rate", 1000)
+        quiet = rig.order("commands", 0, live, trial.size(2000), WINDOW)["p99_us"]
+        rig.load.tell("commands", 0, live, 10**9, WINDOW)
+        seconds = crowd.order("connect", live, returning, returning)["seconds"]
+        during = rig.order("enough")["p99_us"]
+        return {"p99_ms": during / 1e3, "to_quiet": during / quiet, "seconds": seconds}
+
+
 def disk(trial: Trial) -> Figures:
     with trial.rig(Setup(trial.size(100))) as rig:
         trial.log_in(rig)
         before = rig.gateway.written_bytes()
-        trial.traffic(rig, "telemetry", trial.size(20_000))
-        trial.pause(11 if trial.gateway == FRESHGATE else 1)  # longer than its probe interval
+        trial.traffic(rig, "telemetry", Point(20_000))
+        trial.pause(11 if trial.gateway in OURS else 1)  # longer than its probe interval
         return {"written": rig.gateway.written_bytes() - before}
 
 
-def queue(trial: Trial) -> Figures:
-    # The bridge rewrites its whole queue at each save, so a short run is in its favour.
-    messages = trial.size(1000 if trial.gateway == BRIDGE else 30_000)
+def queue(trial: Trial, point: Point = Point(30_000)) -> Figures:
+    if trial.gateway == BRIDGE:  # it rewrites its whole queue at each save, so a short run is in its favour
+        point = replace(point, messages=min(point.messages, 1000))
     saves = ("autosave_on_changes true", "autosave_interval 1")
     with trial.rig(Setup(trial.size(100), ttl="1h", tap=True, bridge_saves=saves)) as rig:
         trial.log_in(rig)
         trial.leave(rig, 0, rig.setup.devices)
-        figures = trial.traffic(rig, "queue", messages)
+        before = rig.gateway.written_bytes()
+        answer = trial.traffic(rig, "queue", point)
+        trial.pause(1.5)  # for the journal
+        written = rig.gateway.written_bytes() - before
         rig.order("drain", 0, rig.setup.devices, 0)
-        return {**figures, "written_kb": figures["written"] / messages / 1e3}
+        return {"rate": answer["sent"] / answer["seconds"], "written_kb": written / answer["sent"] / 1e3}
 
 
 def million(trial: Trial) -> Figures:
     with trial.rig(Setup(trial.size(100), ttl="1h", tap=True, bridge_saves=("autosave_interval 0",))) as rig:
         trial.log_in(rig)
         trial.leave(rig, 0, rig.setup.devices)
-        trial.traffic(rig, "queue", trial.size(1_000_000), window=10_000)
+        trial.traffic(rig, "queue", Point(1_000_000, window=10_000))
         trial.settle(rig)
         peak = rig.gateway.peak_bytes()
         rig.gateway.stop(cleanly=trial.gateway == BRIDGE)  # killed, the bridge would lose them all
@@ -148,9 +198,9 @@ def idle(trial: Trial) -> Figures:
     with ExitStack() as stack, ThreadPoolExecutor(4) as pool:
         for name in ("ttl", "dated", "tls_ttl", "tls_dated"):
             rig = stack.enter_context(trial.rig(
-                Setup(trial.size(40), site=True, timestamps="dated" in name, tls="tls" in name)))
+                Setup(trial.size(40), timestamps="dated" in name, uplink_tls="tls" in name)))
             trial.log_in(rig)
-            trial.traffic(rig, "commands", rig.setup.devices)
+            trial.traffic(rig, "commands", Point(40))
             ports[name] = rig.upstream_port
         trial.pause(20)  # for what follows a start
         span_s = 0 if trial.smoke else 50
@@ -169,28 +219,35 @@ def once(measure: Callable[[Trial], Figures]) -> Callable[[Trial], Turns]:
 class Workload:
     start: Callable[[Trial], Turns]
     rounds: int  # each with new processes
-    turns: int = 1  # in a round; short turns give all gateways the same share of a machine's moods
     gateways: tuple[str, ...] = GATEWAYS
 
 
-telemetry = partial(relay, verb="telemetry", messages=20_000)
-latency = partial(relay, messages=500, window=1)
+WITH_TLS = Setup(100, tls=True, uplink_tls=True)
+STORING = (*OURS, BRIDGE)
 
 WORKLOADS = {
-    "commands": Workload(relay, 3, 7),
-    "telemetry": Workload(telemetry, 3, 7),
-    "latency": Workload(latency, 5, 9),
-    "memory": Workload(once(memory), 3),
-    "queue": Workload(once(queue), 3, gateways=(FRESHGATE, BRIDGE)),
-    "million": Workload(once(million), 1, gateways=(FRESHGATE, BRIDGE)),
-    "disk": Workload(once(disk), 1),
-    "rules": Workload(rules, 3, 5, (FRESHGATE,)),
-    "devices": Workload(devices, 1, 7),
-    "tls-commands": Workload(partial(relay, tls=True), 1, 7),
-    "tls-telemetry": Workload(partial(telemetry, tls=True), 1, 7),
-    "tls-latency": Workload(partial(latency, tls=True), 1, 9),
-    "tls-memory": Workload(once(partial(memory, count=500, tls=True)), 1),
-    "reconnect": Workload(once(reconnect), 3),
-    "drain": Workload(once(drain), 3),
-    "idle": Workload(once(idle), 1, gateways=(FRESHGATE, BRIDGE)),
+    "commands": Workload(partial(relay, verb="commands", points=IN_FLIGHT), 3),
+    "commands-paced": Workload(partial(relay, verb="commands", points=RATES), 1),
+    "telemetry": Workload(partial(relay, verb="telemetry", points=IN_FLIGHT), 3),
+    "telemetry-paced": Workload(partial(relay, verb="telemetry", points=RATES), 1),
+    "local": Workload(partial(relay, verb="local", points=IN_FLIGHT), 2, (SITE, MOSQUITTO)),
+    "broadcast": Workload(partial(relay, verb="broadcast", points=(BROADCAST,),
+                                  setup=Setup(1000, grouped=True)), 2, (SITE, MOSQUITTO)),
+    "tls-commands": Workload(partial(relay, verb="commands", points=(LONE, FULL), setup=WITH_TLS), 1),
+    "tls-telemetry": Workload(partial(relay, verb="telemetry", points=(FULL,), setup=WITH_TLS), 1),
+    "memory": Workload(once(memory), 1),
+    "tls-memory": Workload(once(partial(memory, count=1000, tls=True)), 1),
+    "storm": Workload(once(storm), 3),
+    "reconnect": Workload(once(reconnect), 1),
+    "queue": Workload(once(queue), 1, STORING),
+    "queue-100": Workload(once(partial(queue, point=Point(2000, rate=100))), 1, STORING),
+    "queue-1": Workload(once(partial(queue, point=Point(15, rate=1))), 1, OURS),
+    "million": Workload(once(million), 1, (EACH, BRIDGE)),
+    "drain": Workload(once(drain), 1),
+    "disk": Workload(once(disk), 1, OURS),
+    "rules": Workload(partial(growth, large=Setup(100, rules=1000)), 2, OURS),
+    "devices": Workload(partial(growth, small=Setup(500), large=Setup(5000)), 1),
+    "subscriptions": Workload(partial(growth, furnish=("subscribe", 500)), 2, OURS),
+    "retained": Workload(partial(growth, furnish=("retain", 500)), 2, OURS),
+    "idle": Workload(once(idle), 1, (SITE, BRIDGE)),
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "policy/lives.hpp"
 #include "policy/text.hpp"
 #include "policy/time_reader.hpp"
 #include "policy/value_text.hpp"
@@ -185,9 +186,10 @@ class Judge {
     return *rule.sent_expiry - std::chrono::floor<std::chrono::seconds>(*verdict_.own_lifetime);
   }
 
-  // A silence shorter than a life is the price of not pinging without pause. A longer one is not accepted.
+  // Nothing is excused of a silence that outlasts the life.
   Duration stall_against(Duration life) const {
-    const Duration silence = arrival_.silence >= life ? arrival_.silence : Duration::zero();
+    const Duration silence =
+        arrival_.silence - (arrival_.silence < life ? excused_silence(life) : Duration{0});
     return std::clamp(std::max(arrival_.stall, silence), Duration::zero(), endless);
   }
 

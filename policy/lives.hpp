@@ -24,11 +24,16 @@ inline std::optional<Duration> shortest_undated_life(const Policy& policy, bool 
   return shortest;
 }
 
-// A stall between two probes goes unseen, so even a `setting` must leave it well within that life.
+// So long a silence is the price of not pinging without pause. The rest is taken off a command's life.
+inline Duration excused_silence(Duration life) {
+  return life / 3 + std::chrono::seconds(1);
+}
+
+// Even a `setting` must leave a fresh command most of its life.
 inline std::optional<Duration> probe_interval(std::optional<Duration> life, std::optional<Duration> setting) {
   if (!life) return setting;
   if (setting) return std::min(*setting, std::max(*life / 2, min_probe_interval));
-  return std::clamp<Duration>(*life / 3, min_probe_interval, std::chrono::seconds(30));
+  return std::clamp<Duration>(*life * 2 / 5, min_probe_interval, std::chrono::seconds(30));
 }
 
 }  // namespace freshgate::policy

@@ -335,6 +335,25 @@ TEST_CASE("no stall that outlasts a command's life goes unseen") {
   }
 }
 
+TEST_CASE("between two probes, no more than a third of a command's life and a second goes unseen") {
+  for (const std::optional<Duration> setting : {std::optional<Duration>(), std::optional<Duration>(45s)}) {
+    Rig rig;
+    rig.upstream().probe_interval = setting;
+    const Operator sender(rig, R"("ttl": "75s")");
+    const Puppet& device = rig.join({.keep_alive_s = 300});
+    rig.pings.clear();
+    rig.wait_until([&] { return !rig.pings.empty(); }, 10ms);
+    rig.wait(10ms);
+    const auto stall = setting ? 37s : 29s;
+    rig.uplink.down_until = rig.engine.now() + stall;
+    rig.publish("cmd", "stuck");
+    rig.wait(stall + 400ms);
+    REQUIRE(rig.pings.size() == 1);
+    REQUIRE(device.letters.size() == 1);
+    CHECK(std::chrono::seconds(device.letters[0].expiry_s.value()) == 75s - stall + 26s);
+  }
+}
+
 TEST_CASE("a short expiry is remembered over a restart, so probes go on protecting it") {
   Rig rig;
   Operator sender(rig, R"("ttl": "90s")");

@@ -52,13 +52,13 @@ TEST_CASE("aliases begin again on each connection, also for what is resent") {
   for (const Letter& letter : site.rig.received) CHECK(letter.topic == "site/from/sensor-" + letter.payload);
 }
 
-TEST_CASE("in six hours an idle site sends one ping for each third of a command's life, and nothing else") {
+TEST_CASE("in six hours an idle site sends one ping for two fifths of a command's life, and nothing else") {
   SiteRig site;
   site.start();
   for (int count = 0; count < 40; ++count) site.device("d" + std::to_string(count), "to/#");
   const std::size_t before = site.rig.pings.size();
   site.rig.wait(6h);
-  CHECK(static_cast<double>(site.rig.pings.size() - before) == doctest::Approx(6h / 10s * 3).epsilon(0.001));
+  CHECK(static_cast<double>(site.rig.pings.size() - before) == doctest::Approx(6h / 4s).epsilon(0.001));
   CHECK(site.rig.logins.size() == 1);
   CHECK(site.rig.received.empty());
 }

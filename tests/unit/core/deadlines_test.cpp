@@ -237,13 +237,13 @@ TEST_CASE("a stall is charged once a ping is overdue, back to when the broker wa
   }
 }
 
-TEST_CASE("the broker is probed at a third of the shortest ttl, and only where commands can arrive") {
+TEST_CASE("the broker is probed at two fifths of the shortest ttl, and only where commands can arrive") {
   for (const std::string_view filter : {"to/d0/#", "to/d0/event"}) {
     Rig rig;
     rig.subscribe(rig.connect(), filter);
     rig.wait(1s);
     rig.pings.clear();
-    rig.wait(9999ms);
+    rig.wait(11999ms);
     CHECK(rig.pings.size() == (filter == "to/d0/#" ? 3 : 0));
   }
 }

@@ -19,15 +19,21 @@ bool applies_to(const Rule& rule, std::string_view client_id, Direction directio
                      [&](const std::string& glob) { return glob_matches(glob, client_id); });
 }
 
+bool refuses_replays(const Rule& rule) {
+  return rule.retain != RetainMode::allow && rule.mode == Mode::enforce;
+}
+
+// `applies(rule)` stands for the rule's `clients` and `direction`.
+template <class Applies>
 class FirstMatch final : public TopicIndex::Visitor {
  public:
-  FirstMatch(const std::vector<Rule>& rules, ScannedMessage& message, Direction direction)
-      : rules_(rules), message_(message), direction_(direction) {}
+  FirstMatch(const std::vector<Rule>& rules, ScannedMessage& message, Applies applies)
+      : rules_(rules), message_(message), applies_(applies) {}
 
   bool visit(std::uint32_t index) override {
     if (index >= first_) return true;
     const Rule& rule = rules_[index];
-    if (!applies_to(rule, message_.message().client_id, direction_)) return false;
+    if (!applies_(rule)) return false;
     const Holds holds = all_hold(rule.when, message_);
     if (holds == Holds::no) return false;
     if (holds == Holds::yes) {
@@ -50,7 +56,7 @@ class FirstMatch final : public TopicIndex::Visitor {
 
   const std::vector<Rule>& rules_;
   ScannedMessage& message_;
-  Direction direction_;
+  Applies applies_;
   std::uint32_t first_ = none;
   std::uint32_t first_unclear_command_ = none;
 };
@@ -80,9 +86,21 @@ const Rule* Policy::match(const Message& message, Direction direction) const {
 }
 
 const Rule* Policy::match(ScannedMessage& message, Direction direction) const {
-  FirstMatch first(rules_, message, direction);
+  FirstMatch first(rules_, message, [&](const Rule& rule) {
+    return applies_to(rule, message.message().client_id, direction);
+  });
   index_.find(message.message().topic, first);
   return first.result();
+}
+
+bool Policy::forbids_retaining(const Message& message) const {
+  ScannedMessage scanned = scan(message);
+  // An exception for some clients leaves the others to the later rules.
+  FirstMatch first(rules_, scanned, [](const Rule& rule) {
+    return rule.direction != Direction::from_device && (rule.clients.empty() || refuses_replays(rule));
+  });
+  index_.find(message.topic, first);
+  return first.result() != nullptr && refuses_replays(*first.result());
 }
 
 const Rule* Policy::rule_named(std::string_view name) const {

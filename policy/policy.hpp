@@ -24,6 +24,8 @@ class Policy {
   // The first rule that applies, or null.
   const Rule* match(ScannedMessage& message, Direction direction = Direction::to_device) const;
   const Rule* match(const Message& message, Direction direction = Direction::to_device) const;
+  // Whether an enforced rule would refuse its replay to any client at all.
+  bool forbids_retaining(const Message& message) const;
   const Rule* rule_named(std::string_view name) const;
   const std::vector<Rule>& rules() const { return rules_; }
   // Of rules whose `reply` is the same, this has only the first.

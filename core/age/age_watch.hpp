@@ -69,6 +69,7 @@ class AgeWatch {
   bool is_catching_up() const {
     return backlog_.resuming() || (backlog_.behind() && member_.brings_commands && evidence_.shortest_life());
   }
+  bool is_mosquitto() const { return path_.traits.kind == BrokerTraits::Kind::in_order; }
   bool stalled() const { return keep_alive().stalled(now()); }
   Duration backlog_bound() const { return age_of(backlog_.floor()); }
   // By this connection's own evidence, since it may have died unnoticed while the path works.

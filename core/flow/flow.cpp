@@ -37,19 +37,26 @@ Screening Flow::receive(const codec::Publish& publish, const Unseen& unseen, boo
 }
 
 Screening Flow::receive_oversize(const codec::Publish& publish, std::size_t size) {
-  if (publish.qos != codec::QoS::at_most_once && acks().absorb_repeat(publish)) return {};
-  return refuse_unread(queue_, queue_.add(publish), DropReason::too_large,
-                       "its packet has " + std::to_string(size) + " bytes, more than limits.max_packet_size");
+  return refuse(publish, DropReason::too_large,
+                "its packet has " + std::to_string(size) + " bytes, more than limits.max_packet_size");
 }
 
 Screening Flow::receive_malformed(const codec::Publish& publish, std::string_view fault) {
-  if (publish.qos != codec::QoS::at_most_once && acks().absorb_repeat(publish)) return {};
-  return refuse_unread(queue_, queue_.add(publish), DropReason::malformed, std::string(fault));
+  return refuse(publish, DropReason::malformed, std::string(fault));
 }
 
-void Flow::skip(const codec::Publish& publish, codec::ReasonCode reason) {
+Screening Flow::refuse(const codec::Publish& publish, DropReason reason, std::string detail) {
+  if (publish.qos != codec::QoS::at_most_once && acks().absorb_repeat(publish)) return {};
+  return refuse_unread(queue_, queue_.add(publish), reason, std::move(detail));
+}
+
+void Flow::refuse_copy(const Message& original, const Copy& copy, DropReason reason, std::string detail) {
+  refuse_unread(queue_, queue_.add(original, copy), reason, std::move(detail));
+}
+
+void Flow::skip(const codec::Publish& publish) {
   if (publish.qos != codec::QoS::at_most_once && !acks().absorb_repeat(publish))
-    acks().settle(acks().owe(publish), 0, reason);
+    acks().settle(acks().owe(publish), 0);
 }
 
 Screening Flow::add(Message message) {

@@ -38,13 +38,16 @@ class Flow {
   Screening receive(const codec::Publish& publish, const Unseen& unseen, bool maybe_run);
   Screening receive_oversize(const codec::Publish& publish, std::size_t size);
   Screening receive_malformed(const codec::Publish& publish, std::string_view fault);
+  // Drops it, whatever its rule says.
+  Screening refuse(const codec::Publish& publish, DropReason reason, std::string detail);
   // Acknowledges a message that its receiver has asked not to be sent.
-  void skip(const codec::Publish& publish, codec::ReasonCode reason = codec::ReasonCode::success);
+  void skip(const codec::Publish& publish);
   // A message that the gateway itself brings.
   Screening add(Message message);
   // From a router. `packet` brought the original, and `fanout` is its acknowledgement; either may be null.
   Screening receive_copy(const Message& original, const Copy& copy, const codec::Publish* packet,
                          const std::shared_ptr<Fanout>& fanout);
+  void refuse_copy(const Message& original, const Copy& copy, DropReason reason, std::string detail);
   // What has been neither stored nor acknowledged goes back to its sender, who still has it.
   void return_unacknowledged();
   void detach_sender();

@@ -22,12 +22,6 @@ std::size_t unshared_footprint(const Entry& entry) {
   return footprint(entry) - entry.payload.size() + entry.payload.unshared_size();
 }
 
-Quota::Claim claim_of(const Entry& entry) {
-  if (entry.origin == Origin::will) return Quota::Claim::will;
-  return entry.is_command() || entry.replacing == Replacing::yes ? Quota::Claim::command
-                                                                 : Quota::Claim::ordinary;
-}
-
 // In a site's spool, receipts and responses may use half of the tenth that is kept for commands.
 bool fits_half_the_reserve(const FlowServices& services, const Usage& flow, std::uint64_t size) {
   const Limits& limits = services.settings.limits;
@@ -233,11 +227,44 @@ void MessageQueue::renumber_arriving() {
   for (Entry& entry : arriving_) entry.key.sequence = services_.writes.draw_sequence();
 }
 
+bool MessageQueue::is_will_among_others(const Entry& entry) const {
+  return entry.origin == Origin::will && traits_.holds_copies();
+}
+
+Quota::Claim MessageQueue::claim_of(const Entry& entry) const {
+  if (entry.origin == Origin::will && !is_will_among_others(entry)) return Quota::Claim::will;
+  return entry.is_command() || entry.replacing == Replacing::yes ? Quota::Claim::command
+                                                                 : Quota::Claim::ordinary;
+}
+
 bool MessageQueue::has_room(const Entry& entry) const {
   const Quota& quota = services_.quota;
-  const bool within_quota = quota.has_room(usage_, entry.size(), claim_of(entry)) ||
-                            (entry.urgent && fits_half_the_reserve(services_, usage_, entry.size()));
+  const Quota::Claim claim = claim_of(entry);
+  const Usage besides_wills = extra_wills_ ? extra_wills_->rest_of(usage_) : usage_;
+  const auto fits_as_extra_will = [&] {
+    static const ExtraWills none;
+    return (extra_wills_ ? *extra_wills_ : none).admits(entry, usage_, services_.settings.limits) &&
+           quota.has_room({}, entry.size(), Quota::Claim::will);
+  };
+  const bool within_quota =
+      quota.has_room(claim == Quota::Claim::ordinary ? usage_ : besides_wills, entry.size(), claim) ||
+      (entry.urgent && fits_half_the_reserve(services_, besides_wills, entry.size())) ||
+      (is_will_among_others(entry) && fits_as_extra_will());
   return within_quota && quota.disk_room_for(entry.size(), now()) == Quota::DiskRoom::enough;
+}
+
+// Once there is room again, a device can have said "online" again, and so needs another will.
+void MessageQueue::note_extra_will(const Entry& entry) {
+  if (!extra_wills_ && !is_will_among_others(entry)) return;
+  if (services_.quota.has_room(usage_, entry.size(), Quota::Claim::ordinary)) return extra_wills_.reset();
+  if (!is_will_among_others(entry)) return;
+  if (!extra_wills_) extra_wills_ = std::make_unique<ExtraWills>();
+  extra_wills_->add(entry);
+}
+
+bool MessageQueue::overflows() const {
+  return lacked_bytes_ != 0 && usage_.messages > 0 && !services_.quota.disk_full() &&
+         !services_.quota.has_room(usage_, lacked_bytes_, Quota::Claim::ordinary);
 }
 
 bool MessageQueue::could_have_room(const Entry& entry) const {
@@ -259,7 +286,8 @@ void MessageQueue::store(Entry& entry, bool stays_in_memory) {
   if (entry.ack != nullptr) acks_.note_stored(*entry.ack);
   ids_.renew(entry);
   if (entry.copy_fingerprint != 0) ids_.remember_copy(entry.copy_fingerprint, entry);
-  ++usage_.messages;
+  note_extra_will(entry);
+  if (usage_.messages++ == 0) lacked_bytes_ = 0;
   usage_.bytes += entry.size();
   if (entry.is_command()) command_bytes_ += entry.size();
   services_.quota.add_stored(entry.size());
@@ -321,6 +349,7 @@ void MessageQueue::observe(Entry& entry, DropReason reason, std::string detail) 
 
 Ticket MessageQueue::finish(Position entry, Outcome outcome) {
   if (outcome.kind == Kind::dropped) {
+    if (outcome.reason == DropReason::queue_full) lacked_bytes_ = static_cast<std::uint32_t>(entry->size());
     const bool may_have_run = entry->written || entry->maybe_run;
     if (may_have_run) admit_doubt(*entry, outcome);
     // The sender may try again with an id that its receiver never got.
@@ -382,10 +411,11 @@ void MessageQueue::answer_drop(const Entry& entry, DropReason reason, Ticket tic
   std::string properties;
   codec::PropertyWriter(properties)
       .add(codec::PropertyId::reason_string, "dropped by freshgate: " + std::string(name_of(reason)));
-  const bool full = reason == DropReason::queue_full;
-  acks_.settle(ack, ticket,
-               full ? codec::ReasonCode::quota_exceeded : codec::ReasonCode::implementation_specific_error,
-               properties);
+  const codec::ReasonCode code = reason == DropReason::queue_full ? codec::ReasonCode::quota_exceeded
+                                 : reason == DropReason::not_authorized
+                                     ? codec::ReasonCode::not_authorized
+                                     : codec::ReasonCode::implementation_specific_error;
+  acks_.settle(ack, ticket, code, properties);
 }
 
 void MessageQueue::release_memory(Position entry) {

@@ -9,11 +9,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "core/flow/command_ids.hpp"
+#include "core/flow/extra_wills.hpp"
 #include "core/flow/flow_traits.hpp"
 #include "core/flow/inbound_acks.hpp"
 #include "core/flow/inflight.hpp"
@@ -112,6 +114,8 @@ class MessageQueue {
   bool has_room(const Entry& entry) const;
   // Whether it would, once everything that it may evict is gone.
   bool could_have_room(const Entry& entry) const;
+  // It has dropped a message for lack of room, and would have none for another like it.
+  bool overflows() const;
   // Unless it `stays_in_memory`, the caller goes on to unload() it.
   void store(Entry& entry, bool stays_in_memory = true);
   // For a stored message: its sender is acknowledged after the commit.
@@ -180,6 +184,9 @@ class MessageQueue {
   Entries& list_of(Phase phase);
   Position new_entry(Phase phase);
   void count_in(Entry& entry);
+  Quota::Claim claim_of(const Entry& entry) const;
+  bool is_will_among_others(const Entry& entry) const;
+  void note_extra_will(const Entry& entry);
   void erase_row(Position entry, bool dropped);
   void remove(Position entry, bool dropped);
   void release_memory(Position entry);
@@ -201,6 +208,7 @@ class MessageQueue {
   Entries in_socket_;
   Usage usage_;
   Void void_;
+  std::unique_ptr<ExtraWills> extra_wills_;  // since the flow last had room
   std::uint64_t only_on_disk_ = 0;
   Sequence cursor_ = 0;
   Ticket last_put_ = 0;
@@ -210,6 +218,7 @@ class MessageQueue {
   std::size_t relayed_bytes_ = 0;
   std::size_t owned_bytes_ = 0;  // in memory
   std::uint32_t departures_ = 0;
+  std::uint32_t lacked_bytes_ = 0;  // the size of the last message that had no room
   std::uint16_t releases_due_ = 0;
   std::uint16_t large_payloads_ = 0;
   Evictable evictable_ = Evictable::events;

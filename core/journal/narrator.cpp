@@ -25,7 +25,9 @@ void Narrator::on_milestone(Entry& entry, Milestone milestone) {
   if (milestone == Milestone::judged) {
     const bool from_device = entry.key.direction == Direction::from_device && entry.origin == Origin::sender;
     if (!from_device || journal_.replies().awaited().empty()) return;
-    journal_.replies().on_publish(entry, session_.client_id());
+    // At a site, a reply shares its way out with every device's telemetry.
+    if (journal_.replies().on_publish(entry, session_.client_id()) && session_.upstream().bridge)
+      entry.urgent = true;
     return journal_.on_changed();
   }
   if (!is_narrated(entry)) return;
@@ -153,6 +155,8 @@ void Narrator::on_dropped(Entry& entry, const Outcome& outcome) {
   if (repeat || reason == DropReason::identity_changed) return;
   // Its notice would push the next message out of the spool, and so on to the last.
   if (reason == DropReason::queue_full && entry.key.direction == Direction::from_device) return;
+  // A notice carries parts of the message, to where its sender may not write.
+  if (reason == DropReason::not_authorized && entry.key.direction == Direction::from_device) return;
   announce(entry, step);
 }
 

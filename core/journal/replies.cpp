@@ -93,9 +93,9 @@ void Replies::on_refused(const Entry& command) {
   if (const AwaitedReply* reply = awaited_.find(command.key.session, command.number)) awaited_.erase(*reply);
 }
 
-void Replies::on_publish(const Entry& publish, std::string_view client_id) {
+bool Replies::on_publish(const Entry& publish, std::string_view client_id) {
   const SessionId session = publish.key.session;
-  if (!awaited_.any_for(session) || (publish.maybe_run && marks_.has_packet(publish))) return;
+  if (!awaited_.any_for(session) || (publish.maybe_run && marks_.has_packet(publish))) return false;
   const policy::Policy& rules = *settings_.policy;
   const policy::Message message = publish.view(client_id);
   policy::ScannedMessage scanned = rules.scan(message);
@@ -104,8 +104,12 @@ void Replies::on_publish(const Entry& publish, std::string_view client_id) {
   const policy::ReplyKey key = policy::response_key(message);
   const AwaitedReply* command = awaited_.answered_by(session, key, clock_.now(), [](auto&) { return true; });
   if (command != nullptr) status = policy::status_of_response(rules.rule_named(command->rule), scanned);
-  if (status) return take(*command, key, *status, publish);
+  if (status) {
+    take(*command, key, *status, publish);
+    return true;
+  }
 
+  bool is_answer = false;
   for (const policy::Answer& answer : policy::answers_in(rules, scanned)) {
     const auto reads_it = [&](const AwaitedReply& candidate) {
       const policy::Rule* rule = rules.rule_named(candidate.rule);
@@ -113,8 +117,11 @@ void Replies::on_publish(const Entry& publish, std::string_view client_id) {
       return status.has_value();
     };
     command = awaited_.answered_by(session, answer.key, clock_.now(), std::cref(reads_it));
-    if (command != nullptr && status) take(*command, answer.key, *status, publish);
+    if (command == nullptr || !status) continue;
+    take(*command, answer.key, *status, publish);
+    is_answer = true;
   }
+  return is_answer;
 }
 
 void Replies::take(const AwaitedReply& command, policy::ReplyKey key, ReplyStatus status,

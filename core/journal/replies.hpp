@@ -39,8 +39,8 @@ class Replies {
   bool answered_early(const Entry& command) const { return answered_early_.contains(command.number); }
   bool forget_early_answer(const Entry& command) { return answered_early_.erase(command.number) > 0; }
 
-  // Anything that the device publishes.
-  void on_publish(const Entry& publish, std::string_view client_id);
+  // Anything that the device publishes. Returns whether it answers a command.
+  bool on_publish(const Entry& publish, std::string_view client_id);
   void give_up_on_overdue(Alarm& alarm);
 
   void take_all(JournalWrite& write) { awaited_.take_all(write, clock_.now()); }

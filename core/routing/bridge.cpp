@@ -16,10 +16,15 @@ std::uint64_t echo_id(std::string_view remote_topic, std::string_view payload) {
   return fingerprint(0, {"echo", remote_topic, payload});
 }
 
-// Somebody at the other end is waiting for it: a command, a receipt, or the response to a request.
+// Somebody at the other end is waiting for it: a command, a receipt, a reply, or the response to a request.
 bool is_awaited(const Entry& message) {
-  return message.is_command() || message.origin == Origin::notice ||
+  return message.is_command() || message.urgent || message.origin == Origin::notice ||
          codec::Properties(message.properties).text(codec::PropertyId::correlation_data).has_value();
+}
+
+bool has_replay_mark(const codec::Publish& packet) {
+  return (packet.properties.number(codec::PropertyId::subscription_identifier).value_or(0) & replay_mark) !=
+         0;
 }
 
 }  // namespace
@@ -90,12 +95,15 @@ bool Bridge::replaces_a_value(const Entry& entry) const {
 void Bridge::route_from_broker(Position entry, const codec::Publish& packet) {
   Router::Source source = Router::Source::broker;
   if (entry->retain) {
+    using enum RetainedSync::Finding;
     const RetainedSync::Finding finding = sync_.on_retained_there(*entry);
-    if (finding == RetainedSync::Finding::nothing_new) {
+    // A command is no value that could be known already: it is delivered, or has a record.
+    if (finding == nothing_new && !router_.is_never_retained(*entry)) {
       router_.renew_retained(*entry);
       return inlet().pass_on(entry);
     }
-    if (finding == RetainedSync::Finding::replay) source = Router::Source::broker_replay;
+    const bool is_surely_live = session().broker.marks_replays() && !has_replay_mark(packet);
+    if (finding != live && !is_surely_live) source = Router::Source::broker_replay;
   } else if (!speaks_5() && replaces_a_value(*entry)) {
     entry->retain = true;
     sync_.on_replaced_there(*entry);
@@ -103,7 +111,7 @@ void Bridge::route_from_broker(Position entry, const codec::Publish& packet) {
   throttle_.route(router_, entry, {.inlet = inlet(), .source = source, .packet = &packet});
 }
 
-// The notices of messages that could not leave.
+// The notices of messages that could not leave, and the uplink's state.
 void Bridge::route_waiting() {
   while (const std::optional<Position> entry = inlet().next()) {
     const bool is_notice = (*entry)->origin == Origin::notice;

@@ -6,25 +6,10 @@
 #include <utility>
 
 #include "core/link/topic_aliases.hpp"
+#include "core/routing/inheritance.hpp"
 #include "core/session/broker_events.hpp"
 
 namespace freshgate::core {
-
-namespace {
-
-// The session may have been a Mosquitto bridge's. A Mosquitto keeps a subscription's options when it is made
-// again, so without this the site would hear its own messages. The answers are of no interest.
-void end_inherited_subscriptions(Connection& broker, const UpstreamSettings& upstream) {
-  if (!upstream.bridge) return;
-  codec::PacketId id = UINT16_MAX;
-  for (const BridgedTopic& topic : *upstream.bridge) {
-    const std::string filter = topic.remote_filter();
-    if (topic.direction != BridgeDirection::out)
-      broker.send(codec::Unsubscribe{.packet_id = id--, .filters = {filter}});
-  }
-}
-
-}  // namespace
 
 OwnLogin::OwnLogin(SessionParts& session) : session_(session) {
   // Like an older device, it gets a message once, however many of its filters overlap.
@@ -155,9 +140,8 @@ void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
                              "the broker no longer has it, so what was sent to this site meanwhile is gone");
     }
     session_.requests.clear();
-  } else if (session_.subscriptions.all().empty()) {
-    end_inherited_subscriptions(*link.connection, session_.handle.upstream());
   }
+  const bool inherits = connack.session_present && session_.subscriptions.all().empty();
   resumed_ = connack.session_present;
   std::vector<SubscriptionRecord> sent;
   for (const auto& endpoint : endpoints_) {
@@ -171,6 +155,7 @@ void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
   }
   change_subscriptions(endpoints_subscriptions(), sent);
   BrokerEvents(session_).attach(std::move(link), connack.session_present);
+  if (inherits) renew_inherited_subscriptions(session_);
   session_.handle.report(Severity::info, "uplink connected");
   for (const auto& endpoint : endpoints_) endpoint->on_connected();
 }

@@ -180,7 +180,7 @@ void RetainedStore::review() {
     judged.key.direction =
         value->retainer == Retainer::device ? Direction::from_device : Direction::to_device;
     judge(flows_.settings, value->sender, judged);
-    if (!judged.retain) {
+    if (!judged.retain || flows_.settings.policy->forbids_retaining(judged.view({}))) {
       clear(value->topic);
       continue;
     }

@@ -38,6 +38,9 @@ struct Router::Dispatch {
 
 bool Router::route(Position entry, const Sender& sender) {
   const bool from_site = sender.source == Source::site;
+  // Its sender's rule may be another than its receivers'. A clear is no command.
+  if (from_site && entry->retain && !entry->payload.empty() && is_never_retained(*entry))
+    entry->retain = false;
   const auto& matches = index_.match(entry->topic, sender.device);
   Copy outward;
   const bool crosses = from_site && uplink_ != nullptr && uplink_->crosses(*entry, outward);
@@ -66,16 +69,33 @@ bool Router::route(Position entry, const Sender& sender) {
   }
   outward.sender = sender_id;
   if (crosses) copy_to(uplink_->session(), uplink_->session().flows.spool, outward, dispatch);
+  const bool is_recorded = record_refusals(*entry, sender_id);
   if (dispatch.fanout) dispatch.fanout->close();
   // The broker's messages are otherwise judged only for each receiver.
   if (unheard && !from_site && !entry->retain)
     judge(flows_.settings, uplink_->session().handle.client_id(), *entry);
-  if (unheard && entry->guarded() && !entry->retain) {
-    sender.inlet.drop(entry, DropReason::not_queued, "nobody is subscribed to its topic");
+  if (unheard && entry->guarded() && !entry->retain && !is_recorded) {
+    sender.inlet.drop(entry, DropReason::not_queued, "nobody who may read its topic is subscribed to it");
   } else {
     sender.inlet.pass_on(entry);
   }
   return dispatch.strains_disk;
+}
+
+// Returns whether there were any.
+bool Router::record_refusals(const Entry& entry, std::string_view sender_id) {
+  bool any = false;
+  for (const Subscriber* refused : index_.refused()) {
+    SessionParts& session = refused->session;
+    const policy::Rule* rule = flows_.settings.policy->match(entry.view(session.handle.client_id()));
+    if (rule == nullptr || rule->kind != policy::Kind::command) continue;
+    session.flows.queue.refuse_copy(entry, {.qos = entry.qos, .sender = sender_id},
+                                    DropReason::not_authorized,
+                                    "the ACL does not let this device read its topic");
+    session.handle.touch();
+    any = true;
+  }
+  return any;
 }
 
 void Router::copy_to(SessionParts& session, Flow& flow, const Copy& copy, Dispatch& dispatch) {
@@ -121,7 +141,8 @@ Ticket Router::retain_from_broker(const Message& message) {
   Judged judged{message};
   judge(flows_.settings, {}, judged);
   // At the broker it has replaced the old value all the same.
-  if (judged.deadline <= flows_.clock.now()) judged.payload = {};
+  if (judged.deadline <= flows_.clock.now() || flows_.settings.policy->forbids_retaining(judged.view({})))
+    judged.payload = {};
   return retained_.put(judged, Retainer::broker, {});
 }
 

@@ -49,6 +49,10 @@ class Router {
 
   // Returns whether it has made work for a disk that is already behind.
   bool route(Position entry, const Sender& sender);
+  // As a command is, to any receiver.
+  bool is_never_retained(const Entry& entry) const {
+    return flows_.settings.policy->forbids_retaining(entry.view({}));
+  }
   // For a replay that goes to nobody. If it is the value that is kept, it tells how long that has left.
   void renew_retained(const Entry& entry);
   // A sender that has done so is not read from while this holds. Unlike a slow receiver, the disk soon
@@ -61,6 +65,7 @@ class Router {
 
   Ticket retain_from_broker(const Message& message);
   bool retain_flag_for(const SubscriptionIndex::Match& match, const Entry& entry, Source source) const;
+  bool record_refusals(const Entry& entry, std::string_view sender_id);
   void copy_to(SessionParts& session, Flow& flow, const Copy& copy, Dispatch& dispatch);
 
   FlowServices& flows_;

@@ -17,6 +17,7 @@ ServedDevice::ServedDevice(SessionParts& session, Router& router) : router_(rout
 void ServedDevice::read_permissions() {
   subscriber_.permissions = access().for_client(session().credentials.identity().user_name.value_or(""),
                                                 session().handle.client_id());
+  for (const SubscriptionRecord& subscription : indexed_) router_.index().add(subscriber_, subscription);
 }
 
 void ServedDevice::on_login(Admittance admittance) {
@@ -77,14 +78,33 @@ void ServedDevice::on_publish(const codec::Publish& publish) {
     return DeviceEvents(session()).reject(
         {codec::ReasonCode::topic_name_invalid, "a topic has more than 201 levels"});
   }
-  Flow& spool = session().flows.spool;
-  if (!subscriber_.permissions.may_publish(publish.topic)) {
-    session().handle.report(Severity::warning, "publish not authorized", publish.topic);
-    return spool.skip(publish, codec::ReasonCode::not_authorized);
-  }
+  if (!subscriber_.permissions.may_publish(publish.topic)) return refuse(publish);
   route_waiting(nullptr);
   const Screening screening = session().device.receive(publish);
   if (screening.result == Screening::Result::passed) route_waiting(&publish);
+}
+
+void ServedDevice::refuse(const codec::Publish& publish) {
+  session().handle.report(Severity::warning, "publish not authorized", publish.topic);
+  // Other QoS 0 is promised nothing, and a sensor that repeats it all day must not wear the flash.
+  if (publish.qos == codec::QoS::at_most_once) {
+    const policy::Rule* rule = session().services.flows.settings.policy->match(
+        {session().handle.client_id(), publish.topic, publish.payload, publish.properties, publish.retain},
+        Direction::from_device);
+    const bool is_command = rule != nullptr && rule->kind == policy::Kind::command;
+    if (!is_command) return;
+  }
+  session().flows.spool.refuse(publish, DropReason::not_authorized,
+                               "the ACL does not let this device write its topic");
+}
+
+// Empty if nothing does. A will speaks long after its login, when its user may be gone.
+std::string_view ServedDevice::what_forbids_will(std::string_view topic) const {
+  if (!access().knows(session().credentials.identity().user_name.value_or("")))
+    return "it is the will of a user who may no longer log in";
+  if (!subscriber_.permissions.may_publish(topic))
+    return "it is a will on a topic that the ACL does not let this device write";
+  return {};
 }
 
 // `packet` brought the first of them.
@@ -93,9 +113,10 @@ void ServedDevice::route_waiting(const codec::Publish* packet) {
   const Inlet inlet = session().flows.spool.inlet();
   while (const std::optional<Position> next = inlet.next()) {
     const auto entry = *next;
-    if (entry->origin == Origin::will && !subscriber_.permissions.may_publish(entry->topic)) {
+    const std::string_view objection = entry->origin == Origin::will ? what_forbids_will(entry->topic) : "";
+    if (!objection.empty()) {
       session().handle.report(Severity::warning, "will not authorized", entry->topic);
-      inlet.pass_on(entry);
+      inlet.drop(entry, DropReason::not_authorized, std::string(objection));
       continue;
     }
     const Subscriber* sender = entry->origin == Origin::notice ? nullptr : &subscriber_;

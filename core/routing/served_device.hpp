@@ -45,6 +45,8 @@ class ServedDevice final : public LocalEnd {
   const policy::Access& access() const { return *session().services.flows.settings.access; }
   void read_permissions();
   void update_index();
+  void refuse(const codec::Publish& publish);
+  std::string_view what_forbids_will(std::string_view topic) const;
   void route_waiting(const codec::Publish* packet);
   void drop_unreadable();
   void replay_retained();

@@ -6,6 +6,7 @@
 
 #include "core/routing/bridge.hpp"
 #include "core/routing/served_device.hpp"
+#include "core/routing/uplink_state.hpp"
 
 namespace freshgate::core {
 
@@ -41,8 +42,10 @@ std::unique_ptr<LocalEnd> Sites::make_end(SessionParts& session) {
     control_ = control.get();
     login->add(std::move(control));
   }
-  if (upstream.bridge)
+  if (upstream.bridge) {
+    login->add(std::make_unique<UplinkState>(*login, *upstream.login));
     login->add(std::make_unique<Bridge>(*login, routers_.at(upstream.name), *upstream.bridge));
+  }
   return login;
 }
 

@@ -24,8 +24,11 @@ Readiness readiness_of(const SessionParts& session) {
 void SubscriptionIndex::add(Subscriber& subscriber, const SubscriptionRecord& subscription) {
   const auto [share, filter] = share_and_filter(subscription.filter);
   if (codec::is_too_deep(filter)) return;
+  const bool sifts =
+      filter.find_first_of("+#") != std::string_view::npos && subscriber.permissions.may_subscribe(filter);
   tree_[filter][std::string(share)].members.insert_or_assign(
-      subscriber.session.handle.id(), Member{&subscriber, subscription.options, subscription.identifier});
+      subscriber.session.handle.id(),
+      Member{&subscriber, subscription.options, subscription.identifier, sifts});
 }
 
 void SubscriptionIndex::remove(const Subscriber& subscriber, std::string_view whole) {
@@ -42,6 +45,7 @@ void SubscriptionIndex::remove(const Subscriber& subscriber, std::string_view wh
 const std::vector<SubscriptionIndex::Match>& SubscriptionIndex::match(std::string_view topic,
                                                                       const Subscriber* sender) {
   matches_.clear();
+  refused_.clear();
   ++search_;
   tree_.visit_filters(topic, [&](Groups& groups) {
     for (auto& [share, group] : groups) {
@@ -60,7 +64,10 @@ const std::vector<SubscriptionIndex::Match>& SubscriptionIndex::match(std::strin
 void SubscriptionIndex::include(const Member& member, std::string_view topic) {
   Subscriber& subscriber = *member.subscriber;
   if (subscriber.search != search_) {
-    if (!subscriber.permissions.may_receive(topic)) return;
+    if (!subscriber.permissions.may_receive(topic)) {
+      if (!member.sifts && std::ranges::count(refused_, &subscriber) == 0) refused_.push_back(&subscriber);
+      return;
+    }
     subscriber.search = search_;
     subscriber.place = matches_.size();
     matches_.emplace_back();

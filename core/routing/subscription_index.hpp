@@ -39,12 +39,15 @@ class SubscriptionIndex {
   // One match for each subscriber, however many of its filters overlap, and one for each shared subscription.
   // The result lasts until the next call.
   const std::vector<Match>& match(std::string_view topic, const Subscriber* sender);
+  // Those whom the ACL kept from that topic, though it is plainly what they subscribed for.
+  const std::vector<Subscriber*>& refused() const { return refused_; }
 
  private:
   struct Member {
     Subscriber* subscriber;
     codec::SubscriptionOptions options;
     std::uint32_t identifier;
+    bool sifts;  // it leaves it to the ACL to pick its own topics from a wide filter
   };
   struct Group {
     std::map<SessionId, Member> members;
@@ -59,6 +62,7 @@ class SubscriptionIndex {
 
   TopicTree<Groups> tree_;
   std::vector<Match> matches_;
+  std::vector<Subscriber*> refused_;
   std::uint64_t search_ = 0;
 };
 

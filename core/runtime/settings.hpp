@@ -25,6 +25,9 @@ struct LoginSettings {
   // Short enough for a carrier's NAT to remember the connection.
   std::uint16_t keep_alive_s = 60;
   std::uint32_t session_expiry_s = 7 * 24 * 3600;  // 0 means a clean session
+  // Each has a retained "1" while the uplink is connected, and "0" otherwise. Empty means none.
+  std::string state_topic;  // at the broker
+  std::string local_state_topic;
 };
 
 enum class BridgeDirection : std::uint8_t { in, out, both };

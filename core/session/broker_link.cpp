@@ -119,6 +119,11 @@ bool BrokerLink::ignores(const codec::Publish& publish) {
   return true;
 }
 
+// Mosquitto gives a message its identifier as it queues it. Others may do so only when they send it.
+bool BrokerLink::marks_replays() const {
+  return session_.upstream().bridge && connection_->speaks_5() && age_->is_mosquitto();
+}
+
 // With one address there is nothing to tell apart.
 std::uint32_t BrokerLink::tag() const {
   const UpstreamSettings& upstream = session_.upstream();
@@ -230,7 +235,7 @@ void BrokerLink::send(Alarm& alarm) {
     spool.step(alarm, held_back ? 0 : position);
     sent = position != no_barrier &&
            (spool.any_only_on_disk() || !spool.messages().has_unwritten_before(position)) &&
-           requests_.send_next(*connection_, tag());
+           requests_.send_next(*connection_, tag(), marks_replays());
   }
 }
 

@@ -75,6 +75,8 @@ class BrokerLink {
   bool acks_may_be_overtaken() const;
   bool awaits_pingresp() const { return is_open() && keep_alive().awaiting(); }
   bool is_stalled() const { return is_open() && age_->stalled(); }
+  // While it is open: whether every retained message that a subscription brings has the `replay_mark`.
+  bool marks_replays() const;
   bool is_behind() const { return is_open() && age_->is_catching_up(); }
   Duration backlog() const { return age_->backlog_bound(); }
   // A request that is made now will be answered by the broker, if slowly.

@@ -26,7 +26,9 @@ struct Flows {
 
   Flow& operator[](Direction direction) { return direction == Direction::to_device ? queue : spool; }
   bool empty() const { return queue.empty() && spool.empty(); }
-  bool any_full() const { return queue.full() || spool.full(); }
+  bool any_full() const {
+    return queue.full() || spool.full() || queue.messages().overflows() || spool.messages().overflows();
+  }
 
   void write_to(SessionRecord& record) const {
     record.spool_heir = handover.heir();

@@ -43,7 +43,8 @@ std::uint32_t identifier_for(std::string_view filter, const std::vector<Subscrip
 bool CopyDetector::is_copy(const codec::Publish& publish, const std::vector<SubscriptionRecord>& known) {
   std::vector<std::uint32_t> identifiers;
   for (const codec::Property& property : publish.properties) {
-    if (property.id == codec::PropertyId::subscription_identifier) identifiers.push_back(property.number);
+    if (property.id == codec::PropertyId::subscription_identifier)
+      identifiers.push_back(property.number & ~replay_mark);
   }
   if (identifiers.empty()) identifiers.push_back(0);
   const auto still_matches = [&](std::uint32_t identifier) {

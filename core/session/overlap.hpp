@@ -12,6 +12,9 @@
 
 namespace freshgate::core {
 
+// Added to a subscription's identifier while the broker queues its retained messages.
+inline constexpr std::uint32_t replay_mark = 1U << 20U;
+
 // For a new filter: the lowest identifier that no overlapping one of `known` has, where 0 means none.
 std::uint32_t identifier_for(std::string_view filter, const std::vector<SubscriptionRecord>& known);
 

@@ -194,15 +194,26 @@ Sequence SubscribeRequests::next_position() {
   return request == requests_.end() ? no_barrier : request->position;
 }
 
-bool SubscribeRequests::send_next(Connection& broker, std::uint32_t tag) {
+codec::PacketId SubscribeRequests::draw_id() {
+  return last_id_ = last_id_ == UINT16_MAX ? max_publish_id + 1 : last_id_ + 1;
+}
+
+// The subscription that follows at once takes the mark off again. This one's answer is of no interest.
+void SubscribeRequests::ask_for_marked_replays(Connection& broker, const Item& item) {
+  const SubscriptionRecord& wanted = item.subscription;
+  std::string properties;
+  codec::PropertyWriter(properties).add(PropertyId::subscription_identifier, wanted.identifier | replay_mark);
+  broker.send(codec::Subscribe{draw_id(), {{wanted.filter, wanted.options}}, codec::Properties(properties)});
+}
+
+bool SubscribeRequests::send_next(Connection& broker, std::uint32_t tag, bool marks_replays) {
   const auto awaited =
       std::ranges::count_if(requests_, [](const Request& sent) { return sent.broker_id != 0; });
   if (static_cast<std::size_t>(awaited) >= max_awaited || broker.congested()) return false;
   const auto next = next_unsent();
   if (next != requests_.begin() && std::prev(next)->continued) return false;
   Request& request = *next;
-  last_id_ = last_id_ == UINT16_MAX ? max_publish_id + 1 : last_id_ + 1;
-  request.broker_id = last_id_;
+  request.broker_id = draw_id();
   request.sent_at = services_.writes.next_sequence();
   if (tag != 0 && request.subscribes &&
       !codec::Properties(request.properties).number(PropertyId::subscription_identifier) &&
@@ -211,13 +222,16 @@ bool SubscribeRequests::send_next(Connection& broker, std::uint32_t tag) {
   }
   const codec::Properties properties(request.properties);
   if (request.subscribes) {
-    codec::Subscribe packet{.packet_id = last_id_, .properties = properties};
+    codec::Subscribe packet{.packet_id = request.broker_id, .properties = properties};
     for (const Item& item : request.items) {
       packet.subscriptions.push_back({item.subscription.filter, options_for_broker(item)});
+      if (!marks_replays) continue;
+      ask_for_marked_replays(broker, item);
+      packet.subscriptions.back().options.retain_handling = RetainHandling::do_not_send;
     }
     broker.send(packet);
   } else {
-    codec::Unsubscribe packet{.packet_id = last_id_, .properties = properties};
+    codec::Unsubscribe packet{.packet_id = request.broker_id, .properties = properties};
     for (const Item& item : request.items) packet.filters.emplace_back(item.subscription.filter);
     broker.send(packet);
   }

@@ -47,7 +47,7 @@ class SubscribeRequests {
   Sequence next_position();
   // False if the broker has enough to answer for now. A subscription without an identifier gets `tag`, unless
   // 0.
-  bool send_next(Connection& broker, std::uint32_t tag);
+  bool send_next(Connection& broker, std::uint32_t tag, bool marks_replays);
   // Sends the answers that are made here, once they are committed.
   void answer_locally(Connection& device,
                       const std::function<void(const SubscriptionRecord&)>& send_retained);
@@ -86,6 +86,8 @@ class SubscribeRequests {
   Request& begin(codec::PacketId device_id, codec::Properties properties, bool subscribes);
   Requests::iterator awaiting(codec::PacketId broker_id, bool subscribes);
   Requests::iterator next_unsent();
+  codec::PacketId draw_id();
+  void ask_for_marked_replays(Connection& broker, const Item& item);
   void finish(Requests::iterator request);
   void split_by_identifier(Requests::iterator request);
   Ticket table_changed();

@@ -46,6 +46,10 @@ struct Access {
   bool vouches_for(std::string_view user) const {
     return certificate_user != CertificateUser::none || (passwords && passwords->contains(user));
   }
+  // Whether it can in any way. An anonymous client's is empty.
+  bool knows(std::string_view user) const {
+    return (!user.empty() && vouches_for(user)) || identify(user, {}).standing != Identity::Standing::refused;
+  }
   Permissions for_client(std::string_view user, std::string_view client_id) const;
 };
 

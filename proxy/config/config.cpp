@@ -37,6 +37,12 @@ std::vector<std::string> changes_needing_restart(const Config& running, const Co
   if (running.upstreams.size() == next.upstreams.size()) {
     if (!agree_on(own_id, running.upstreams, next.upstreams))
       keys.emplace_back("upstreams[].login.client_id");
+    const auto state_topics = [](const Upstream& upstream) {
+      const Login login = upstream.login.value_or(Login{});
+      return std::pair(login.state_topic, login.local_state_topic);
+    };
+    if (!agree_on(state_topics, running.upstreams, next.upstreams))
+      keys.emplace_back("upstreams[].login.state_topic");
     if (!agree_on(&Upstream::bridge, running.upstreams, next.upstreams))
       keys.emplace_back("upstreams[].bridge");
     const auto control_topic = [](const Upstream& upstream) {

@@ -70,6 +70,12 @@ void review_own_login(const Config& config, std::size_t index, std::vector<Findi
   if (!upstream.login) return;
   if (!upstream.bridge && !upstream.control)
     findings.push_back({false, path + ".login", R"(nothing uses it without "bridge" or "control")"});
+  if (!upstream.bridge && !(upstream.login->state_topic + upstream.login->local_state_topic).empty())
+    findings.push_back({true, path + ".login", R"(a state topic needs "bridge")"});
+  if (upstream.control && !upstream.login->state_topic.empty()) {
+    findings.push_back({true, path + ".login.state_topic",
+                        R"(a connection has one will, and "control" needs it; its status says as much)"});
+  }
   if (upstream.has_device_certificates()) {
     findings.push_back({true, path + ".tls.cert",
                         R"({client_id} cannot be used with "login": name the gateway's own file)"});
@@ -105,6 +111,13 @@ void review_access(const Config& config, const Access& access, std::vector<Findi
   }
 }
 
+std::string read_topic_name(const Node& node) {
+  std::string topic = mqtt_string(node);
+  if (topic.find_first_of("+#") != std::string::npos)
+    node.fail("a topic to publish on cannot have a wildcard");
+  return topic;
+}
+
 bool names_users(const policy::Acl& acl) {
   const auto has_user = [](const policy::AclEntry& entry) {
     return entry.filter.find("%u") != std::string::npos;
@@ -119,8 +132,8 @@ Login read_login(const Node& node, const std::string& folder) {
     if (member.key() == "password")
       member.fail(R"(put the password in a file, and name it in "password_file")");
   }
-  const Object object =
-      node.object({"client_id", "username", "password_file", "keep_alive", "session_expiry"});
+  const Object object = node.object({"client_id", "username", "password_file", "keep_alive", "session_expiry",
+                                     "state_topic", "local_state_topic"});
   Login login;
   login.client_id = mqtt_string(object.require("client_id"));
   if (const auto name = object.find("username")) login.user_name = mqtt_string(*name);
@@ -131,6 +144,8 @@ Login read_login(const Node& node, const std::string& folder) {
   using std::chrono::seconds;
   read_seconds(object, "keep_alive", login.keep_alive_s, seconds(1), seconds(UINT16_MAX));
   read_seconds(object, "session_expiry", login.session_expiry_s, {}, std::chrono::days(3650));
+  if (const auto topic = object.find("state_topic")) login.state_topic = read_topic_name(*topic);
+  if (const auto topic = object.find("local_state_topic")) login.local_state_topic = read_topic_name(*topic);
   return login;
 }
 

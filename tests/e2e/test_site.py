@@ -1,5 +1,6 @@
 """A gateway that is its site's own server, with one connection to a real Mosquitto."""
 import json
+import signal
 import subprocess
 
 import pytest
@@ -17,6 +18,12 @@ RULES = [{"name": "pump", "topics": ["cmnd/+/power"], "kind": "command", "ttl": 
 def wait_subscribed(broker):
     broker.wait_line("Sending SUBACK to site")
     broker.wait_line("site7/conf/#")
+
+
+def unread_connections(server):
+    shown = subprocess.run(["ss", "-Htn", "state", "established", f"sport = :{server.port}"],
+                           capture_output=True, text=True, check=True).stdout
+    return sum(line.split()[0] != "0" for line in shown.splitlines())
 
 
 def retained(gateway):
@@ -87,6 +94,45 @@ def test_retained_values_from_the_cloud_are_right_after_an_outage(site, broker):
     answer = gateway.api("retained/clear", "POST", {"topic": "conf/forgotten", "upstream": "main"})
     assert answer.json()["cleared"]
     assert retained(gateway) == {"conf/same": "old", "conf/changed": "new"}
+
+
+def test_a_retained_command_passes_right_after_connecting_and_its_replay_never(site, broker):
+    cloud = site.connect(broker, "cloud")
+    cloud.publish("site7/cmnd/pump/power", "stale", retain=True)
+    link = site.relay(broker)
+    link.stall("down")
+    gateway = site.site_gateway(link, bridge=BRIDGE, rules=RULES)
+    pump = site.subscriber(gateway, "pump", "cmnd/#")
+    link.resume()
+    for connection in (1, 2):
+        gateway.wait_drops(connection, reason="retained_command", topic="cmnd/pump/power")
+        cloud.publish("site7/cmnd/pump/power", f"live {connection}", retain=True)
+        assert pump.receive().text == f"live {connection}"
+        broker.wait_count("Received PUBACK from site", 2 * connection)
+        link.cut()
+    assert retained(gateway) == {}
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_taking_over_a_bridges_session_neither_loses_nor_doubles_a_message(site, protocol):
+    broker = site.mosquitto(settings=["max_inflight_messages 200"])
+    old = site.subscriber(broker, "site", "site7/cmnd/#", "site7/conf/#", version=V311, persistent=True)
+    old.disconnect()
+    link = site.relay(broker)
+    link.stall("down")
+    gateway = site.site_gateway(link, bridge=BRIDGE, upstream={"protocol": protocol})
+    pump = site.subscriber(gateway, "pump", "cmnd/#", qos=0)
+    cloud = site.connect(broker, "cloud")
+    broker.wait_count("Sending CONNACK to site", 2)
+    # Mosquitto reads a packet of each client in turn, so those of the gateway will fall among these.
+    broker.send_signal(signal.SIGSTOP)
+    link.resume()
+    numbers = [str(number) for number in range(100)]
+    for text in (*numbers, "end"):
+        cloud.send_publish("site7/cmnd/pump/count", text)
+    wait_until(lambda: unread_connections(broker) == 2, "the gateway's packets")
+    broker.send_signal(signal.SIGCONT)
+    assert pump.texts_until() == numbers
 
 
 def test_overlapping_filters_bring_a_command_once(site, broker):

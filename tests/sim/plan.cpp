@@ -72,6 +72,7 @@ BrokerOptions draw_broker(Random& random) {
   if (broker.make == mosquitto) {
     broker.receive_maximum = static_cast<std::uint16_t>(broker.window);
     broker.handover = 0ms;
+    broker.identifiers = when_queued;
   } else if (broker.make == aws) {
     broker.identifiers = never;
     broker.pace = 100ms;

@@ -25,7 +25,7 @@ export const REASONS = {
   identity_changed: ["Identity changed", "Another identity logged in under this client id."],
   purged: ["Purged", "An operator purged the queue."],
   cancelled: ["Cancelled", "An operator cancelled it."],
-  not_authorized: ["Not authorized", "While it waited, the ACL stopped letting its device read the topic."],
+  not_authorized: ["Not authorized", "The ACL forbids it, or it is the will of a removed user."],
   malformed: ["Malformed", "The broker sent it in a packet that cannot be read."],
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <map>
 
 #include <unistd.h>
 
@@ -68,6 +69,22 @@ void import_id_prefix(const ConfSection& general, util::Json& upstream) {
   upstream["clients"] = util::Json::array({line->text() + "*"});
 }
 
+void import_expiration(const ConfSection& general, util::Json& upstream) {
+  const ConfLine* line = general.take("persistent_client_expiration");
+  if (line == nullptr) return;
+  static const std::map<char, std::int64_t> hours_in{
+      {'h', 1}, {'d', 24}, {'w', 168}, {'m', 720}, {'y', 8760}};
+  const std::string word = line->word();
+  const std::int64_t count = whole_number(std::string_view(word).substr(0, word.size() - 1)).value_or(0);
+  if (!hours_in.contains(word.back()) || count < 1 || count > INT32_MAX)
+    line->fail("the value must be a whole number and one of h, d, w, m and y");
+  const std::int64_t hours = std::min(count * hours_in.at(word.back()), 10 * hours_in.at('y'));
+  upstream["forget_after"] = std::to_string(hours) + "h";
+  // A device is not forgotten while it is held.
+  if (std::chrono::hours(hours) < core::UpstreamSettings().hold_for)
+    upstream["hold_for"] = std::to_string(hours) + "h";
+}
+
 // The lines that Mosquitto would refuse have been; what remains is between lines, or in other files.
 void review_import(const std::string& configuration, const ImportCommand& command,
                    std::vector<std::string>& notes) {
@@ -126,6 +143,7 @@ Imported translate_mosquitto(const ImportCommand& command, const ThisMachine& ma
       import_bridge(chosen_bridge(conf, command), machine.host_name,
                     keeps_password ? config::absolute_path(command.password_file) : "bridge.password");
   import_id_prefix(conf.general, bridge.upstream);
+  import_expiration(conf.general, bridge.upstream);
   std::vector<std::string> advice;
   const ImportedListeners local = import_listeners(conf, machine.has_ipv6, advice);
 

@@ -77,6 +77,19 @@ util::Json import_login(const ConfSection& connection, const std::string& host_n
   return login;
 }
 
+// Mosquitto's default, which few know of, is left out unless a line speaks of it.
+void import_notifications(const ConfSection& connection, util::Json& login) {
+  const ConfLine* switched = connection.take("notifications");
+  const ConfLine* named = connection.take("notification_topic");
+  const bool local_only = connection.take_flag("notifications_local_only");
+  if (switched != nullptr ? !switched->flag() : named == nullptr && !local_only) return;
+  const std::string topic =
+      named != nullptr ? named->text()
+                       : "$SYS/broker/connection/" + login["client_id"].get<std::string>() + "/state";
+  if (!local_only) login["state_topic"] = topic;
+  login["local_state_topic"] = topic;
+}
+
 // "" is nothing. Newer versions also take a filter with spaces in quotes.
 std::string take_filter(const ConfLine& line, std::string_view& rest) {
   if (!rest.starts_with('"')) return std::string(policy::take_word(rest));
@@ -138,6 +151,7 @@ ImportedBridge import_bridge(const ConfSection& connection, const std::string& h
   import_protocol(connection, upstream);
   if (!tls.empty()) upstream["tls"] = tls;
   upstream["login"] = import_login(connection, host_name);
+  import_notifications(connection, upstream["login"]);
   if (upstream["login"].contains("username")) imported.password = connection.take("remote_password");
   if (imported.password != nullptr) upstream["login"]["password_file"] = password_file;
   upstream["bridge"] = util::Json::array();

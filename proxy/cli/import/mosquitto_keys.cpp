@@ -23,8 +23,9 @@ std::vector<MosquittoKey> make_keys() {
     for (const std::string_view name : names) keys.push_back({name, scope, fate, remark, our_value});
   };
 
-  read(general, {"include_dir", "per_listener_settings", "clientid_prefixes", "max_packet_size",
-                 "message_size_limit", "max_queued_messages", "max_queued_bytes", "global_max_connections"});
+  read(general,
+       {"include_dir", "per_listener_settings", "clientid_prefixes", "max_packet_size", "message_size_limit",
+        "max_queued_messages", "max_queued_bytes", "global_max_connections", "persistent_client_expiration"});
   read(access, {"allow_anonymous", "password_file", "acl_file"});
   read(default_listener, {"port", "bind_address"});
   read(listener, {"listener", "protocol", "socket_domain", "bind_interface", "mount_point", "psk_hint",
@@ -49,7 +50,10 @@ std::vector<MosquittoKey> make_keys() {
                 "bridge_tls_use_os_certs",
                 "bridge_certfile",
                 "bridge_keyfile",
-                "bridge_alpn"});
+                "bridge_alpn",
+                "notifications",
+                "notification_topic",
+                "notifications_local_only"});
 
   unused(general, {"pid_file", "user"}, needless, "that is up to the service manager");
   unused(general,
@@ -71,7 +75,6 @@ std::vector<MosquittoKey> make_keys() {
          "false");
   unused(general, {"global_max_clients"}, lost, R"(see "max_devices" in "limits")", "-1");
   unused(general, {"max_keepalive"}, lost, "each device keeps the Keep Alive that it asks for", "65535");
-  unused(general, {"persistent_client_expiration"}, lost, "a session lasts as long as its device asks");
   unused(general, {"queue_qos0_messages"}, lost,
          R"(QoS 0 waits for the uplink, but for a device only under a rule with "mailbox")", "false");
   unused(general, {"retain_available"}, lost, "retained messages are kept, except commands", "true");
@@ -119,8 +122,6 @@ std::vector<MosquittoKey> make_keys() {
   unused(bridge, {"start_type", "idle_timeout", "threshold"}, lost, "the uplink is always connected",
          "automatic");
   unused(bridge, {"round_robin"}, lost, "addresses are tried in their order", "false");
-  unused(bridge, {"notifications", "notification_topic", "notifications_local_only"}, lost,
-         R"(no 1 or 0 is published for the bridge's state; "control" keeps a status at the broker)", "false");
   unused(
       bridge, {"bridge_insecure"}, lost,
       R"(the broker's name is always verified; if its certificate has another, set "server_name" in "tls")",

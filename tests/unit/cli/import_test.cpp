@@ -116,6 +116,27 @@ TEST_CASE("an encrypted bridge stays encrypted") {
         "3 4");
 }
 
+TEST_CASE("a bridge's state goes on being published where a line asks for it") {
+  const auto topics = [](const std::string& lines) {
+    Import import(a_bridge + lines);
+    CHECK(import.lost().empty());
+    const Json& login = import.upstream()["login"];
+    return login.value("state_topic", "") + "," + login.value("local_state_topic", "");
+  };
+  CHECK(topics("notifications true") ==
+        "$SYS/broker/connection/pi.up/state,$SYS/broker/connection/pi.up/state");
+  CHECK(topics("notification_topic site/7") == "site/7,site/7");
+  CHECK(topics("notification_topic health\nnotifications_local_only true") == ",health");
+  CHECK(topics("notification_topic health\nnotifications false") == ",");
+  CHECK(Import(a_bridge + "notification_topic site/#").says("cannot have a wildcard"));
+}
+
+TEST_CASE("absent devices are forgotten as soon as before") {
+  CHECK(Import("persistent_client_expiration 2m\n" + a_bridge).upstream()["forget_after"] == "1440h");
+  CHECK(Import("persistent_client_expiration 1d\n" + a_bridge).upstream()["hold_for"] == "24h");
+  CHECK(refusal_of("persistent_client_expiration 14\n" + a_bridge).find("one of h, d") != std::string::npos);
+}
+
 TEST_CASE("no secret is repeated, wherever it stands") {
   const Import import(
       a_bridge +

@@ -70,6 +70,7 @@ TEST_CASE("a site that could not work is refused with the cause") {
       {bridging(R"({"filter": "$share/g/a"})"), open, "shared subscription"},
       {R"("login": {"client_id": "g", "password": "p"})", "", "put the password in a file"},
       {R"("login": {"client_id": "g", "password_file": "p"})", "", R"(a password needs "username")"},
+      {R"("login": {"client_id": "g", "state_topic": "up"})", "", R"(a state topic needs "bridge")"},
       {R"("login": {"client_id": "g", "keep_alive": 1.5})", "", "whole seconds"},
       {bridging("") + R"(, "name": "a"}, {"name": "b", "urls": ["mqtt://b"], )" + bridging(""), open,
        "each would throw the other out"},

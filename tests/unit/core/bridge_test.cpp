@@ -133,6 +133,40 @@ TEST_CASE("a retained command passes while it is live, and never as a replay") {
   CHECK(site.retained() == "");
 }
 
+TEST_CASE("from Mosquitto, a retained command passes from the first moment of a connection") {
+  SiteRig site;
+  site.rig.broker.options.make = BrokerOptions::Make::mosquitto;
+  site.rig.broker.options.receive_maximum = 20;
+  site.rig.broker.publish(retained_letter("site/to/old/cmd", "stale"));
+  site.rig.uplink.delay = 50ms;
+  site.outage(1s);
+  const Puppet& device = site.device("d0", "to/#");
+  for (int connection = 0; connection < 2; ++connection) {
+    site.rig.wait_until([&] { return site.rig.is_linked("site"); }, 10ms);
+    site.rig.wait(110ms);
+    for (int count = 0; count < 40; ++count) {
+      site.rig.broker.publish(retained_letter("site/to/d0/cmd", "live"));
+      site.rig.wait(500ms);
+    }
+    site.outage(100ms);
+  }
+  CHECK(device.letters.size() == 80);
+  CHECK(std::ranges::count(device.letters, "live", &Letter::payload) == 80);
+  CHECK(site.rig.drops().starts_with("retained_command retained_command"));
+}
+
+TEST_CASE("a retained command that may be a replay has a record, also on a topic that crosses both ways") {
+  SiteRig site;
+  site.outage(10s);
+  Puppet& device = site.device("d0", "both/#");
+  site.publish(device, {"from/level", "waits in the spool"});
+  site.rig.broker.publish(retained_letter("site/both/d0/cmd", "stale"));
+  site.rig.wait_until([&] { return site.rig.is_linked("site"); }, 10ms);
+  site.rig.wait(1s);
+  CHECK(device.payloads() == "");
+  CHECK(site.rig.drops() == "retained_command");
+}
+
 TEST_CASE("the broker's retained values are right after an outage, and only changes are passed on") {
   for (const bool speaks_5 : {true, false}) {
     SiteRig site;
@@ -222,6 +256,27 @@ TEST_CASE("the gateway's own login comes back after a refusal, a takeover and a 
   CHECK(device.payloads() == "open");
 }
 
+TEST_CASE("both ends are told whether the uplink is connected") {
+  SiteRig site;
+  site.rig.upstream().login = {.client_id = "site", .state_topic = "up/7", .local_state_topic = "up"};
+  site.start();
+  const Puppet& device = site.device("d0", "up");
+  CHECK(site.rig.broker.retained("up/7") == "1");
+  site.outage(10s);
+  CHECK(device.payloads() == "1 0");
+  site.rig.wait(1min);
+  CHECK(device.payloads() == "1 0 1");
+  CHECK(site.rig.broker.retained("up/7") == "1");
+  SUBCASE("stop") {
+    site.rig.machine.stop([] {});
+  }
+  SUBCASE("crash") {
+    site.rig.machine.crash(true);
+  }
+  site.rig.wait(10s);
+  CHECK(site.rig.broker.retained("up/7") == "0");
+}
+
 TEST_CASE("a silent device does not use up the broker's window") {
   SiteRig site;
   site.rig.broker.options.window = 1;
@@ -249,6 +304,41 @@ TEST_CASE("a spool that is full of telemetry has room for notices, and then stil
   site.publish(device, {"from/d0/cmd", "alarm"});
   site.rig.wait(1s);
   CHECK(site.rig.stored() == 96);
+}
+
+TEST_CASE("a full spool takes a will from every device, however one flaps, and then still commands") {
+  SiteRig site;
+  site.rig.machine.settings.limits.queue_messages = 20;
+  site.start();
+  site.outage(5s);
+  Puppet& sensor = site.device("sensor");
+  for (int count = 0; count < 20; ++count) site.publish(sensor, {"from/tele", "reading"});
+  for (int count = 0; count < 30; ++count)
+    site.rig.connect({.id = "flaps", .has_will = true}).socket->close();
+  for (int count = 0; count < 30; ++count)
+    site.rig.connect({.id = std::to_string(count), .has_will = true}).socket->close();
+  site.rig.wait(1s);
+  site.publish(sensor, {"from/sensor/cmd", "alarm"});
+  site.rig.wait(100ms);
+  CHECK(site.rig.stored() == 18 + 31 + 1);
+  site.rig.wait(1min);
+  for (int count = 0; count < 30; ++count)
+    CHECK(site.rig.broker.retained("site/from/" + std::to_string(count) + "/status") == "offline");
+}
+
+TEST_CASE("the reply of a 3.1.1 device does not wait behind a backlog of telemetry") {
+  SiteRig site(R"("reply": {"topics": ["from/+/result"]})");
+  site.start();
+  site.outage(10s);
+  Puppet& pump = site.rig.join({.version = Version::v3_1_1});
+  for (int count = 0; count < 600; ++count) site.publish(pump, {"from/tele", std::string(200, 'x')});
+  site.rig.uplink.delay = 200ms;
+  site.rig.wait_until([&] { return !site.rig.received.empty(); }, 10ms);
+  site.publish(site.device("controller"), {"to/d0/cmd", "start"});
+  site.publish(pump, {"from/d0/result", "started"});
+  site.rig.wait(2min);
+  CHECK(std::ranges::find(site.rig.received, "started", &Letter::payload) - site.rig.received.begin() < 100);
+  CHECK(site.rig.received.size() == 601);
 }
 
 TEST_CASE("a command from the broker that nobody is subscribed to is recorded, and its sender is told") {

@@ -1,5 +1,6 @@
 // Devices that are served here: routing, acknowledgements, retained messages and access.
 #include "core/routing/topic_tree.hpp"
+#include "tests/sim/rules.hpp"
 #include "tests/unit/core/site_rig.hpp"
 
 namespace freshgate::sim {
@@ -254,7 +255,7 @@ TEST_CASE("a reload applies to those who are connected, and to what waits for th
   const Puppet& away = site.rig.connect({.id = "away", .user_name = "a"});
   site.rig.wait(1s);
   CHECK(away.payloads() == "open");
-  CHECK(site.rig.drops() == "not_authorized");
+  CHECK(site.rig.drops() == "not_authorized not_authorized");
 }
 
 TEST_CASE("what was in flight at a reload is not sent again against the new ACL") {
@@ -275,6 +276,113 @@ TEST_CASE("what was in flight at a reload is not sent again against the new ACL"
   CHECK(back.session_present);
   CHECK(back.payloads() == "");
   CHECK(site.rig.drops() == "not_authorized");
+}
+
+TEST_CASE("what the ACL forbids its sender is recorded, and causes no notice") {
+  SiteRig site(R"("notify": {"topic": "from/notice"})");
+  site.set_access({.anonymous = true}, "topic read #");
+  const Puppet& watcher = site.device("watcher", "#");
+  Puppet& sender = site.device("sender");
+  site.publish(sender, {"to/pump/level", "promised nothing", QoS::at_most_once});
+  CHECK(site.rig.drops() == "");
+  site.publish(sender, {"to/pump/cmd", "start", QoS::at_most_once});
+  site.publish(sender, {"to/pump/cmd", "start", QoS::exactly_once});
+  CHECK(sender.has_heard("PUBREC #1 not authorized"));
+  site.publish(sender, {"to/pump/level", "acknowledged"});
+  site.rig.connect({.has_will = true}).socket->close();
+  site.rig.wait(1s);
+  CHECK(site.rig.drops() == "not_authorized not_authorized not_authorized not_authorized");
+  CHECK(watcher.payloads() == "");
+}
+
+TEST_CASE("a command that the ACL keeps from its receiver is recorded, but not for all who sift a filter") {
+  SiteRig site;
+  site.set_access({.anonymous = true}, "topic write #\npattern read to/%c/#");
+  const Puppet& pump = site.device("pump", "to/#");
+  site.device("valve", "to/#");
+  const Puppet& misnamed = site.device("misnamed", "to/pump/#");
+  Puppet& controller = site.device("controller");
+  site.publish(controller, {"to/pump/cmd", "start"});
+  site.publish(controller, {"to/pump/level", "no command"});
+  CHECK(pump.payloads() == "start no command");
+  CHECK(misnamed.payloads() == "");
+  CHECK(site.rig.drops() == "not_authorized");
+}
+
+TEST_CASE("the will of a user who has been removed is not published") {
+  SiteRig site;
+  site.set_access(with_users({"kept", "removed"}));
+  site.start();
+  const std::uint32_t delay_s = 5;
+  site.rig.connect({.id = "kept", .user_name = "kept", .has_will = true, .will_delay_s = delay_s})
+      .socket->close();
+  DeviceOptions removed{.user_name = "removed", .has_will = true};
+  const auto remove = [&] { site.set_access(with_users({"kept"})); };
+  SUBCASE("while connected") {
+    site.rig.connect(removed);
+    remove();
+    site.rig.machine.reload();
+  }
+  SUBCASE("during its delay") {
+    removed.will_delay_s = delay_s;
+    site.rig.connect(removed).socket->close();
+    site.rig.wait(1s);
+    remove();
+    site.rig.machine.reload();
+  }
+  SUBCASE("during a power cut") {
+    site.rig.connect(removed);
+    site.rig.machine.cut_power(false);
+    remove();
+    site.rig.machine.start();
+  }
+  site.rig.wait(30s);
+  CHECK(site.retained() == "from/kept/status=offline");
+  CHECK(site.rig.broker.retained("site/from/d0/status") == "");
+  CHECK(site.rig.drops() == "not_authorized");
+}
+
+TEST_CASE("a command is retained nowhere, though its rule is only for its receivers") {
+  for (const std::string narrowing : {R"("clients": ["pump*"])", R"("direction": "to_device")"}) {
+    SiteRig site;
+    site.start();
+    Puppet& sender = site.device("sender");
+    site.publish(sender, {"to/earlier/cmd2", "before the rule", QoS::at_least_once, {}, true});
+    REQUIRE(site.retained() != "");
+    set_policy(
+        site.rig.machine.settings,
+        R"({"rules": [{"topics": ["+/+/cmd2"], "kind": "command", "ttl": "10s", )" + narrowing + "}]}");
+    site.rig.machine.reload();
+    const Puppet& pump = site.device("pump", "both/#");
+    site.publish(sender, {"both/pump/cmd2", "here", QoS::at_least_once, {}, true});
+    site.rig.broker.publish({"site/both/all/cmd2", "there", QoS::at_least_once, {}, true});
+    site.rig.wait(1s);
+    CHECK(pump.payloads() == "here there");
+    CHECK(site.retained() == "");
+    CHECK(site.rig.broker.retained("site/both/pump/cmd2") == "");
+  }
+}
+
+TEST_CASE("a queue or spool that drops for lack of room counts as full until it has room") {
+  for (const bool drop_oldest : {false, true}) {
+    SiteRig site;
+    site.rig.machine.settings.limits.queue_messages = 10;
+    site.rig.machine.settings.limits.drop_oldest = drop_oldest;
+    site.outage(1min);
+    site.rig.leave(site.device("away", "from/#"));
+    Puppet& sender = site.device("sender");
+    const auto full = [&] { return site.rig.machine.gateway().status().devices_full; };
+    for (int count = 0; count < 9; ++count) site.publish(sender, {"from/level", "1"});
+    CHECK(full() == 0);
+    site.publish(sender, {"from/level", "1"});
+    site.rig.wait(1s);
+    CHECK(full() == 2);
+    site.device("away");
+    site.rig.wait(1s);
+    CHECK(full() == 1);
+    site.rig.wait(3min);
+    CHECK(full() == 0);
+  }
 }
 
 TEST_CASE("a whole site can log in at one moment") {

@@ -67,6 +67,7 @@ struct Entry : Judged {
   bool unrepeated = false;   // a copy that nobody would make again after a crash
   bool passed_over = false;  // its receiver has acknowledged a message that was written after it
   bool outdated = false;     // and that was on its topic
+  bool was_command = false;  // by the policy under which it was stored
   Replacing replacing = Replacing::unknown;
 
   bool stored() const { return custody != Custody::relayed; }

@@ -19,6 +19,11 @@ constexpr std::size_t max_owed = 4 * std::size_t{receive_maximum};
 
 }  // namespace
 
+void Flow::write_to(FlowRecord& record) const {
+  queue_.write_to(record);
+  record.heard_since_restore = heard_since_restore_;
+}
+
 bool Flow::overloaded(bool paused) const {
   const std::size_t limit =
       queue_.services().quota.memory_is_tight() ? max_relayed_bytes_when_tight : max_relayed_bytes;
@@ -33,7 +38,19 @@ Screening Flow::receive(const codec::Publish& publish, const Unseen& unseen, boo
   entry->stall = unseen.stall;
   entry->silence = unseen.silence;
   entry->maybe_run = maybe_run;
+  entry->predates_restore = may_predate_restore(publish);
   return screen(queue_, entry, &publish, admission_.blocks_all());
+}
+
+// A sender repeats all that it has to before it sends anything new [MQTT-4.6.0-1].
+bool Flow::may_predate_restore(const codec::Publish& publish) {
+  if (queue_.services().restored_before == 0 || heard_since_restore_ ||
+      publish.qos == codec::QoS::at_most_once)
+    return false;
+  if (publish.dup) return true;
+  heard_since_restore_ = true;
+  queue_.session().save();
+  return false;
 }
 
 Screening Flow::receive_oversize(const codec::Publish& publish, std::size_t size) {

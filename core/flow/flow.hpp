@@ -19,9 +19,12 @@ class Flow {
  public:
   Flow(FlowServices& services, const FlowTraits& traits, SessionHandle& session, CommandIds& ids,
        OutcomeSink& sink, const FlowRecord& record)
-      : queue_(services, traits, session, ids, sink, record) {}
+      : queue_(services, traits, session, ids, sink, record),
+        heard_since_restore_(record.heard_since_restore) {}
   Flow(const Flow&) = delete;
   Flow& operator=(const Flow&) = delete;
+
+  void write_to(FlowRecord& record) const;
 
   MessageQueue& messages() { return queue_; }
   const MessageQueue& messages() const { return queue_; }
@@ -82,11 +85,13 @@ class Flow {
  private:
   void move_messages(Alarm& alarm, Sequence barrier);
   void report_fullness() const;
+  bool may_predate_restore(const codec::Publish& publish);
 
   MessageQueue queue_;
   Admission admission_{queue_};
   Delivery delivery_{queue_};
   Paging paging_{queue_};
+  bool heard_since_restore_;
 };
 
 }  // namespace freshgate::core

@@ -15,7 +15,8 @@ struct FlowServices {
   WriteBatch& writes;
   Quota& quota;
   Counters& counters;
-  Entries under_review;  // empty between events
+  Sequence restored_before = 0;  // see Meta
+  Entries under_review;          // empty between events
   Entries spare_entries;
   OwedAcks spare_acks;
   std::string scratch;

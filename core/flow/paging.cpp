@@ -148,7 +148,7 @@ void Paging::take_in(Message& message) {
   Inflight& inflight = queue_.inflight();
   const bool in_turn = message.key.sequence == queue_.cursor();
   const auto entry = load(message, Phase::queued);
-  if (drop_if_void(queue_, entry)) return;
+  if (drop_if_restored(queue_, entry) || drop_if_void(queue_, entry)) return;
   // Exchanges are begun in order, so none lies beyond this one.
   if (in_turn && !entry->written && entry->qos != codec::QoS::at_most_once && inflight.set_forgotten(false))
     queue_.session().save();
@@ -167,6 +167,9 @@ void Paging::take_in(Message& message) {
 
 Position Paging::load(Message& message, Phase phase) {
   const auto entry = queue_.load(message, phase);
+  entry->predates_restore = entry->number < queue_.services().restored_before;
+  entry->maybe_run = entry->maybe_run || entry->predates_restore;
+  entry->was_command = entry->progress.command;
   if (!correct_for_reboots(queue_.services().clock, *entry)) entry->age_is = Judged::Age::unknown;
   judge(queue_.services().settings, queue_.session().client_id(), *entry);
   if (!entry->id.empty() && !entry->progress.observed)
@@ -196,7 +199,7 @@ void Paging::review(Message& message, Gone& gone) {
   const Sequence sequence = message.key.sequence;
   const Progress before = message.progress;
   const auto entry = load(message, Phase::under_review);
-  if (!drop_if_void(queue_, entry) && !drop_if_due(queue_, entry) &&
+  if (!drop_if_restored(queue_, entry) && !drop_if_void(queue_, entry) && !drop_if_due(queue_, entry) &&
       !(!queue_.has_receiver() && drop_if_not_queued(queue_, entry))) {
     entry->progress.replaceable = entry->queued_as(policy::QueueMode::latest) && !entry->progress.observed;
     if (!entry->written) entry->progress.ahead = entry->overtakes();

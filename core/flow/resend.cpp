@@ -88,4 +88,15 @@ bool drop_if_exchange_is_lost(MessageQueue& queue, Position entry) {
   return true;
 }
 
+// Also in observe mode: without the gateway, there would be no second copy.
+bool drop_if_restored(MessageQueue& queue, Position entry) {
+  if (!entry->predates_restore ||
+      !(entry->is_command() || entry->was_command || entry->qos == codec::QoS::exactly_once))
+    return false;
+  entry->maybe_run = true;
+  queue.drop(entry, DropReason::unconfirmed,
+             "the gateway was restored from a backup, and may have delivered it after that was made");
+  return true;
+}
+
 }  // namespace freshgate::core

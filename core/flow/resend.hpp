@@ -19,5 +19,6 @@ void receiver_may_have_forgotten(MessageQueue& queue);
 // Each returns whether it is gone.
 bool drop_if_unrepeatable(MessageQueue& queue, Position entry);
 bool drop_if_exchange_is_lost(MessageQueue& queue, Position entry);
+bool drop_if_restored(MessageQueue& queue, Position entry);
 
 }  // namespace freshgate::core

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/flow/drop_rules.hpp"
+#include "core/flow/resend.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -62,6 +63,7 @@ Screening screen(MessageQueue& queue, Position entry, const codec::Publish* rece
   queue.report(*entry, Milestone::judged);
   Screening screening = screening_of(*entry, verdict.drop.has_value());
   screening.life_to_protect = verdict.life_to_protect;
+  if (!is_inlet && drop_if_restored(queue, entry)) return screening;
   if (verdict.drop) {
     if (entry->observing() && entry->deadline <= queue.now()) {
       queue.drop(entry, DropReason::expired, std::move(verdict.detail));

@@ -105,6 +105,16 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
     : parts_(std::make_unique<Parts>(host, std::move(settings), snapshot, boot_id, clocks)) {
   const Turn turn(*parts_, clocks);
   SessionTable& sessions = parts_->sessions;
+  parts_->flows.restored_before = snapshot.meta.restored_before;
+  if (was_restored() && snapshot.meta.restored_before == snapshot.meta.next_sequence &&
+      snapshot.meta.policy_fingerprint == 0) {
+    host.report(
+        {Severity::warning,
+         "restored from a backup",
+         {},
+         {},
+         "its commands and QoS 2 messages may have been delivered since, and are dropped as unconfirmed"});
+  }
   provide_own_logins(parts_->settings, parts_->writes, snapshot.sessions);
   for (const SessionRecord& record : snapshot.sessions)
     sessions.add(parts_->upstreams.named(record.upstream), record).recover(record);
@@ -185,6 +195,7 @@ std::optional<Batch> Gateway::take_batch() {
                   parts_->clock.timeline().boots()};
     batch.meta->about_to_send = std::move(about_to_send);
     batch.meta->about_to_acknowledge = std::move(about_to_acknowledge);
+    batch.meta->restored_before = parts_->flows.restored_before;
     parts_->age.write_to(*batch.meta);
     batch.meta->journal = parts_->journal.fill(batch.journal);
   }
@@ -314,6 +325,10 @@ std::vector<DeviceView> Gateway::devices_named(std::string_view client_id) const
     views.emplace_back(named->second->view()).has_namesakes = parts_->sessions.has_namesakes(*named->second);
   }
   return views;
+}
+
+bool Gateway::was_restored() const {
+  return parts_->flows.restored_before != 0;
 }
 
 Sequence Gateway::next_number() const {

@@ -62,6 +62,7 @@ class Gateway {
 
   // For operators. Call on_time() first for fresh countdowns.
   Instant now() const;
+  bool was_restored() const;  // from a backup, at this start or an earlier one
   StatusView status() const;
   // In the order of client id, upstream name and session, starting after those three.
   std::vector<DeviceView> devices(std::string_view after_id, std::string_view after_upstream,

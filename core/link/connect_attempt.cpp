@@ -80,7 +80,12 @@ void ConnectAttempt::start_url() {
 }
 
 Destination ConnectAttempt::destination() const {
-  return {upstream_.index(), url_, request_.client_id, request_.certificate_names_id};
+  return {.upstream = upstream_.index(),
+          .url = url_,
+          .client_id = request_.client_id,
+          .certificate_names_id = request_.certificate_names_id,
+          .device_address = request_.address,
+          .device_port = request_.port};
 }
 
 void ConnectAttempt::attempt() {

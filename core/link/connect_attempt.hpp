@@ -21,6 +21,8 @@ struct ConnectRequest {
   std::optional<std::string> password;
   std::optional<Will> will;
   std::string properties;  // the device's own, without those that belong to one hop
+  std::string address;     // from which the device logged in
+  std::uint16_t port = 0;
   std::uint16_t keep_alive_s = 0;
   std::uint32_t expiry_s = 0;
   bool clean_start = false;

@@ -60,7 +60,8 @@ struct Message {
   codec::QoS qos = codec::QoS::at_most_once;
   bool retain = false;
   Origin origin = Origin::sender;
-  bool maybe_run = false;  // an earlier copy may have reached the receiver
+  bool maybe_run = false;         // an earlier copy may have reached the receiver
+  bool predates_restore = false;  // not stored: it may have been delivered after the backup was made
 
   // Enough of the arrival to judge it again under another policy.
   Instant arrived;

@@ -48,6 +48,8 @@ struct FlowRecord {
   std::vector<codec::PacketId> withheld;  // QoS 2 exchanges whose PUBREL will never be sent
   bool forgotten = false;                 // the receiver knows nothing of the exchanges that are only on disk
   std::uint64_t repeats = UINT64_MAX;     // see Repeats
+  bool heard_since_restore =
+      false;  // its sender has nothing left to repeat from before Meta::restored_before
   bool operator==(const FlowRecord&) const = default;
 };
 
@@ -117,6 +119,8 @@ struct SessionRecord {
   bool login_unchecked = false;  // it was let in while cut off, and the broker has not accepted it since
   SessionId spool_heir = 0;      // takes over the spool's void messages
   bool mailbox = false;          // the device's own session is clean; this one only collects its mail
+  std::string address;           // of its last login
+  std::uint16_t port = 0;
 
   bool operator==(const SessionRecord&) const = default;
 };
@@ -213,6 +217,7 @@ struct Meta {
   std::vector<MessageKey> about_to_send;  // marked as sent by this commit, and not written before it
   std::vector<Unacknowledged> about_to_acknowledge;  // stored by this commit, oldest first
   JournalMeta journal;
+  Sequence restored_before = 0;  // messages with a lower number have come from a backup
   bool operator==(const Meta&) const = default;
 };
 

@@ -63,6 +63,7 @@ struct ClientInfo {
   std::string certificate;              // issuer and subject of a verified certificate
   std::vector<std::string> certificate_names;
   std::optional<policy::CertifiedNames> certified;  // for Access::identify
+  std::uint16_t port = 0;
 };
 
 struct Destination {
@@ -71,6 +72,8 @@ struct Destination {
   std::string_view client_id;
   bool certificate_names_id = false;  // so the upstream certificate of that id may be used
   bool probe = false;                 // only to learn whether anything listens: TCP is enough
+  std::string_view device_address;    // empty if the connection is the gateway's own
+  std::uint16_t device_port = 0;
 };
 
 enum class Severity : std::uint8_t { debug, info, warning, error };

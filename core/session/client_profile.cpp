@@ -8,7 +8,9 @@ using codec::PropertyId;
 ClientProfile::ClientProfile(const SessionRecord& record)
     : connect_properties(record.connect_properties),
       connack_properties(record.connack_properties),
+      address(record.address),
       expiry_s(record.expiry_s),
+      port(record.port),
       keep_alive_s(record.keep_alive_s),
       version(record.version),
       bridge(record.bridge),
@@ -18,6 +20,8 @@ ClientProfile::ClientProfile(const SessionRecord& record)
 void ClientProfile::write_to(SessionRecord& record) const {
   record.connect_properties = connect_properties;
   record.connack_properties = connack_properties;
+  record.address = address;
+  record.port = port;
   record.expiry_s = expiry_s;
   record.keep_alive_s = keep_alive_s;
   record.version = version;
@@ -28,6 +32,8 @@ void ClientProfile::write_to(SessionRecord& record) const {
 
 void ClientProfile::accept(const Login& login, codec::Properties connack) {
   certificate_names_id = login.certificate_names_id;
+  address = login.address;
+  port = login.port;
   version = login.version;
   bridge = login.bridge;
   mailbox = login.mailbox;

@@ -19,6 +19,7 @@ struct Login {
   std::optional<Will> will;
   std::string properties;  // without those that belong to one hop
   std::string address;
+  std::uint16_t port = 0;
   codec::Version version = codec::Version::v5;
   std::uint16_t keep_alive_s = 0;
   std::uint32_t expiry_s = 0;
@@ -42,7 +43,9 @@ struct ClientProfile {
 
   std::string connect_properties;
   std::string connack_properties;
+  std::string address;
   std::uint32_t expiry_s;
+  std::uint16_t port;
   std::uint16_t keep_alive_s;
   codec::Version version;
   bool bridge;

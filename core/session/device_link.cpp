@@ -23,7 +23,6 @@ void DeviceLink::attach(std::unique_ptr<Connection> connection, ConnectionOwner&
   Connection& device = *connection;
   const bool waits = answer_after_ != 0 && device.is_open();
   state_ = Connected{.connection = std::move(connection),
-                     .address = login.address,
                      .answer_by = waits ? services_.clock.now() + max_wait_for_disk : never,
                      .session_present = session_present};
   if (waits) device.hold_back();

@@ -37,9 +37,7 @@ class DeviceLink {
   Connection* connection() const {
     return is_connected() ? std::get<Connected>(state_).connection.get() : nullptr;
   }
-  std::string_view address() const {
-    return is_connected() ? std::string_view(std::get<Connected>(state_).address) : "";
-  }
+  std::string_view address() const { return is_connected() ? std::string_view(profile_.address) : ""; }
   // Now, for one that is connected.
   Instant absent_since() const {
     return is_connected() ? services_.clock.now() : std::get<Absent>(state_).since;
@@ -85,7 +83,6 @@ class DeviceLink {
   };
   struct Connected {
     std::unique_ptr<Connection> connection;
-    std::string address;
     TopicAliases aliases;
     Instant answer_by = never;  // while its CONNACK is held back
     bool session_present = false;

@@ -32,8 +32,8 @@ struct Flows {
 
   void write_to(SessionRecord& record) const {
     record.spool_heir = handover.heir();
-    queue.messages().write_to(record.flows[index_of(Direction::to_device)]);
-    spool.messages().write_to(record.flows[index_of(Direction::from_device)]);
+    queue.write_to(record.flows[index_of(Direction::to_device)]);
+    spool.write_to(record.flows[index_of(Direction::from_device)]);
   }
   void check_invariants() const {
     ids.check_invariants();

@@ -44,6 +44,8 @@ bool Reconnector::take_turn() {
                          .password = session_.credentials.password(),
                          .will = session_.device.is_connected() ? session_.vetted_will() : std::nullopt,
                          .properties = session_.profile.connect_properties,
+                         .address = session_.profile.address,
+                         .port = session_.profile.port,
                          .keep_alive_s = session_.profile.keep_alive_s,
                          .expiry_s = session_.remaining_expiry_s(),
                          .clean_start = session_.lifetime.state() != Lifetime::State::active,

@@ -19,6 +19,8 @@ constexpr int certificates_per_turn = 8;
 // TLS and WebSocket handshakes explain their own failures.
 constexpr const char* scheme_hint =
     " before any answer to plain MQTT: if that port expects TLS or WebSocket, change the URL's scheme";
+constexpr const char* proxy_hint =
+    "; proxy_protocol is on, so check that the port expects the PROXY protocol";
 
 core::Closure closure_of(const net::CloseReason& reason) {
   if (reason.kind == net::CloseKind::peer_closed || reason.interrupted) return core::Closure::closed;
@@ -44,6 +46,7 @@ class Connections::Connection final : public core::Transport, public net::Stream
   }
 
   void expect_plain_answer() { awaits_plain_answer_ = true; }
+  void expect_answer_to_proxy_header() { awaits_proxy_answer_ = true; }
   void set_listener(std::size_t index) { listener_ = static_cast<std::uint16_t>(index); }
 
   bool is_device_over_tls() const {
@@ -89,7 +92,8 @@ class Connections::Connection final : public core::Transport, public net::Stream
   void on_open() override {
     if (peer_ != nullptr) return gateway().on_open(*peer_, owner_.clocks_.read());
     if (end_if_distrusted()) return;  // a reload may have come during the handshake
-    core::ClientInfo origin{.address = stream_->peer().host(), .upstream = upstream_};
+    core::ClientInfo origin{
+        .address = stream_->peer().host(), .upstream = upstream_, .port = stream_->peer().port};
     if (std::optional<net::PeerCertificate> certificate = stream_->peer_certificate()) {
       origin.certificate = certificate->issuer + "\n" + certificate->subject;
       origin.certified = {certificate->common_name, certificate->subject};
@@ -100,7 +104,7 @@ class Connections::Connection final : public core::Transport, public net::Stream
   }
 
   void on_data(std::string_view data) override {
-    awaits_plain_answer_ = false;
+    awaits_plain_answer_ = awaits_proxy_answer_ = false;
     if (peer_ != nullptr) gateway().on_data(*peer_, data, owner_.clocks_.read());
   }
 
@@ -112,8 +116,11 @@ class Connections::Connection final : public core::Transport, public net::Stream
     const bool hung_up = reason.peer_hung_up();
     if (peer_ != nullptr) {
       const bool snubbed = hung_up && awaits_plain_answer_ && stream_->written() > 0;
-      return gateway().on_closed(*peer_, closure_of(reason), reason.text + (snubbed ? scheme_hint : ""),
-                                 owner_.clocks_.read());
+      const bool may_reject_header = awaits_proxy_answer_ && reason.kind != net::CloseKind::unreachable;
+      return gateway().on_closed(
+          *peer_, closure_of(reason),
+          reason.text + (snubbed ? scheme_hint : "") + (may_reject_header ? proxy_hint : ""),
+          owner_.clocks_.read());
     }
     if (!released_) {
       log::write(hung_up ? log::Level::debug : log::Level::warn, "handshake failed",
@@ -137,6 +144,7 @@ class Connections::Connection final : public core::Transport, public net::Stream
   std::optional<std::uint16_t> listener_;
   bool released_ = false;
   bool awaits_plain_answer_ = false;
+  bool awaits_proxy_answer_ = false;
 };
 
 Connections::Connections(net::Loop& loop, MachineClocks& clocks)
@@ -179,6 +187,7 @@ void Connections::accept(net::StreamPtr stream, std::size_t listener, std::optio
 core::Transport& Connections::connect(net::ConnectOptions options, core::Connection& peer) {
   Connection& connection = add();
   if (!options.tls && !options.websocket) connection.expect_plain_answer();
+  if (options.proxy_header) connection.expect_answer_to_proxy_header();
   connection.start(open_.begin(), net::Stream::connect(loop_, std::move(options), connection), &peer,
                    std::nullopt);
   return connection;

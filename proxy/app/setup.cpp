@@ -128,6 +128,10 @@ net::ConnectOptions connect_options(const Setup& setup, const core::Destination&
   net::ConnectOptions options{.host = url.host,
                               .port = url.port,
                               .timeout = upstream.connect_timeout - upstream.connect_timeout / 50};
+  if (upstream.proxy_protocol) {
+    options.proxy_header = {
+        net::Address::parse(std::string(destination.device_address), destination.device_port)};
+  }
   if (destination.probe) return options;
   if (url.uses_websocket()) options.websocket = mqtt_over_websocket(url.path);
   if (!url.uses_tls()) return options;

@@ -73,6 +73,12 @@ constexpr const char* cancel_footer = R"(Examples:
 
 'freshgate commands' shows the numbers. Exits with 2 if it is too late, for any receiver.)";
 
+constexpr const char* backup_footer = R"(Example:
+  freshgate backup /mnt/usb/site-7.db
+
+It also works while the proxy is stopped. To restore, stop the proxy and copy the file to freshgate.db in
+its state folder. Commands that wait in it are then dropped, since they may have run meanwhile.)";
+
 constexpr const char* fleet_footer = R"(Examples:
   freshgate fleet status --broker mqtts://broker.example --to 'freshgate/+'
   freshgate fleet push policy.json --broker mqtts://broker.example --to 'freshgate/+' \
@@ -336,6 +342,9 @@ class Parser {
     add_remote(Name::suggest, "suggest", "Print a policy for the traffic that has passed", suggest_footer);
     declare_commands();
     declare_cancel();
+    CLI::App& backup =
+        add_remote(Name::backup, "backup", "Copy the sessions, queues and history to a file", backup_footer);
+    add_value(backup, "FILE", "", "A new file, or an earlier backup", into(remote_.backup_file))->required();
     add_remote(Name::reload, "reload", "Read the configuration and the policy again");
     add_remote(Name::dashboard, "dashboard", "Print a link that logs in to the dashboard");
   }

@@ -27,6 +27,7 @@ struct RemoteCommand {
     suggest,
     commands,
     cancel,
+    backup,
     reload,
     dashboard
   };
@@ -44,6 +45,7 @@ struct RemoteCommand {
 
   std::string number;  // of the command to cancel
   std::string id;      // of a command
+  std::string backup_file;
 
   // The rest of drops and commands.
   bool follow = false;

@@ -59,6 +59,7 @@ struct Upstream {
   Duration forget_after = std::chrono::days(30);  // 0 means never
   std::size_t connect_rate = 100;                 // a second
   std::size_t publish_rate = 0;                   // a second; 0 is no limit
+  bool proxy_protocol = false;
   std::optional<Login> login;
   std::optional<std::vector<core::BridgedTopic>> bridge;
   std::optional<Control> control;

@@ -142,7 +142,7 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   const Object object =
       node.object({"name", "urls", "clients", "protocol", "tls", "hold_for", "offline_login",
                    "probe_interval", "connect_timeout", "backlog_settle", "spool_for", "forget_after",
-                   "connect_rate", "publish_rate", "login", "bridge", "control"});
+                   "connect_rate", "publish_rate", "proxy_protocol", "login", "bridge", "control"});
   Upstream upstream;
   if (!is_alone || object.has("name")) upstream.name = read_name(object.require("name"));
   for (const Node& url : short_list(object.require("urls"))) {
@@ -170,6 +170,7 @@ Upstream read_upstream(const Node& node, const std::string& folder, bool is_alon
   read_duration(object, "forget_after", upstream.forget_after);
   read_count(object, "connect_rate", upstream.connect_rate);
   read_count(object, "publish_rate", upstream.publish_rate, 0);
+  if (const auto enabled = object.find("proxy_protocol")) upstream.proxy_protocol = enabled->boolean();
   if (const auto login = object.find("login")) upstream.login = read_login(*login, folder);
   if (const auto bridge = object.find("bridge")) upstream.bridge = read_bridge(*bridge);
   if (const auto control = object.find("control")) upstream.control = read_control(*control, folder);

@@ -35,10 +35,19 @@ bool Opener::start() {
 }
 
 void Opener::dial() {
-  dialer_.emplace(loop_, options_.host, options_.port, options_.timeout, std::move(on_connected_),
-                  [on_failed = std::move(on_failed_)](const std::string& why) {
-                    on_failed({CloseKind::unreachable, why});
-                  });
+  dialer_.emplace(
+      loop_, options_.host, options_.port, options_.timeout,
+      [this](Watcher& socket, const Address& address) { on_dialed(socket, address); },
+      [this](const std::string& why) { std::exchange(on_failed_, nullptr)({CloseKind::unreachable, why}); });
+}
+
+void Opener::on_dialed(Watcher& socket, const Address& address) {
+  const int error =
+      options_.proxy_header ? send_proxy_header(socket.fd(), *options_.proxy_header, address) : 0;
+  if (error == 0) return std::exchange(on_connected_, nullptr)(socket, address);
+  std::exchange(on_failed_,
+                nullptr)({CloseKind::unreachable, "cannot send the PROXY header to " + address.to_string() +
+                                                      ": " + error_text(error)});
 }
 
 std::unique_ptr<Framing> Opener::make_framing() const {

@@ -1,4 +1,5 @@
-// Gets an outgoing connection as far as TCP: reads its own certificate, if it has one, and dials.
+// Gets an outgoing connection as far as TCP: reads its own certificate, if it has one, dials, and sends any
+// PROXY header.
 #pragma once
 
 #include <functional>
@@ -29,6 +30,7 @@ class Opener {
 
  private:
   void dial();
+  void on_dialed(Watcher& socket, const Address& address);
 
   Loop& loop_;
   ConnectOptions options_;

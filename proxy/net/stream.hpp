@@ -12,6 +12,7 @@
 #include "proxy/net/address.hpp"
 #include "proxy/net/buffers.hpp"
 #include "proxy/net/loop.hpp"
+#include "proxy/net/proxy_protocol.hpp"
 #include "proxy/net/result.hpp"
 #include "proxy/net/tls.hpp"
 #include "proxy/net/watcher.hpp"
@@ -59,6 +60,7 @@ struct ConnectOptions {
   std::string cert;        // this connection's own certificate and key, in place of the context's;
   std::string key;         // the files are read off the loop
   std::optional<WebSocketOptions> websocket;
+  std::optional<ProxyHeader> proxy_header;
   std::shared_ptr<Meter> meter;  // counts the connection, if given
 };
 

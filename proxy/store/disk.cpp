@@ -4,8 +4,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "proxy/store/backup.hpp"
+#include "proxy/store/header.hpp"
 #include "proxy/store/inspect.hpp"
 #include "proxy/store/salvage.hpp"
+#include "proxy/store/schema.hpp"
 
 namespace freshgate::store {
 namespace {
@@ -14,6 +17,7 @@ namespace {
 // for commands and as much for the rest, at 256 bytes a drop. The journal gets as much again.
 constexpr std::int64_t disk_bytes_per_drop = 4096;
 constexpr std::size_t erasures_that_fit = 8;
+constexpr std::int64_t max_log_during_backup = 512 << 20;
 
 }  // namespace
 
@@ -31,6 +35,7 @@ Disk::Disk(const Options& options)
   set_drop_history(options.drop_history);
   set_journal_history(options.journal_history);
   try {
+    if (is_backup(folder_.database())) take_over_backup();
     start();
     const std::uint64_t commits = commits_in(database_.connection());
     snapshot_.last_commit_unheard =
@@ -42,6 +47,19 @@ Disk::Disk(const Options& options)
     throw Error(error.fault(), "cannot use " + folder_.database() + ": " + error.what());
   }
   database_.connection().set_checkpoint_on_close(true);
+}
+
+// What else is here belongs to the database that it has replaced. Until the last step, a start begins again.
+void Disk::take_over_backup() {
+  const std::uint64_t size = file_size(folder_.database());
+  if (const std::uint64_t whole = Header(folder_.database()).stated_size(); size != whole) {
+    throw Error(Fault::refused, "this backup has " + std::to_string(size) + " bytes in place of " +
+                                    std::to_string(whole) + "; copy it again");
+  }
+  folder_.remove_log();
+  folder_.clear_marks();
+  witness_.set(0);
+  set_application_id(folder_.database(), application_id);
 }
 
 void Disk::start() {
@@ -99,8 +117,12 @@ void Disk::open() {
   Connection& connection = opened.connection();
   page_size_ = connection.integer("PRAGMA page_size");
   // The log starts over before it reaches its budget, so it seldom needs blocks that it does not have.
-  connection.script("PRAGMA journal_size_limit = " + std::to_string(log_budget()) +
-                    "; PRAGMA wal_autocheckpoint = " + std::to_string(log_budget() * 3 / 4 / page_size_));
+  connection.script("PRAGMA journal_size_limit = " + std::to_string(log_budget()));
+  connection.checkpoint_when([this](std::int64_t pages) {
+    const std::int64_t log = pages * page_size_;
+    return log >= log_budget() * 3 / 4 &&
+           (log >= max_log_during_backup || !is_being_backed_up(log_of(folder_.database())));
+  });
   opened.finish_erasing();
   opened.set_drop_history(drop_history_);
   opened.set_journal_history(journal_history_);

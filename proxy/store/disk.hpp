@@ -52,6 +52,7 @@ class Disk {
     std::int64_t room() const { return disk + free_pages; }
   };
 
+  void take_over_backup();
   void start();
   void inspect() const;
   void open_and_load();

@@ -41,7 +41,7 @@ auto fields(Is<core::Identity> auto& r) {
 }
 
 auto fields(Is<core::FlowRecord> auto& r) {
-  return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten, r.repeats);
+  return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten, r.repeats, r.heard_since_restore);
 }
 
 auto fields(Is<core::SessionRecord> auto& r) {
@@ -51,7 +51,7 @@ auto fields(Is<core::SessionRecord> auto& r) {
                   r.expiry_s, r.present, r.lost, r.clean_pending, r.hold_stopped, r.subscriptions_unknown,
                   r.subscriptions, r.presence, r.linked, r.left_at, r.login_ended, r.caught_up, r.flows,
                   r.url_tag, r.will_at_broker, r.subscriptions_doubted, r.own_login, r.standing,
-                  r.login_unchecked, r.spool_heir, r.mailbox);
+                  r.login_unchecked, r.spool_heir, r.mailbox, r.address, r.port);
 }
 
 auto fields(Is<core::StateReader> auto& r) {
@@ -104,7 +104,8 @@ auto fields(Is<core::JournalMeta> auto& r) {
 
 auto fields(Is<core::Meta> auto& r) {
   return std::tie(r.next_sequence, r.written_at, r.policy_fingerprint, r.boots, r.shortest_expiry,
-                  r.shortest_expiry_seen_at, r.about_to_send, r.about_to_acknowledge, r.journal);
+                  r.shortest_expiry_seen_at, r.about_to_send, r.about_to_acknowledge, r.journal,
+                  r.restored_before);
 }
 
 }  // namespace freshgate::store

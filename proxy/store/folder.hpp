@@ -23,6 +23,8 @@ class Folder {
   std::string set_aside(const std::string& cause);
   // Once the database is sound, and whatever could be salvaged is in it.
   void clear_marks();
+  // When another file has been put in the database's place.
+  void remove_log() { remove(log_of(database())); }
 
  private:
   std::string aside(int number) const { return database() + ".damaged-" + std::to_string(number); }

@@ -4,8 +4,11 @@
 #include <cerrno>
 #include <string_view>
 
+#include <endian.h>
 #include <fcntl.h>
 #include <unistd.h>
+
+#include "proxy/store/schema.hpp"
 
 namespace freshgate::store {
 namespace {
@@ -15,6 +18,7 @@ using namespace std::literals;
 constexpr std::size_t header_size = 100;
 constexpr std::uint64_t page_size = 4096;
 constexpr std::size_t page_count_at = 28;
+constexpr std::size_t application_id_at = 68;
 
 struct Field {
   std::size_t at;
@@ -52,12 +56,34 @@ std::optional<std::string> Header::flaw() const {
   return std::nullopt;
 }
 
-std::uint64_t Header::stated_size() const {
-  std::uint64_t pages = 0;
+std::uint32_t Header::number_at(std::size_t offset) const {
+  std::uint32_t number = 0;
   if (bytes_.size() == header_size) {
-    for (const unsigned char byte : bytes_.substr(page_count_at, 4)) pages = pages << 8U | byte;
+    for (const unsigned char byte : bytes_.substr(offset, sizeof number)) number = number << 8U | byte;
   }
-  return pages * page_size;
+  return number;
+}
+
+std::uint64_t Header::stated_size() const {
+  return number_at(page_count_at) * page_size;
+}
+
+std::int64_t Header::stated_application_id() const {
+  return number_at(application_id_at);
+}
+
+bool is_backup(const std::string& path) {
+  return Header(path).stated_application_id() == backup_id;
+}
+
+void set_application_id(const std::string& path, std::int64_t id) {
+  const std::uint32_t bytes = htobe32(static_cast<std::uint32_t>(id));
+  const Descriptor file(path, O_WRONLY);
+  if (file.get() < 0 || ::pwrite(file.get(), &bytes, sizeof bytes, application_id_at) != sizeof bytes ||
+      ::fsync(file.get()) != 0) {
+    const int number = errno;
+    throw system_failure("cannot write " + path, number);
+  }
 }
 
 MendedHeader::MendedHeader(const std::string& path) : path_(path), found_(path) {

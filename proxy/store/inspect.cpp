@@ -34,6 +34,8 @@ Error cut_short(std::uint64_t size, const std::string& instead) {
   return {Fault::damaged, "it is cut short: it has " + std::to_string(size) + " bytes" + instead};
 }
 
+}  // namespace
+
 void check_structure(Connection& connection) {
   if (Rows row = connection.query("PRAGMA integrity_check(1)"); row.next() && row.bytes(0) != "ok") {
     const std::string_view finding = row.bytes(0);
@@ -47,8 +49,6 @@ void check_structure(Connection& connection) {
   if (wrong_totals != 0) throw Error(Fault::damaged, "the totals of a queue disagree with its messages");
 }
 
-}  // namespace
-
 int inspect_version(const std::string& path) {
   const std::uint64_t size = file_size(path);
   if (size == 0 && file_size(log_of(path)) == 0) return 0;
@@ -56,6 +56,8 @@ int inspect_version(const std::string& path) {
   // SQLite would take it for a new database, and delete the log.
   if (size < smallest_database) throw cut_short(size, "");
 
+  if (is_backup(path))
+    throw Error(Fault::refused, "it is a backup, which the next start of freshgate takes over");
   const std::optional<std::string> flaw = Header(path).flaw();
   Stamp stamp;
   try {

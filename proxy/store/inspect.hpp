@@ -16,6 +16,9 @@ int inspect_version(const std::string& path);
 // read through: its damage shows when a record is read.
 void inspect_contents(const std::string& path, std::uint64_t commits);
 
+// Reads all of it. Throws Fault::damaged.
+void check_structure(Connection& connection);
+
 // 0 for version 1, which did not count them.
 std::uint64_t commits_in(Connection& connection);
 

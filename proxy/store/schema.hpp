@@ -8,6 +8,7 @@
 namespace freshgate::store {
 
 inline constexpr std::int64_t application_id = 0x46524754;  // "FRGT"
+inline constexpr std::int64_t backup_id = 0x46524742;       // "FRGB", until a start takes it over
 inline constexpr int schema_version = 2;
 
 // From any earlier version, of which an empty file is 0. In one transaction, so that a crash or a full disk

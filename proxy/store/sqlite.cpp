@@ -138,6 +138,16 @@ void Connection::checkpoint(Log log) {
   check(handle_, sqlite3_wal_checkpoint_v2(handle_, "main", mode, nullptr, nullptr));
 }
 
+void Connection::checkpoint_when(std::function<bool(std::int64_t pages)> is_due) {
+  checkpoint_is_due_ = std::move(is_due);
+  const auto after_commit = [](void* self, sqlite3* handle, const char* name, int pages) {
+    // The commit stands if this fails, and the next one tries again.
+    if (static_cast<Connection*>(self)->checkpoint_is_due_(pages)) sqlite3_wal_checkpoint(handle, name);
+    return SQLITE_OK;
+  };
+  sqlite3_wal_hook(handle_, after_commit, this);
+}
+
 void Connection::set_checkpoint_on_close(bool enabled) {
   sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, enabled ? 0 : 1, nullptr);
 }

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -96,6 +97,8 @@ class Connection {
   // Copies the log into the database, so that the next write starts it over.
   enum class Log : std::uint8_t { keep_blocks, truncate };
   void checkpoint(Log log);
+  // It is asked after each commit, with the number of pages in the log.
+  void checkpoint_when(std::function<bool(std::int64_t pages)> is_due);
   // Off at first, so that closing a damaged database leaves it as it was found.
   void set_checkpoint_on_close(bool enabled);
 
@@ -106,6 +109,7 @@ class Connection {
   int changes() const;
 
   sqlite3* handle_ = nullptr;
+  std::function<bool(std::int64_t)> checkpoint_is_due_;
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };
 

@@ -22,8 +22,9 @@ bool is_missing(const std::string& path) {
   return access(path.c_str(), F_OK) != 0 && errno == ENOENT;
 }
 
-orders::Ledger read_ledger(const std::string& path) {
-  if (is_missing(path)) return orders::Ledger(new_secret());
+orders::Ledger read_ledger(const std::string& path, bool restored) {
+  if (is_missing(path))
+    return restored ? orders::Ledger::after_loss(new_secret()) : orders::Ledger(new_secret());
   try {
     return orders::Ledger::read(document::read_file(path));
   } catch (const document::Error&) {
@@ -56,9 +57,9 @@ std::string new_secret() {
   return util::to_hex(bytes);
 }
 
-LedgerFile::LedgerFile(net::Loop& loop, const std::string& state_dir)
+LedgerFile::LedgerFile(net::Loop& loop, const std::string& state_dir, bool restored)
     : path_(state_dir + "/orders.json"),
-      ledger_(read_ledger(path_)),
+      ledger_(read_ledger(path_, restored)),
       pause_(loop, [this] { save_sparingly(); }),
       worker_(std::in_place, loop, max_ledger_writes) {
   // So that its marks outlast a restart.

@@ -17,7 +17,8 @@ std::string new_secret();
 class LedgerFile {
  public:
   // These two wait for the disk.
-  LedgerFile(net::Loop& loop, const std::string& state_dir);
+  // A gateway that was `restored` from a backup has had orders that a new file knows nothing of.
+  LedgerFile(net::Loop& loop, const std::string& state_dir, bool restored);
   ~LedgerFile();
   LedgerFile(const LedgerFile&) = delete;
   LedgerFile& operator=(const LedgerFile&) = delete;

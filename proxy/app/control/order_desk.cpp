@@ -39,7 +39,8 @@ util::Json last_of(const std::deque<Answer>& answers) {
 OrderDesk::OrderDesk(admin::Context& context, std::function<void(News)> announce)
     : context_(context),
       announce_(std::move(announce)),
-      file_(context.loop, context.backend.loaded().config.state_dir) {
+      file_(context.loop, context.backend.loaded().config.state_dir,
+            context.backend.gateway().was_restored()) {
   // Where the kernel does not name its boots, a mark must not outlast the process.
   if (boot_id_.empty()) boot_id_ = new_secret();
   for (const Answer& answer : file_.ledger().taken(Kind::cancel)) {

@@ -54,7 +54,8 @@ std::string packaged_install() {
 std::string choose_state_dir(const RemoteCommand& command) {
   if (!command.state_dir.empty()) return command.state_dir;
   if (!command.config_file.empty()) {
-    const bool needs_admin = command.name != RemoteCommand::Name::commands;
+    const bool needs_admin =
+        command.name != RemoteCommand::Name::commands && command.name != RemoteCommand::Name::backup;
     return needs_admin ? state_dir_named_in(command.config_file)
                        : config::load_settings({.file = command.config_file}).state_dir;
   }

@@ -89,7 +89,7 @@ TEST_CASE("every key reaches its own setting") {
                    "tls": {"ca": "a", "cert": "{client_id}.crt", "key": "k", "alpn": ["x"], "server_name": "S"},
                    "hold_for": 0, "offline_login": 2, "probe_interval": "3s", "connect_timeout": 4,
                    "backlog_settle": "5ms", "spool_for": "1m", "forget_after": "2m", "connect_rate": 7,
-                   "publish_rate": 9}],
+                   "publish_rate": 9, "proxy_protocol": true}],
     "state_dir": "state//", "clock": "require_sync",
     "admin": {"listen": "[::1]:2", "tls": {"cert": "ac", "key": "ak"}, "hosts": ["GW.lan", "[::2]"]},
     "limits": {"max_packet_size": "1KiB", "max_devices": 1, "queue_messages": 2, "queue_size": 3,
@@ -103,7 +103,8 @@ TEST_CASE("every key reaches its own setting") {
         "name=u\nurl=mqtts://a:8883\nurl=ws://b:80/mqtt\nclient=g*\nprotocol=1\n"
         "client_tls=/etc/fg/a,/etc/fg/{client_id}.crt,/etc/fg/k,s\nalpn=x\n"
         "hold_for=0\noffline_login=2000\nprobe_interval=3000\nconnect_timeout=4000\nbacklog_settle=5\n"
-        "spool_for=60000\nforget_after=120000\nconnect_rate=7\npublish_rate=9\nstate_dir=/etc/fg/state\n"
+        "spool_for=60000\nforget_after=120000\nconnect_rate=7\npublish_rate=9\nproxy_protocol=1\n"
+        "state_dir=/etc/fg/state\n"
         "admin=[::1]:2\nserver_tls=/etc/fg/ac,/etc/fg/ak,,\nhost=gw.lan\nhost=::2\n"
         "max_packet_size=1024\nmax_devices=1\nqueue_messages=2\nqueue_size=3\nstore_size=8589934592\n"
         "when_full=1\nmax_connections=5\nmax_connections_per_address=6\nhandshake_timeout=7000\n"

@@ -38,6 +38,7 @@ inline std::string dump(const Config& config) {
     number("forget_after", upstream.forget_after.count());
     number("connect_rate", upstream.connect_rate);
     number("publish_rate", upstream.publish_rate);
+    number("proxy_protocol", upstream.proxy_protocol ? 1 : 0);
     if (const auto& login = upstream.login) {
       text("login", login->client_id + "," + login->user_name.value_or("") + "," + login->password_file);
       number("keep_alive", login->keep_alive_s);

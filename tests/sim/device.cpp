@@ -146,7 +146,10 @@ void Device::on_connack(const codec::Connack& connack) {
   }
   if (!subscribed_ || options.always_subscribes) {
     const std::string filter = "to/" + options.id + "/#";
-    connection_->send(codec::Subscribe{subscribe_id, {{filter, {.qos = options.qos}}}, {}});
+    codec::Subscribe request{subscribe_id, {{filter, {.qos = options.qos}}}, {}};
+    for (const std::string& more : options.more_filters)
+      request.subscriptions.push_back({more, {.qos = options.qos}});
+    connection_->send(request);
   }
   for (Outgoing& message : outgoing_) message.in_flight = false;
   pump();

@@ -30,6 +30,7 @@ struct DeviceOptions {
   bool runs_on_pubrel = false;
   bool ignores_session_present = false;  // as many do before MQTT 5
   Duration slowest_answer{0};
+  std::vector<std::string> more_filters;  // beside "to/ID/#"
 
   std::string status_topic() const { return "from/" + id + "/status"; }
   // The result views these options and `storage`.

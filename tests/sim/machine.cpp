@@ -14,11 +14,11 @@ constexpr Duration hashing_time = 60ms;
 constexpr Duration disk_retry = 500ms;
 constexpr unsigned most_timers_at_once = 3;
 
+}  // namespace
+
 std::string hash_of(const std::string& password) {
   return "hash of " + std::string(password.rbegin(), password.rend());
 }
-
-}  // namespace
 
 class Machine::Port final : public core::Transport, public Socket::Handler {
  public:

@@ -42,6 +42,9 @@ class Witness {
   ~Witness() = default;
 };
 
+// What the machine's password hash makes of it.
+std::string hash_of(const std::string& password);
+
 struct MachineOptions {
   Duration fastest_commit = 2ms;
   Duration slowest_commit = 2ms;

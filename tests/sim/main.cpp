@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "tests/sim/disk.hpp"
+#include "tests/sim/site/site_world.hpp"
 #include "tests/sim/world.hpp"
 
 namespace {
@@ -20,10 +21,11 @@ namespace {
 using namespace freshgate::sim;
 
 constexpr const char* usage =
-    "Usage: sim --seeds N [--first S] [--failures F] [--jobs J]\n"
-    "           run N seeds from S (1) in J threads (1), and stop after F failures (5)\n"
+    "Usage: sim --seeds N [--first S] [--step K] [--failures F] [--jobs J]\n"
+    "           run N seeds from S (1), K (1) apart, in J threads (1), and stop after F failures (5)\n"
     "       sim --seed S [--trace]\n"
-    "           run one seed, and print all that happens\n";
+    "           run one seed, and print all that happens\n"
+    "Every fourth seed is a site.\n";
 
 // From this many seeds on, every listed situation must be reached.
 constexpr std::uint64_t enough_for_all_situations = 1000;
@@ -31,6 +33,7 @@ constexpr std::uint64_t enough_for_all_situations = 1000;
 struct Request {
   std::uint64_t first = 1;
   std::uint64_t seeds = 1;
+  std::uint64_t step = 1;
   std::uint64_t failures = 5;
   std::uint64_t jobs = 1;
   bool trace = false;
@@ -47,6 +50,7 @@ std::optional<Request> read_request(std::span<char*> arguments) {
     std::uint64_t* number = option == "--seed" || option == "--first" ? &request.first
                             : option == "--seeds"                     ? &request.seeds
                             : option == "--failures"                  ? &request.failures
+                            : option == "--step"                      ? &request.step
                             : option == "--jobs"                      ? &request.jobs
                                                                       : nullptr;
     if (number == nullptr || ++index == arguments.size()) return std::nullopt;
@@ -59,6 +63,7 @@ std::optional<Request> read_request(std::span<char*> arguments) {
 
 std::string run_seed(std::uint64_t seed, bool trace, Situations& situations, std::optional<Disk>& disk) {
   try {
+    if (seed % 4 == 0) return SiteWorld(seed, trace, situations, disk->wipe()).run();
     return World(seed, trace, situations, disk->wipe()).run();
   } catch (const std::exception& error) {
     disk.emplace();  // it may be in the middle of a commit
@@ -76,7 +81,7 @@ void work(const Request& request, Tally& tally, Situations& situations) {
   while (tally.failures < request.failures) {
     const std::uint64_t index = tally.taken++;
     if (index >= request.seeds) return;
-    const std::uint64_t seed = request.first + index;
+    const std::uint64_t seed = request.first + index * request.step;
     const std::string failure = run_seed(seed, request.trace, situations, disk);
     if (failure.empty()) continue;
     ++tally.failures;
@@ -131,7 +136,8 @@ int main(int count, char** arguments) {
   const Situations situations = work_together(*request, tally);
   const std::uint64_t done = std::min(tally.taken.load(), request->seeds);
   const std::uint64_t failures = tally.failures;
-  const bool thorough = done < enough_for_all_situations || report_situations(situations);
+  const bool thorough =
+      done < enough_for_all_situations || request->step > 1 || report_situations(situations);
   report_excuses(situations);
   std::printf("%s of %s seeds failed\n", std::to_string(failures).c_str(), std::to_string(done).c_str());
   if (failures > 0 && !request->trace) std::printf("Replay one with: %s --seed S --trace\n", arguments[0]);

@@ -19,7 +19,7 @@ Direction written_on(const Hop& hop) {
 }  // namespace
 
 Oracle::Oracle(Engine& engine, const Plan& plan, Machine& machine, Situations& situations)
-    : age(plan),
+    : Judge(plan),
       engine_(engine),
       plan_(plan),
       machine_(machine),
@@ -346,7 +346,7 @@ void Oracle::on_released(const Hop& hop) {
 }
 
 void Oracle::on_applied(const core::Batch& batch) {
-  if (batch.meta) ++commits_;
+  if (batch.meta) ++commits;
   stories_.on_applied(batch);
   durable_event_ = std::max(durable_event_, taken_event_);
   for (const core::Message& message : batch.messages) {

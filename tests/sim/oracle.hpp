@@ -9,30 +9,17 @@
 #include <string>
 #include <vector>
 
+#include "tests/sim/judge.hpp"
 #include "tests/sim/ledger.hpp"
 #include "tests/sim/machine.hpp"
 #include "tests/sim/plan.hpp"
 #include "tests/sim/protocol_watch.hpp"
 #include "tests/sim/situations.hpp"
 #include "tests/sim/story_audit.hpp"
-#include "tests/sim/true_age.hpp"
 
 namespace freshgate::sim {
 
-// When each last happened.
-struct Incidents {
-  Time death = -far_future;    // a crash or a power cut
-  Time restart = -far_future;  // those, or a clean stop
-  Time reboot = -far_future;
-  Time clock_doubt = -far_future;  // the clock was not to be trusted
-  Time full = -far_future;         // a queue or the disk
-
-  Time disk_filled = -far_future;
-  Time broker_down = -far_future;
-  Time uplink_down = -far_future;
-};
-
-class Oracle final : public Witness {
+class Oracle final : public Judge {
  public:
   Oracle(Engine& engine, const Plan& plan, Machine& machine, Situations& situations);
 
@@ -40,10 +27,10 @@ class Oracle final : public Witness {
   Entry& compose(Entry entry, std::size_t padding);
   Entry* entry_of(std::string_view payload);
 
-  void on_rules(const Rules& rules);
-  void on_disk_filling();
-  void on_death();  // just after it
-  void on_purge(std::size_t device) { tracks_[device].purged = engine_.now(); }
+  void on_rules(const Rules& rules) override;
+  void on_disk_filling() override;
+  void on_death() override;
+  void on_purge(std::size_t device) override { tracks_[device].purged = engine_.now(); }
   void on_release(std::size_t device) { tracks_[device].released = engine_.now(); }
   void on_session_created(const std::string& client_id);
   void on_takeover(const std::string& client_id, bool by_gateway);
@@ -58,14 +45,9 @@ class Oracle final : public Witness {
   bool has_link(std::size_t device) const { return tracks_[device].accepted > 0; }
   // Whether its last "online", or a will since, has a drop record.
   bool dropped_status(std::size_t device) const { return tracks_[device].status_dropped; }
-  std::uint64_t commits() const { return commits_; }
-  void audit_quotas();
+
   // Once the world has healed and drained.
   void audit();
-
-  Incidents incidents;
-  TrueAge age;
-  std::function<void(std::size_t device)> on_session_denied;
 
  private:
   struct Lane {
@@ -181,7 +163,7 @@ class Oracle final : public Witness {
   std::vector<std::pair<Entry*, core::Drop>> new_drops_;
   Time last_drop_ = -far_future;
   std::uint64_t arrivals_ = 0;
-  std::uint64_t commits_ = 0;
+
   // The gateway's events are numbered, to tell which of them the disk knows of.
   std::uint64_t event_ = 1;
   std::uint64_t taken_event_ = 0;

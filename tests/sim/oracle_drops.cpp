@@ -189,26 +189,7 @@ void Oracle::check_notice(std::string_view payload) {
   entry.noticed = true;
 }
 
-void Oracle::audit_quotas() {
-  std::array<core::Usage, 2> on_disk;
-  for (const core::Message& message : machine_.database.all_messages()) {
-    core::Usage& usage = on_disk[static_cast<std::size_t>(message.key.direction)];
-    ++usage.messages;
-    usage.bytes += message.size();
-  }
-  const auto counted = machine_.gateway().status().stored;
-  for (const std::size_t lane : {0, 1}) {
-    if (counted[lane].messages == on_disk[lane].messages && counted[lane].bytes == on_disk[lane].bytes)
-      continue;
-    engine_.fail("quotas", "the gateway counts " + std::to_string(counted[lane].messages) + " messages of " +
-                               std::to_string(counted[lane].bytes) + " bytes, the disk has " +
-                               std::to_string(on_disk[lane].messages) + " of " +
-                               std::to_string(on_disk[lane].bytes));
-  }
-}
-
 void Oracle::audit() {
-  audit_quotas();
   const std::vector<core::Drop> drops = machine_.database.all_drops();
   audit_loss(drops);
   audit_records(drops);

@@ -102,6 +102,23 @@ void add_trouble(Random& random, Plan& plan) {
   plan.starts_synchronised = random.chance(85);
 }
 
+void make_site(Random& random, Plan& plan) {
+  using enum core::BridgeDirection;
+  const std::string prefix(site_prefix);
+  plan.upstream.login = {.client_id = std::string(site_id),
+                         .user_name = "user",
+                         .password = "secret",
+                         .keep_alive_s = random.one_of<std::uint16_t>({10, 60})};
+  plan.upstream.bridge = {{"to/#", in, "", prefix, QoS::exactly_once},
+                          {"from/#", out, "", prefix, QoS::exactly_once},
+                          {"both/#", both, "", prefix, QoS::exactly_once},
+                          {"notice/#", out, "", prefix}};
+  for (DeviceOptions& device : plan.devices) {
+    device.more_filters = {"to/all/#", "both/#", "to/" + device.id + "/+/+"};
+    device.max_packet_size = 0;
+  }
+}
+
 }  // namespace
 
 Rules draw_rules(Random& random) {
@@ -112,8 +129,9 @@ Rules draw_rules(Random& random) {
           .max_age = random.between(3s, 10s)};
 }
 
-Plan::Plan(Random& random)
-    : weather(random.chance(80)
+Plan::Plan(Random& random, Kind its_kind)
+    : kind(its_kind),
+      weather(random.chance(80)
                   ? Weather::rough
                   : random.one_of({Weather::steady, Weather::calm, Weather::calm, Weather::calm})) {
   length = random.between(15s, 40s);
@@ -124,6 +142,11 @@ Plan::Plan(Random& random)
   // Before MQTT 5 nothing tells a paced backlog from steady traffic.
   if (random.chance(10) && broker.pace == 0ms) upstream.protocol = Version::v3_1_1;
   if (weather == Weather::rough) add_trouble(random, *this);
+  // A site's devices have no login at the broker to move to, and another user name is refused.
+  if (kind == Kind::site) {
+    for (const Fault fault : {Fault::device_move, Fault::device_rename})
+      std::ranges::replace(faults, fault, Fault::device_cut);
+  }
 
   for (const Sort sort : {Sort::plain, Sort::event, Sort::command, Sort::dated}) {
     if (random.chance(65)) sorts.push_back(sort);
@@ -132,10 +155,11 @@ Plan::Plan(Random& random)
     if (weather != Weather::steady && random.chance(35)) sorts.push_back(sort);
   }
   if (sorts.empty()) sorts.push_back(Sort::command);
-  for (std::size_t count = random.one_of({1, 1, 2, 3}); count > 0; --count) {
+  for (std::size_t count = random.one_of({1, 1, 2, 3}) + (kind == Kind::site ? 1 : 0); count > 0; --count) {
     devices.push_back(draw_device(random, *this));
     device_routes.push_back(draw_route(random));
   }
+  if (kind == Kind::site) make_site(random, *this);
 }
 
 bool Plan::has(Fault fault) const {
@@ -148,7 +172,7 @@ std::string Plan::describe() const {
     text += std::string(" ") + name + "=" + std::to_string(value);
   };
   for (const Fault fault : faults) text += std::string(" ") + fault_names.at(static_cast<std::size_t>(fault));
-  text += "\ngateway:";
+  text += kind == Kind::site ? "\nsite:" : "\ngateway:";
   add("queue_messages", limits.queue_messages);
   add("queue_size", limits.queue_size);
   add("drop_oldest", limits.drop_oldest);

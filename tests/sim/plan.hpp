@@ -12,6 +12,10 @@
 
 namespace freshgate::sim {
 
+// A site's own client id, and what stands before its topics at the broker.
+inline constexpr std::string_view site_id = "site";
+inline constexpr std::string_view site_prefix = "s/";
+
 enum class Fault : std::uint8_t {
   device_stall,
   device_cut,
@@ -44,12 +48,15 @@ enum class Weather : std::uint8_t {
 };
 
 struct Plan {
-  explicit Plan(Random& random);
+  enum class Kind : std::uint8_t { relay, site };
+
+  Plan(Random& random, Kind its_kind);
 
   bool has(Fault fault) const;
   bool has_tight_quotas() const { return limits.queue_messages < 100 || limits.queue_size < 100'000; }
   std::string describe() const;
 
+  Kind kind;
   Weather weather;
   Duration length{0};  // of traffic and faults
   Duration mean_gap{0};

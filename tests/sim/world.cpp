@@ -1,54 +1,25 @@
-// The course of a run, its ordinary traffic, and the checks at its end.
+// A relay's traffic, and the checks at the end of its run.
 #include "tests/sim/world.hpp"
 
 #include <algorithm>
 
 namespace freshgate::sim {
-namespace {
-
-// Longer than any fault, and than the longest keep-alive takes to run out after it.
-constexpr Duration time_to_heal = 75s;
-constexpr Duration time_to_drain = 10min;
-
-}  // namespace
-
-World::Resident::Resident(World& world, std::size_t number)
-    : device(world.engine_, world.network_, world, world.plan_.devices[number]), index(number) {
-  device.route = world.plan_.device_routes[number];
-}
 
 World::World(std::uint64_t seed, bool tracing, Situations& situations, store::Database& database)
-    : situations_(situations),
-      engine_(seed, tracing),
-      random_(engine_.random),
-      plan_(random_),
-      network_(engine_),
-      uplink_(plan_.uplink),
-      broker_(engine_),
-      oracle_(engine_, plan_, machine_, situations),
-      machine_(engine_, network_, uplink_, broker_.listener(), oracle_, database) {
-  if (tracing) engine_.note("plan", plan_.describe());
-  for (std::size_t index = 0; index < plan_.devices.size(); ++index) residents_.emplace_back(*this, index);
-  oracle_.on_session_denied = [this](std::size_t index) { residents_[index].device.hear_of_lost_session(); };
-  broker_.options = plan_.broker;
-  broker_.passwords = {{"user", "secret"}, {"user/2", "secret"}};
-  broker_.closes_on = [this](const codec::Connect& connect) {
-    return !connect.client_id.empty() &&
-           engine_.now() < residents_[connect.client_id.back() - '0'].locked_out_until;
-  };
-  broker_.denied_filter = "from/+/denied/+";
+    : Scene(seed, tracing, situations, database, Plan::Kind::relay, make_judge<Oracle>),
+      oracle_(static_cast<Oracle&>(judge())) {
   listen_to_broker();
-  machine_.add_address(broker_.listener(false, 1));
-  machine_.options = plan_.machine;
-  machine_.settings.upstreams = {plan_.upstream};
-  machine_.settings.limits = plan_.limits;
-  machine_.settings.clock = plan_.clock;
-  machine_.synchronised = plan_.starts_synchronised;
-  if (!machine_.synchronised) machine_.wall_error = random_.one_of<Duration>({0s, -3s, -1h});
-  set_rules(plan_.rules);
 }
 
-World::~World() = default;
+std::string World::run() {
+  play();
+  for (const auto step : std::initializer_list<void (World::*)()>{
+           &World::check_absent_statuses, &World::bring_everyone_back, &World::check_fresh_commands,
+           &World::check_idle, &World::check_final_statuses}) {
+    if (engine_.failure().empty()) (this->*step)();
+  }
+  return engine_.failure();
+}
 
 void World::listen_to_broker() {
   broker_.on_sent = [this](const Letter& letter) {
@@ -80,36 +51,6 @@ void World::listen_to_broker() {
   };
 }
 
-void World::set_rules(const Rules& rules) {
-  if (engine_.tracing()) engine_.note("policy", rules.text());
-  oracle_.on_rules(rules);
-  set_policy(machine_.settings, rules.text());
-}
-
-std::string World::run() {
-  machine_.start();
-  for (Resident& resident : residents_) {
-    resident.device.go_to(machine_.listener(), false);
-    if (plan_.weather == Weather::steady || random_.chance(15)) continue;
-    engine_.after(random_.between(2s, 10s), [this, &resident] { wander(resident); });
-  }
-  engine_.at(1500ms, [this] { make_traffic(); });
-  for (std::size_t count = 0; count < plan_.fault_count; ++count) {
-    const Fault fault = plan_.faults[random_.below(plan_.faults.size())];
-    engine_.at(random_.between(1s, plan_.length), [this, fault] { strike(fault); });
-  }
-  engine_.run_for(plan_.length);
-  machine_.after_events(0, nullptr);
-  engine_.run_for(time_to_heal);
-  if (!machine_.is_running() || stopping_) engine_.fail("clean stop", "the gateway did not stop");
-
-  for (const auto step : {&World::check_absent_statuses, &World::bring_everyone_back,
-                          &World::check_fresh_commands, &World::check_idle, &World::check_final_statuses}) {
-    if (engine_.failure().empty()) (this->*step)();
-  }
-  return engine_.failure();
-}
-
 void World::on_connected(Device& device) {
   Resident& resident = residents_[device.options.id.back() - '0'];
   resident.left_politely = false;
@@ -136,15 +77,6 @@ void World::on_run(const Device& device, const Letter& letter) {
 
 void World::on_forgotten(const Letter& letter) {
   if (Entry* entry = oracle_.entry_of(letter.payload)) entry->forgotten = true;
-}
-
-void World::make_traffic() {
-  if (!is_busy()) return;
-  Resident& resident = any_resident();
-  const Direction direction = random_.chance(65) ? Direction::to_device : Direction::from_device;
-  const std::size_t burst = random_.chance(5) ? random_.one_of({2, 3, 5, 8, 13, 13, 50}) : 1;
-  for (std::size_t count = 0; count < burst; ++count) send_one(resident, direction);
-  engine_.after(random_.between(0ms, 2 * plan_.mean_gap), [this] { make_traffic(); });
 }
 
 void World::send_one(Resident& resident, Direction direction) {
@@ -183,30 +115,8 @@ void World::send_one(Resident& resident, Direction direction) {
   to_device ? broker_.publish(composed) : device.publish(composed);
 }
 
-void World::wander(Resident& resident) {
-  if (!is_busy()) return;
-  Device& device = resident.device;
-  Duration stay = random_.between(1s, 12s);
-  if (device.is_away()) {
-    device.go_to(machine_.listener(), false);
-  } else {
-    stay = random_.chance(40) ? random_.between(0ms, 1s) : stay;
-    using enum Farewell;
-    const Farewell farewell = random_.one_of({disconnect, close, reset, silence});
-    depart(resident, farewell);
-    if (farewell == silence)
-      device.route.down_until = std::max(device.route.down_until, engine_.now() + stay);
-  }
-  engine_.after(stay, [this, &resident] { wander(resident); });
-}
-
-void World::depart(Resident& resident, Farewell farewell) {
-  if (resident.device.is_connected()) resident.left_politely = farewell == Farewell::disconnect;
-  resident.device.leave(farewell);
-}
-
 void World::check_absent_statuses() {
-  if (!machine_.is_committing()) oracle_.audit_quotas();
+  if (!machine_.is_committing()) audit_quotas();
   for (const Resident& resident : residents_) {
     const DeviceOptions& options = resident.device.options;
     if (!resident.device.is_away() || !options.has_will || resident.left_politely) continue;
@@ -234,28 +144,6 @@ bool World::is_missing_will_excused(const Resident& resident) {
                             has_alarm && std::ranges::any_of(machine_.database.all_messages(), is_its_will));
 }
 
-void World::bring_everyone_back() {
-  engine_.note("world", "everyone comes back");
-  for (Resident& resident : residents_) {
-    Device& device = resident.device;
-    if (!device.is_away() && !device.is_direct() && !device.is_deaf() && device.options.keep_alive_s != 0)
-      continue;
-    // Without a keep-alive, a device may never notice that its connection has died.
-    if (plan_.weather == Weather::steady) continue;
-    depart(resident, Farewell::disconnect);
-    engine_.after(1s, [this, &device] { device.go_to(machine_.listener(), false); });
-  }
-  const Time limit = engine_.now() + time_to_drain;
-  unsigned calm_rounds = 0;
-  while (calm_rounds < 3 && engine_.failure().empty()) {
-    engine_.run_for(3s);
-    release_spools();
-    calm_rounds = is_drained() ? calm_rounds + 1 : 0;
-    if (engine_.now() > limit)
-      engine_.fail("drains", "messages are still waiting, or a device is not served");
-  }
-}
-
 // As an operator would, who has seen the alarm.
 void World::release_spools() {
   for (const Resident& resident : residents_) {
@@ -280,6 +168,7 @@ void World::release_spools() {
 }
 
 bool World::is_drained() {
+  release_spools();
   const core::StatusView status = machine_.gateway().status();
   const auto is_served = [this](const Resident& resident) {
     const std::string& id = resident.device.options.id;
@@ -288,6 +177,11 @@ bool World::is_drained() {
   };
   return std::all_of(residents_.begin(), residents_.end(), is_served) && status.stored[0].messages == 0 &&
          status.stored[1].messages == 0;
+}
+
+void World::check_idle() {
+  idle();
+  oracle_.audit();
 }
 
 // A guard that stays shut after the trouble is over would pass every other check.
@@ -310,13 +204,6 @@ void World::check_fresh_commands() {
     if (command->runs == 1 || (too_slow && command->receipts > 0)) continue;
     engine_.fail("fresh commands arrive", command->name() + " did not, although all is well");
   }
-}
-
-void World::check_idle() {
-  const std::uint64_t commits = oracle_.commits();
-  engine_.run_for(10s);
-  if (oracle_.commits() != commits) engine_.fail("an idle gateway writes nothing", "it did");
-  oracle_.audit();
 }
 
 void World::check_final_statuses() {

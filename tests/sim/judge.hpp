@@ -1,0 +1,45 @@
+// What a scene tells its oracle of the faults that it causes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "tests/sim/machine.hpp"
+#include "tests/sim/situations.hpp"
+#include "tests/sim/true_age.hpp"
+
+namespace freshgate::sim {
+
+// When each last happened.
+struct Incidents {
+  Time death = -far_future;    // a crash or a power cut
+  Time restart = -far_future;  // those, or a clean stop
+  Time reboot = -far_future;
+  Time clock_doubt = -far_future;  // the clock was not to be trusted
+  Time full = -far_future;         // a queue or the disk
+
+  Time disk_filled = -far_future;
+  Time broker_down = -far_future;
+  Time uplink_down = -far_future;
+};
+
+class Judge : public Witness {
+ public:
+  explicit Judge(const Plan& plan) : age(plan) {}
+  virtual ~Judge() = default;
+  Judge(const Judge&) = delete;
+  Judge& operator=(const Judge&) = delete;
+
+  virtual void on_rules(const Rules& rules) = 0;
+  virtual void on_disk_filling() {}
+  virtual void on_death() = 0;  // just after it
+  virtual void on_purge(std::size_t device) = 0;
+
+  Incidents incidents;
+  TrueAge age;
+  std::uint64_t commits = 0;
+  std::function<void(std::size_t device)> on_session_denied;
+};
+
+}  // namespace freshgate::sim

@@ -1,0 +1,303 @@
+// A site's invariants.
+#include "tests/sim/site/copy_checks.hpp"
+
+#include <algorithm>
+#include <span>
+#include <string>
+
+namespace freshgate::sim {
+namespace {
+
+// Splitting a write into pieces spreads it over a few milliseconds.
+constexpr Duration split_slack = 20ms;
+// What docs/site.md promises a sender.
+constexpr Duration longest_wait_for_a_receiver = 250ms;
+
+// A retained message is given to each new subscription again, and may be replayed by the broker.
+bool is_value(const Entry& copy) {
+  return copy.letter.retain && copy.device != cloud;
+}
+
+}  // namespace
+
+void CopyChecks::require(bool holds, std::string_view invariant, const Entry& copy, std::string_view detail) {
+  if (holds) return;
+  const std::string receiver = copy.device == cloud ? "the broker" : plan_.devices[copy.device].id;
+  engine_.fail(invariant, copy.name() + " for " + receiver + " " + std::string(detail));
+}
+
+bool CopyChecks::enforced(const Entry& copy, bool always) const {
+  const auto since = std::span(facts_.history).subspan(copy.arrivals.front().rules);
+  return always ? std::ranges::all_of(since, &Rules::enforced) : std::ranges::any_of(since, &Rules::enforced);
+}
+
+bool CopyChecks::may_be_lost_to_a_reboot(const Entry& copy) const {
+  const Time arrived = copy.arrivals.front().time;
+  return judge_.incidents.reboot >= arrived && judge_.incidents.clock_doubt >= arrived;
+}
+
+bool CopyChecks::is_echo_excused(const Post& post) const {
+  return !post.echoes.empty() &&
+         excuse(Excuse::echo_after_restart, judge_.incidents.restart >= post.common.arrivals.front().time);
+}
+
+Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish, Version version) {
+  Post* post = facts_.posts.find(publish.payload);
+  if (post == nullptr) return nullptr;
+  Entry* found = facts_.posts.find(publish.payload, receiver);
+  if (found == nullptr || found->arrivals.empty()) {
+    engine_.fail("only to its receivers", post->common.name() + " went to " + std::to_string(receiver));
+    return nullptr;
+  }
+  Entry& copy = *found;
+  const std::string topic = (receiver == cloud ? std::string(site_prefix) : "") + copy.letter.topic;
+  require(publish.topic == topic && publish.payload == copy.letter.payload, "unaltered", copy, "was altered");
+  require(publish.qos == copy.letter.qos, "unaltered", copy, "changed its QoS");
+  if (is_live_command(copy) && enforced(copy, true))
+    require(!publish.retain, "no retained command", copy, "was sent");
+  if (receiver != cloud && !post->echoes.empty() && judge_.incidents.restart >= copy.arrivals.front().time) {
+    // It may be the echo, which the gateway takes for a new message.
+    copy.arrivals.insert(copy.arrivals.end(), post->echoes.begin(), post->echoes.end());
+  }
+
+  const Time arrived = copy.arrivals.front().time;
+  const bool survived_a_death = copy.stored && judge_.incidents.death >= arrived;
+  check_deadline(copy, publish.dup && (copy.was_written() || survived_a_death));
+  if (const Time latest = latest_deadline(copy, facts_.history);
+      version == Version::v5 && latest != far_future) {
+    const auto expiry_s = publish.properties.number(PropertyId::message_expiry_interval).value_or(0);
+    const bool is_right =
+        expiry_s > 0 && std::chrono::seconds(expiry_s - 1) <= std::max(latest - engine_.now(), 0ms);
+    require(is_right || may_be_lost_to_a_reboot(copy), "expiry", copy, "left with too much");
+  }
+  if (copy.was_written() && !publish.dup && !is_value(copy)) {
+    const bool came_again = post->common.arrivals.size() > 1 || survived_a_death;
+    require(came_again || is_echo_excused(*post), "no echo, and one copy", copy, "was sent anew");
+  }
+  if (copy.sort == Sort::live && receiver != cloud && enforced(copy, true)) {
+    require(!std::ranges::all_of(copy.arrivals, &Arrival::device_absent), "queue: none", copy,
+            "waited for an absent device");
+  }
+  if (post->sender != cloud && receiver != cloud && facts_.parties[cloud].links == 0)
+    situations_.reach("site: local delivery without the uplink");
+  if (survived_a_death) situations_.reach("site: copy delivered from the disk after a crash");
+  if (is_value(copy) && publish.retain) situations_.reach("site: retained message served");
+  copy.first_write = std::min(copy.first_write, engine_.now());
+  copy.last_write = engine_.now();
+  return &copy;
+}
+
+// MQTT demands that an exchange be finished once it has begun, and only commands are exempt from that.
+void CopyChecks::check_deadline(Entry& copy, bool is_resend) {
+  const bool command = is_live_command(copy);
+  const Time deadline = latest_deadline(copy, facts_.history);
+  copy.must_be_out_by = std::max(copy.must_be_out_by, command ? deadline : far_future);
+  if (engine_.now() < deadline) return;
+  if (copy.device != cloud && is_echo_excused(*facts_.posts.find(copy.letter.payload))) {
+    copy.must_be_out_by = far_future;
+    return;
+  }
+  require(!command && (is_resend || excuse(Excuse::reboot_without_clock, may_be_lost_to_a_reboot(copy))),
+          "nothing after its deadline", copy, "was written, but was due by " + seconds_text(deadline));
+}
+
+void CopyChecks::check_wait(const Post& post) {
+  if (post.sender == cloud || post.common.arrivals.empty()) return;
+  const Time arrived = post.common.arrivals.back().time;
+  const Duration waited = engine_.now() - arrived;
+  // Making room takes a commit for each message.
+  if (plan_.limits.drop_oldest || judge_.age.hold_ups.touches(arrived, engine_.now()) ||
+      judge_.age.full.touches(arrived, engine_.now()))
+    return;
+  if (waited >= longest_wait_for_a_receiver) situations_.reach("site: sender spared a slow receiver");
+  if (waited > longest_wait_for_a_receiver + 3 * plan_.machine.slowest_commit + split_slack)
+    engine_.fail("no sender waits", post.common.name() + " was acknowledged after " + seconds_text(waited));
+}
+
+void CopyChecks::check_storing(const Entry& copy) {
+  const Route& route = copy.device == cloud ? plan_.uplink : plan_.device_routes[copy.device];
+  // The uplink's first moments, and a narrow window there, make a burst wait.
+  if (plan_.weather != Weather::steady || route.delay > 50ms || copy.device == cloud) return;
+  require(facts_.parties[copy.device].last_absent >= copy.published - 1s, "routing touches no disk", copy,
+          "was stored");
+}
+
+void CopyChecks::check_socket(const Entry& copy) {
+  const Route& route = copy.device == cloud ? plan_.uplink : plan_.device_routes[copy.device];
+  if (engine_.now() <= copy.must_be_out_by + route.delay + split_slack) return;
+  require(excuse(Excuse::held_up_at_deadline,
+                 judge_.age.hold_ups.touches(copy.must_be_out_by, copy.must_be_out_by)),
+          "no command stays in a socket", copy,
+          "arrived, but was due by " + seconds_text(copy.must_be_out_by));
+}
+
+void CopyChecks::on_received(std::size_t receiver, const Letter& letter, bool dup) {
+  Entry* copy = facts_.posts.find(letter.payload, receiver);
+  if (copy == nullptr || copy->arrivals.empty()) return;
+  const Post& post = *facts_.posts.find(letter.payload);
+  check_socket(*copy);
+  if (!is_value(*copy) && copy->receipts == 0) check_order(post, *copy);
+  if (receiver != cloud && is_command(copy->sort) && enforced(*copy, true)) check_repeat(post, *copy, dup);
+  ++copy->receipts;
+}
+
+void CopyChecks::check_order(const Post& post, const Entry& copy) {
+  std::vector<const Entry*>& received = received_[{post.sender, copy.device}];
+  for (const Entry* earlier : received) {
+    // Its first copy may have gone to nobody.
+    if (earlier->place < copy.place || copy.arrivals.size() > 1) continue;
+    if (copy.device == cloud && is_command(earlier->sort) && earlier->letter.topic != copy.letter.topic) {
+      situations_.reach("site: command went ahead in the spool");
+      continue;
+    }
+    return require(excuse(Excuse::drop_undone, copy.drop_undone), "order", copy,
+                   "was overtaken by " + earlier->name());
+  }
+  received.push_back(&copy);
+}
+
+void CopyChecks::check_repeat(const Post& post, const Entry& copy, bool dup) {
+  if (copy.sort == Sort::toggle && copy.receipts > 0)
+    require(is_echo_excused(post), "resend: false", copy, "reached its device again");
+  if (copy.sort != Sort::once) return;
+  const auto [known, is_new] = ids_.emplace(std::pair(copy.device, copy.id), &copy);
+  if (is_new || !enforced(*known->second, true)) return;
+  const bool unacknowledged = copy.confirmed >= copy.last_write || judge_.incidents.death >= copy.confirmed;
+  require(known->second == &copy && dup && unacknowledged, "an id once", copy,
+          "repeats the id of " + known->second->name());
+}
+
+void CopyChecks::on_run(std::size_t receiver, const Letter& letter) {
+  Entry* copy = facts_.posts.find(letter.payload, receiver);
+  if (copy == nullptr || copy->arrivals.empty()) return;
+  check_socket(*copy);
+  if (++copy->runs == 1 || copy->letter.qos != QoS::exactly_once || is_value(*copy)) return;
+  const Post& post = *facts_.posts.find(letter.payload);
+  const Time arrived = copy->arrivals.front().time;
+  const bool split = plan_.limits.drop_oldest && post.copies.size() > 1 && judge_.incidents.death >= arrived;
+  require(excuse(Excuse::denial_lost,
+                 receiver == cloud && facts_.parties[cloud].denial_lost >= copy->first_write) ||
+              is_echo_excused(post) || excuse(Excuse::copies_in_two_commits, split),
+          "no QoS 2 twice", *copy, "ran again");
+}
+
+// Another copy with its id has been accepted for this receiver.
+bool CopyChecks::has_twin(const Post& post, const Entry& copy) const {
+  if (copy.arrivals.size() + post.echoes.size() > 1)
+    return copy.sort == Sort::once || copy.sort == Sort::toggle;
+  return copy.sort == Sort::once && std::ranges::any_of(facts_.posts.all(), [&](const Post& other) {
+           const auto twin = other.copies.find(copy.device);
+           return &other != &post && twin != other.copies.end() && twin->second.id == copy.id &&
+                  !twin->second.arrivals.empty() && (copy.device != cloud || other.sender == post.sender);
+         });
+}
+
+bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason reason, bool in_traffic) const {
+  const Party& party = facts_.parties[copy.device];
+  const Time arrived = copy.arrivals.front().time;
+  const bool ruled = enforced(copy, false);
+  const bool dated = ruled && copy.sort == Sort::dated;
+  const bool too_old = engine_.now() >= earliest_deadline(copy, facts_.history, in_traffic);
+  const bool was_absent = party.links == 0 || party.last_absent >= arrived;
+  const bool may_have_ended =
+      party.session_ended >= arrived ||
+      (copy.device != cloud && plan_.devices[copy.device].session_expiry_s < 3600 && was_absent);
+  const auto any_arrival = [&](const auto& test) { return std::ranges::any_of(copy.arrivals, test); };
+
+  using enum DropReason;
+  switch (reason) {
+    case expired:
+      return too_old && copy.letter.expiry_s;
+    case ttl_exceeded:
+    case unknown_age:
+      return too_old && ruled;
+    case timestamp_stale:
+      return too_old && dated;
+    case timestamp_future:
+      return dated && copy.issued && any_arrival([&](const Arrival& arrival) {
+               return *copy.issued - arrival.wall > Rules::max_future;
+             });
+    case timestamp_missing:
+      return dated && !copy.issued;
+    case clock_untrusted:
+      return ruled && is_command(copy.sort) &&
+             (may_be_lost_to_a_reboot(copy) || (dated && plan_.clock == core::ClockMode::require_sync &&
+                                                judge_.incidents.clock_doubt >= arrived));
+    case retained_command:
+      return ruled && is_command(copy.sort) && copy.letter.retain &&
+             (post.sender == cloud || !enforced(copy, true));
+    case duplicate:
+      return ruled && has_twin(post, copy);
+    case unconfirmed:
+      return copy.was_written() ||
+             excuse(Excuse::marked_sent, copy.marked_sent && judge_.incidents.death >= arrived) ||
+             excuse(Excuse::repeat_of_unknown, any_arrival(&Arrival::dup));
+    case superseded:
+      return ruled && copy.sort == Sort::state && was_absent;
+    case not_queued:
+      return copy.device != cloud && (std::ranges::count(post.subscribed, copy.device) == 0 ||
+                                      (was_absent && (copy.letter.qos == QoS::at_most_once ||
+                                                      copy.sort == Sort::live || may_have_ended)));
+    case queue_full:
+      return plan_.has_tight_quotas() || judge_.age.full.touches(arrived, engine_.now());
+    case upstream_refused:
+      return copy.sort == Sort::denied;
+    case session_ended:
+      return copy.device != cloud && may_have_ended;
+    case purged:
+      return party.purged >= arrived;
+    default:
+      return false;
+  }
+}
+
+void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop) {
+  if (copy.arrivals.empty()) return require(false, "a drop has grounds", copy, "never arrived");
+  // Such a drop may be that of an echo, or of the broker's replay of the site's own message.
+  const bool may_be_echo = !post.echoes.empty() && copy.device != cloud;
+  require(may_be_echo || is_justified(post, copy, drop.reason, false) ||
+              excuse(Excuse::traffic_or_backlog, is_justified(post, copy, drop.reason, true)),
+          "a drop has grounds", copy,
+          "was dropped as " + std::string(name_of(drop.reason)) + "; its deadline is no earlier than " +
+              seconds_text(earliest_deadline(copy, facts_.history)));
+  const bool says_never_ran =
+      drop.reason != DropReason::unconfirmed && drop.reason != DropReason::duplicate &&
+      drop.reason != DropReason::retained_command && drop.reason != DropReason::upstream_refused;
+  if (is_command(copy.sort) && enforced(copy, true) && copy.receipts > 0 && !may_be_echo && !is_value(copy)) {
+    require(!says_never_ran, "unconfirmed", copy,
+            "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
+  }
+  if (drop.reason == DropReason::queue_full) situations_.reach("site: copy dropped for a full receiver");
+  copy.drops.push_back({engine_.now(), facts_.event, drop.reason, is_command(copy.sort), drop});
+}
+
+bool CopyChecks::is_owed(const Post& post, const Entry& copy) const {
+  const Time arrived = copy.arrivals.front().time;
+  if (std::ranges::count(post.subscribed, copy.device) == 0) return false;
+  // What is only in memory ends with its session, as at a broker.
+  if (copy.device != cloud && !copy.stored && facts_.parties.at(copy.device).session_ended >= arrived)
+    return false;
+  // A replay of what the site has already is not passed on, nor one that the spool is about to replace.
+  if (is_value(copy) && post.sender == cloud && copy.arrivals.front().letter.retain) return false;
+  if (copy.letter.qos == QoS::at_most_once) return copy.sort != Sort::denied && !copy.may_be_discarded;
+  return post.common.acknowledged != far_future;
+}
+
+void CopyChecks::audit(const std::vector<core::Drop>& drops) {
+  for (const Post& post : facts_.posts.all()) {
+    for (const auto& [receiver, copy] : post.copies) {
+      if (copy.arrivals.empty() || copy.is_done() || !is_owed(post, copy)) continue;
+      const auto is_on_disk = [&](const ReportedDrop& drop) {
+        return std::ranges::any_of(drops, [&](const core::Drop& record) {
+          return record.time == drop.record.time && record.topic == drop.record.topic &&
+                 record.device == drop.record.device && record.reason == drop.reason;
+        });
+      };
+      if (std::ranges::any_of(copy.drops, is_on_disk)) continue;
+      require(copy.loss_excuse && excuse(*copy.loss_excuse, true), "nothing is lost silently", copy,
+              "was neither delivered nor recorded as dropped");
+    }
+  }
+}
+
+}  // namespace freshgate::sim

@@ -1,0 +1,290 @@
+// Follows a site's connections, arrivals, commits and deaths.
+#include "tests/sim/site/site_oracle.hpp"
+
+#include <algorithm>
+
+namespace freshgate::sim {
+namespace {
+
+// From when the disk has room until the store has noticed, and has written what waited.
+constexpr Duration store_resumes_within = 1s;
+
+std::size_t party_named(std::string_view client_id) {
+  return client_id == site_id ? cloud : client_id.back() - '0';
+}
+
+}  // namespace
+
+SiteOracle::SiteOracle(Engine& engine, const Plan& plan, Machine& machine, Situations& situations)
+    : Judge(plan),
+      engine_(engine),
+      plan_(plan),
+      machine_(machine),
+      situations_(situations),
+      facts_{Posts(plan)},
+      checks_(engine, plan, situations, *this, facts_) {
+  for (std::size_t device = 0; device < plan.devices.size(); ++device) facts_.parties[device];
+  facts_.parties[cloud].subscribed = true;
+  age.ways.front().unlinked.set(true, 0ms);
+}
+
+void SiteOracle::on_rules(const Rules& rules) {
+  facts_.history.push_back(rules);
+  age.unwatched.set(rules.mode == Rules::Mode::none, engine_.now());
+}
+
+void SiteOracle::on_purge(std::size_t device) {
+  facts_.parties[device].purged = facts_.parties[cloud].purged = engine_.now();
+}
+
+void SiteOracle::on_session_created() {
+  facts_.parties[cloud].session_ended = engine_.now();
+  facts_.parties[cloud].denial_unheard = true;
+}
+
+SiteLink& SiteOracle::link_of(const Hop& hop) {
+  if (hop.number >= links_.size()) links_.resize(hop.number + 1);
+  return links_[hop.number];
+}
+
+void SiteOracle::on_death() {
+  const Time now = engine_.now();
+  incidents.death = incidents.restart = now;
+  const bool unwritable = machine_.disk_full_until + store_resumes_within >= now;
+  const auto is_unwritten = [&](std::uint64_t event) { return event > durable_event_; };
+  for (Post& post : facts_.posts.all()) {
+    if (post.common.arrivals.empty()) continue;
+    for (auto& [receiver, copy] : post.copies) {
+      const bool drop_is_lost = !copy.drops.empty() && is_unwritten(copy.drops.back().event);
+      if (drop_is_lost && unwritable) copy.drop_undone = true;
+      if (copy.stored && copy.marked_sent && copy.letter.qos == QoS::at_most_once)
+        copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
+      if (copy.stored || (!copy.drops.empty() && !drop_is_lost)) continue;
+      if (copy.letter.qos == QoS::at_most_once) {
+        copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
+      } else if (drop_is_lost && unwritable) {
+        copy.loss_excuse = Excuse::drop_only_logged;
+      } else if (post.common.acknowledged != far_future && (unwritable || plan_.has_tight_quotas())) {
+        copy.loss_excuse = Excuse::copy_without_room;
+      }
+    }
+  }
+  for (auto& [number, party] : facts_.parties) {
+    if (is_unwritten(party.denial_event)) party.denial_lost = now;
+    if (number == cloud) continue;
+    if (!is_unwritten(party.subscribe_event) && !is_unwritten(party.login_event)) continue;
+    party.subscribed = false;
+    party.session_ended = now;
+  }
+  durable_event_ = facts_.event++;
+}
+
+void SiteOracle::on_connect(const Hop& hop, SiteLink& link, const codec::Connect& connect) {
+  // An impostor, or the gateway asking why a broker closes.
+  if (connect.client_id.empty() || (connect.password && connect.password != "secret")) return;
+  link.party = party_named(hop.client_id);
+  link.clean_start = connect.clean_start;
+  link.opened = engine_.now();
+  Party& party = facts_.parties[*link.party];
+  ++party.logins;
+  party.last_absent = engine_.now();
+  if (connect.clean_start) {
+    party.session_ended = engine_.now();
+    party.subscribed = hop.upstream;
+  }
+  if (hop.upstream != (link.party == cloud)) engine_.fail("one login", hop.client_id + " went to the broker");
+}
+
+void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack& connack) {
+  if (connack.reason != ReasonCode::success) return;
+  if (!link.party && hop.upstream) return;
+  if (!link.party) return engine_.fail("login", "a wrong password was accepted");
+  Party& party = facts_.parties[*link.party];
+  const Time now = engine_.now();
+  link.accepted = true;
+  ++party.links;
+  party.last_absent = now;
+  // An MQTT 3.1 CONNACK cannot say that the session is present.
+  const bool is_new = hop.version == Version::v3_1 ? link.clean_start : !connack.session_present;
+  if (is_new) {
+    party.session_ended = now;
+    party.in_flight.clear();
+  }
+  if (!hop.upstream) {
+    if (is_new) party.subscribed = false;
+    party.login_event = facts_.event;
+    if (!connack.session_present) on_session_denied(*link.party);
+    if (facts_.parties[cloud].links == 0) situations_.reach("site: login without the uplink");
+    return;
+  }
+  age.ways.front().unlinked.set(false, now);
+  if (is_new) age.ways.front().session_began = link.opened;
+  if (std::exchange(party.denial_unheard, false) && !is_new) party.denial_lost = now;
+  if (is_new) party.denial_event = facts_.event;
+}
+
+void SiteOracle::on_arrival(const Hop& hop, SiteLink& link, const codec::Publish& publish) {
+  Post* post = facts_.posts.find(publish.payload);
+  if (post == nullptr) return;
+  const core::Clocks clocks = machine_.clocks();
+  Arrival arrival{.time = engine_.now(),
+                  .wall = clocks.wall,
+                  .clock_trusted = clocks.synchronised,
+                  .letter = Letter::of(publish),
+                  .dup = publish.dup,
+                  .rules = facts_.history.size() - 1};
+  if (hop.upstream) {
+    Entry by_the_uplink = post->common;
+    by_the_uplink.device = 0;
+    age.charge_from_broker(by_the_uplink, arrival, facts_.history);
+  } else {
+    age.charge_from_device(post->common, arrival, hop.socket->input_arrived(), facts_.history);
+  }
+  if (hop.upstream && post->sender != cloud) {
+    situations_.reach("site: own message came back");
+    post->echoes.push_back(arrival);
+    return;
+  }
+  if (post->common.arrivals.empty()) {
+    post->common.place = ++arrivals_;
+    for (const auto& [receiver, copy] : post->copies) {
+      if (facts_.parties[receiver].subscribed) post->subscribed.push_back(receiver);
+    }
+  }
+  post->common.arrivals.push_back(arrival);
+  if (post->common.sort == Sort::status) facts_.parties[post->sender].status_dropped = false;
+  for (auto& [receiver, copy] : post->copies) {
+    arrival.device_absent = facts_.parties[receiver].logins == 0;
+    copy.arrivals.push_back(arrival);
+    copy.place = post->common.place;
+    if (receiver != cloud && facts_.parties[receiver].links == 0) copy.may_be_discarded = true;
+  }
+  if (publish.qos != QoS::at_most_once) link.unanswered[publish.packet_id] = post;
+}
+
+void SiteOracle::on_read(const Hop& hop, const codec::Packet& packet) {
+  SiteLink& link = link_of(hop);
+  link.protocol.on_read(packet);
+  if (const auto* connect = std::get_if<codec::Connect>(&packet)) return on_connect(hop, link, *connect);
+  if (const auto* connack = std::get_if<codec::Connack>(&packet)) return on_connack(hop, link, *connack);
+  if (!link.party) return;
+  if (const auto* publish = std::get_if<codec::Publish>(&packet)) return on_arrival(hop, link, *publish);
+  Party& party = facts_.parties[*link.party];
+  if (std::holds_alternative<codec::Subscribe>(packet) && !party.subscribed)
+    party.subscribe_event = facts_.event;
+  const auto* ack = std::get_if<codec::Ack>(&packet);
+  if (ack == nullptr || ack->kind == AckKind::pubrel) return;
+  const auto found = party.in_flight.find(ack->packet_id);
+  if (found == party.in_flight.end()) return;
+  found->second->confirmed = std::min(found->second->confirmed, engine_.now());
+  if (ack->kind != AckKind::pubrec || codec::is_failure(ack->reason)) party.in_flight.erase(found);
+}
+
+void SiteOracle::on_written(const Hop& hop, const codec::Packet& packet, std::size_t size) {
+  SiteLink& link = link_of(hop);
+  if (const auto rule = link.protocol.on_written(packet, size, hop.upstream); !rule.empty())
+    return engine_.fail("protocol", describe(packet) + " breaks the rule: " + std::string(rule));
+  if (const auto* connect = std::get_if<codec::Connect>(&packet)) return on_connect(hop, link, *connect);
+  if (const auto* connack = std::get_if<codec::Connack>(&packet)) return on_connack(hop, link, *connack);
+  if (!link.party) return;
+  Party& party = facts_.parties[*link.party];
+  if (std::holds_alternative<codec::Suback>(packet)) party.subscribed = true;
+  if (const auto* ack = std::get_if<codec::Ack>(&packet)) return on_ack_written(link, *ack);
+  const auto* publish = std::get_if<codec::Publish>(&packet);
+  if (publish == nullptr) return;
+  party.in_flight.erase(publish->packet_id);
+  Entry* copy = checks_.on_write(*link.party, *publish, hop.version);
+  if (copy == nullptr) return;
+  publish->qos == QoS::at_most_once ? link.qos_0.push_back(copy)
+                                    : void(party.in_flight[publish->packet_id] = copy);
+}
+
+void SiteOracle::on_ack_written(SiteLink& link, const codec::Ack& ack) {
+  if (ack.kind == AckKind::pubrel) {
+    const auto& in_flight = facts_.parties[link.party.value_or(cloud)].in_flight;
+    if (const auto found = in_flight.find(ack.packet_id); found != in_flight.end())
+      checks_.check_deadline(*found->second, true);
+    return;
+  }
+  if (ack.kind == AckKind::pubcomp) return;
+  if (link.party == cloud && codec::is_failure(ack.reason))
+    engine_.fail("protocol", "a message from the broker was not acknowledged with success");
+  const auto answered = link.unanswered.extract(ack.packet_id);
+  if (!answered) return;
+  Post& post = *answered.mapped();
+  checks_.check_wait(post);
+  if (!codec::is_failure(ack.reason))
+    post.common.acknowledged = std::min(post.common.acknowledged, engine_.now());
+}
+
+void SiteOracle::on_released(const Hop& hop) {
+  SiteLink& link = link_of(hop);
+  for (Entry* copy : link.qos_0) copy->loss_excuse = Excuse::qos_0_in_dead_connection;
+  if (link.party) on_party_gone(*link.party, link.accepted);
+}
+
+void SiteOracle::on_party_gone(std::size_t number, bool was_accepted) {
+  Party& party = facts_.parties[number];
+  --party.logins;
+  if (was_accepted) --party.links;
+  party.last_absent = engine_.now();
+  if (number == cloud) return age.ways.front().unlinked.set(party.links == 0, engine_.now());
+  for (Post& post : facts_.posts.all()) {
+    const auto copy = post.copies.find(number);
+    if (copy != post.copies.end() && !copy->second.arrivals.empty() && !copy->second.was_written())
+      copy->second.may_be_discarded = true;
+  }
+  if (plan_.devices[number].session_expiry_s >= 3600) return;
+  party.session_ended = engine_.now();
+  party.subscribed = false;
+}
+
+void SiteOracle::on_drop(const core::Drop& drop, std::string_view payload) {
+  if (drop.observed) return;
+  if (drop.topic.ends_with("/status"))
+    facts_.parties[party_named(drop.topic.substr(0, drop.topic.rfind('/')))].status_dropped = true;
+  if (Post* post = facts_.posts.find(payload)) new_drops_.emplace_back(post, drop);
+}
+
+void SiteOracle::on_applied(const core::Batch& batch) {
+  if (batch.meta) ++commits;
+  durable_event_ = std::max(durable_event_, taken_event_);
+  for (const core::SessionRecord& record : batch.sessions) owners_[record.id] = party_named(record.client_id);
+  for (const core::Message& message : batch.messages) {
+    const auto owner = owners_.find(message.key.session);
+    if (owner == owners_.end())
+      return engine_.fail("storage", message.topic + " is stored without its session");
+    Entry* copy = facts_.posts.find(message.payload, owner->second);
+    if (copy == nullptr) continue;
+    copy->stored = true;
+    copy->marked_sent = message.progress.stage != core::Stage::fresh;
+    rows_[message.key] = copy;
+    checks_.check_storing(*copy);
+  }
+  for (const auto& [key, progress] : batch.progress) {
+    if (const auto row = rows_.find(key); row != rows_.end())
+      row->second->marked_sent = progress.stage != core::Stage::fresh;
+  }
+}
+
+void SiteOracle::on_settled() {
+  if (!machine_.synchronised) incidents.clock_doubt = engine_.now();
+  if (plan_.has(Fault::disk_full))
+    age.full.set(machine_.disk_full_until + store_resumes_within > engine_.now(), engine_.now());
+  for (auto& [post, drop] : std::exchange(new_drops_, {})) {
+    const std::size_t party = party_named(drop.device);
+    if (party == cloud && drop.direction == Direction::to_device) {
+      if (post->echoes.empty())
+        engine_.fail("a drop has grounds", post->common.name() + " was taken for an echo");
+      continue;
+    }
+    // A device's message can be dropped before it is copied.
+    const bool is_for_all = drop.direction == Direction::from_device && party != cloud;
+    for (auto& [receiver, copy] : post->copies) {
+      if (is_for_all || receiver == party) checks_.on_drop(*post, copy, drop);
+    }
+  }
+  ++facts_.event;
+}
+
+}  // namespace freshgate::sim

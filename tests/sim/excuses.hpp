@@ -27,7 +27,6 @@ enum class Excuse : std::uint8_t {
   will_needs_password,
   spool_followed_will,
   copy_without_room,
-  copies_in_two_commits,
   echo_after_restart,
 };
 
@@ -51,7 +50,6 @@ inline constexpr auto excuse_texts = std::to_array<std::string_view>({
     "a will waits in the spool, under an alarm: the gateway has no login to send it with",
     "a status is wrong: the device had moved, and its old spool arrived after its will",
     "a site's copy was lost: it had no room on disk, and the gateway died",
-    "QoS 2 ran twice at a site: the gateway died while another receiver's queue made room",
     "a site's own message came back: MQTT 3.1.1 has no No Local, and the gateway had restarted",
 });
 

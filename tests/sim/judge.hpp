@@ -32,14 +32,29 @@ class Judge : public Witness {
   Judge& operator=(const Judge&) = delete;
 
   virtual void on_rules(const Rules& rules) = 0;
-  virtual void on_disk_filling() {}
   virtual void on_death() = 0;  // just after it
   virtual void on_purge(std::size_t device) = 0;
+
+  // Just before the machine's disk is made full.
+  void on_disk_filling(const Machine& machine, Time now) {
+    if (!is_unwritable(machine, now)) incidents.disk_filled = now;
+  }
 
   Incidents incidents;
   TrueAge age;
   std::uint64_t commits = 0;
   std::function<void(std::size_t device)> on_session_denied;
+
+ protected:
+  // From when the disk has room, the store takes a second to notice and to write what waited.
+  static bool is_unwritable(const Machine& machine, Time now) { return machine.disk_full_until + 1s >= now; }
+  // What has happened from then on may have missed the last commit. One that began a moment before the disk
+  // filled is stuck too.
+  Time unwritten_since(const Machine& machine, Time now) const {
+    const Time last_able = std::min(is_unwritable(machine, now) ? incidents.disk_filled : now,
+                                    age.hold_ups.first_to_outlast(now - 1s));
+    return last_able - 2 * machine.options.slowest_commit - 10ms;
+  }
 };
 
 }  // namespace freshgate::sim

@@ -39,6 +39,7 @@ struct ReportedDrop {
   DropReason reason = DropReason::expired;
   bool as_command = false;
   core::Drop record;
+  bool of_another = false;  // at a site: of this copy's original, or of its echo
 };
 
 struct Entry {
@@ -53,6 +54,7 @@ struct Entry {
   Time left_broker{0};
 
   std::vector<Arrival> arrivals;
+  std::size_t replays = 0;  // at a site: as an echo from the broker, or as a retained value
   std::uint64_t place = 0;  // in the order of first arrivals
   std::uint64_t last_place = 0;
   Time acknowledged = far_future;  // by the gateway, to its sender

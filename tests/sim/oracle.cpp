@@ -8,8 +8,6 @@
 namespace freshgate::sim {
 namespace {
 
-// From when the disk has room until the store has noticed, and has written what waited.
-constexpr Duration time_to_resume = 1s;
 constexpr std::string_view payload_opening = R"({"n":)";
 
 Direction written_on(const Hop& hop) {
@@ -55,6 +53,13 @@ Entry* Oracle::entry_of(std::string_view payload) {
   return &entries_.at(serial);
 }
 
+const Entry* Oracle::subject_of(const store::Story& story, std::size_t serial) const {
+  if (serial >= entries_.size()) return nullptr;
+  const Entry& entry = entries_[serial];
+  const std::string& device = entry.direction == Direction::to_device ? story.receiver : story.sender;
+  return device == plan_.devices[entry.device].id ? &entry : nullptr;
+}
+
 Oracle::Link& Oracle::link_of(const Hop& hop) {
   if (hop.number >= links_.size()) links_.resize(hop.number + 1);
   return links_[hop.number];
@@ -88,18 +93,11 @@ void Oracle::require(bool holds, std::string_view invariant, const Entry& entry,
   if (!holds) engine_.fail(invariant, entry.name() + " " + std::string(detail));
 }
 
-void Oracle::on_disk_filling() {
-  if (machine_.disk_full_until + time_to_resume < engine_.now()) incidents.disk_filled = engine_.now();
-}
-
 void Oracle::on_death() {
   const Time now = engine_.now();
   incidents.death = incidents.restart = now;
-  const bool unwritable = machine_.disk_full_until + time_to_resume >= now;
-  // A commit that began a moment before the disk filled is stuck too.
-  const Time last_able =
-      std::min(unwritable ? incidents.disk_filled : now, age.hold_ups.first_to_outlast(now - 1s));
-  stories_.on_death(last_able - 2 * plan_.machine.slowest_commit - 10ms);
+  const bool unwritable = is_unwritable(machine_, now);
+  stories_.on_death(unwritten_since(machine_, now));
   for (Entry& entry : entries_) {
     if (entry.arrivals.empty()) continue;
     const bool drop_is_lost = !entry.drops.empty() && is_unwritten(entry.drops.back().event);
@@ -218,7 +216,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
 
 void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publish) {
   const Time now = engine_.now();
-  stories_.on_publish(publish.payload);
+  stories_.on_publish(publish);
   Entry* entry = entry_of(publish.payload);
   if (entry == nullptr) return;
   const core::Clocks clocks = machine_.clocks();

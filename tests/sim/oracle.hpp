@@ -28,7 +28,6 @@ class Oracle final : public Judge {
   Entry* entry_of(std::string_view payload);
 
   void on_rules(const Rules& rules) override;
-  void on_disk_filling() override;
   void on_death() override;
   void on_purge(std::size_t device) override { tracks_[device].purged = engine_.now(); }
   void on_release(std::size_t device) { tracks_[device].released = engine_.now(); }
@@ -133,6 +132,7 @@ class Oracle final : public Judge {
   void audit_loss(const std::vector<core::Drop>& drops);
   void audit_records(const std::vector<core::Drop>& drops);
 
+  const Entry* subject_of(const store::Story& story, std::size_t serial) const;
   Link& link_of(const Hop& hop);
   Track& track_of(const std::string& client_id) { return tracks_.at(client_id.back() - '0'); }
   TrueAge::Way& way_of(const Track& track) { return age.ways[&track - tracks_.data()]; }
@@ -156,7 +156,7 @@ class Oracle final : public Judge {
   Situations& situations_;
   std::vector<Rules> history_;
   std::deque<Entry> entries_;
-  StoryAudit stories_{engine_, machine_, situations_, entries_, history_};
+  StoryAudit stories_{engine_, machine_, situations_, history_, std::bind_front(&Oracle::subject_of, this)};
   std::vector<Track> tracks_;
   std::deque<Link> links_;
   // Judged at the end of their event, when the connections that it closed are known.

@@ -159,9 +159,7 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
 }
 
 void Oracle::check_notice(std::string_view payload) {
-  constexpr std::string_view key = R"("topic":")";
-  std::string_view topic = payload.substr(payload.find(key) + key.size());
-  topic = topic.substr(0, topic.find('"'));
+  const std::string_view topic = topic_in_notice(payload);
   const auto found = std::ranges::find(
       entries_, topic, [](const Entry& entry) -> std::string_view { return entry.letter.topic; });
   if (found == entries_.end() || found->drops.empty())
@@ -193,7 +191,10 @@ void Oracle::audit() {
   const std::vector<core::Drop> drops = machine_.database.all_drops();
   audit_loss(drops);
   audit_records(drops);
-  stories_.audit();
+  std::vector<const Entry*> ledger;
+  ledger.reserve(entries_.size());
+  for (const Entry& entry : entries_) ledger.push_back(&entry);
+  stories_.audit(ledger);
 }
 
 void Oracle::audit_loss(const std::vector<core::Drop>& drops) {

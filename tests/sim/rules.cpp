@@ -40,6 +40,12 @@ std::string Rules::text() const {
          rule(Sort::toggle, command + R"(, "resend": false)") + "]}";
 }
 
+std::string_view topic_in_notice(std::string_view payload) {
+  constexpr std::string_view key = R"("topic":")";
+  const std::string_view rest = payload.substr(payload.find(key) + key.size());
+  return rest.substr(0, rest.find('"'));
+}
+
 void set_policy(core::Settings& settings, const std::string& text) {
   settings.policy = policy::load_policy(text, "policy.json").policy;
   settings.policy_fingerprint = std::hash<std::string>{}(text);

@@ -45,6 +45,8 @@ struct Rules {
   std::string text() const;
 };
 
+// Of the command that it is about.
+std::string_view topic_in_notice(std::string_view payload);
 void set_policy(core::Settings& settings, const std::string& text);
 
 }  // namespace freshgate::sim

@@ -262,7 +262,7 @@ void Scene::strike(Fault fault) {
     case Fault::disk_full:
       announce("the disk is full");
 
-      judge_->on_disk_filling();
+      judge_->on_disk_filling(machine_, engine_.now());
       return extend(machine_.disk_full_until, end);
     case Fault::reload:
       if (stopping_ || machine_.is_held_up()) return;

@@ -30,11 +30,13 @@ class Scene : public Device::Listener {
 
   using JudgeMaker = std::unique_ptr<Judge> (*)(Engine&, const Plan&, Machine&, Situations&);
   template <class Kind>
-  static std::unique_ptr<Judge> make_judge(Engine& engine, const Plan& plan, Machine& machine, Situations& situations) {
+  static std::unique_ptr<Judge> make_judge(Engine& engine, const Plan& plan, Machine& machine,
+                                           Situations& situations) {
     return std::make_unique<Kind>(engine, plan, machine, situations);
   }
 
-  Scene(std::uint64_t seed, bool tracing, Situations& situations, store::Database& database, Plan::Kind kind, JudgeMaker make);
+  Scene(std::uint64_t seed, bool tracing, Situations& situations, store::Database& database, Plan::Kind kind,
+        JudgeMaker make);
   virtual ~Scene();
 
   virtual void send_one(Resident& resident, Direction direction) = 0;

@@ -73,6 +73,7 @@ Situations::Situations() {
            "site: copy dropped for a full receiver",
            "site: local delivery without the uplink",
            "site: login without the uplink",
+           "site: notice reached the broker",
            "site: own message came back",
            "site: retained message served",
            "site: sender spared a slow receiver",

@@ -61,8 +61,9 @@ std::optional<Letter> answer_to(const Entry& entry) {
                 .qos = std::min(entry.letter.qos, QoS::at_least_once)};
 }
 
-void StoryAudit::on_publish(std::string_view payload) {
-  if (payload.starts_with(R"({"re":)")) answers_read_.emplace(payload, engine_.now());
+void StoryAudit::on_publish(const codec::Publish& publish) {
+  if (publish.payload.starts_with(R"({"re":)"))
+    answers_read_.emplace(std::pair(publish.topic, publish.payload), engine_.now());
 }
 
 void StoryAudit::on_applied(const core::Batch& batch) {
@@ -93,12 +94,14 @@ void StoryAudit::check_waiting(const std::vector<Story>& stories) {
 
 const Entry* StoryAudit::entry_of(const Story& story) const {
   const std::size_t serial = std::stoul(story.topic.substr(story.topic.rfind('/') + 1));
-  if (serial < ledger_.size() && ledger_[serial].letter.topic == story.topic) return &ledger_[serial];
-  engine_.fail("journal", "no command is behind " + events_text(story));
+  if (const Entry* entry = find_(story, serial); entry != nullptr && entry->letter.topic == story.topic)
+    return entry;
+  engine_.fail("journal", "no command is behind " + story.topic + " from '" + story.sender + "' to '" +
+                              story.receiver + "', " + events_text(story));
   return nullptr;
 }
 
-void StoryAudit::audit() {
+void StoryAudit::audit(const std::vector<const Entry*>& ledger) {
   const std::vector<Story> stories = machine_.database.all_stories();
   check_waiting(stories);
   if (machine_.gateway().journal_counts().awaiting_reply > 0)
@@ -120,19 +123,17 @@ void StoryAudit::audit() {
   }
   // Under a policy without rules nothing is a command.
   if (std::ranges::count(policies_, Rules::Mode::none, &Rules::mode) > 0) return;
-  for (const Entry& entry : ledger_) {
-    if (!is_command(entry.sort) || entry.arrivals.empty()) continue;
-    check_completeness(entry, by_entry[&entry]);
-    check_answer(entry, by_entry[&entry]);
+  for (const Entry* entry : ledger) {
+    if (!is_command(entry->sort) || entry->arrivals.empty()) continue;
+    check_completeness(*entry, by_entry[entry]);
+    check_answer(*entry, by_entry[entry]);
   }
 }
 
 void StoryAudit::check_shape(const Story& story, const Entry& entry) {
   require(is_command(entry.sort), entry, "is no command, but has " + events_text(story));
-  const std::string& device = entry.direction == Direction::to_device ? story.receiver : story.sender;
-  require(device == "d" + std::to_string(entry.device) &&
-              story.payload.start == entry.letter.payload.substr(0, core::max_story_payload),
-          entry, "is told with another's device or payload");
+  require(story.payload.start == entry.letter.payload.substr(0, core::max_story_payload), entry,
+          "is told with another's payload");
   for (std::size_t index = 1; index < story.events.size(); ++index) {
     require(may_follow(story.events[index - 1].outcome, story.events[index].outcome), entry,
             "has two outcomes in " + events_text(story));
@@ -142,7 +143,7 @@ void StoryAudit::check_shape(const Story& story, const Entry& entry) {
 void StoryAudit::check_truth(const Story& story, const Entry& entry) {
   const std::string untrue = "does not bear out " + events_text(story);
   const std::optional<Letter> answer = answer_to(entry);
-  const bool answered = answer && answers_read_.contains(answer->payload);
+  const bool answered = answer && answers_read_.contains({answer->topic, answer->payload});
   const bool failed = answered && answer->payload.find("error") != std::string::npos;
   require(!tells(story, Told::sent) || entry.was_written(), entry, untrue);
   require(!tells(story, Told::delivered) || entry.confirmed != far_future || answered, entry, untrue);
@@ -155,11 +156,11 @@ void StoryAudit::check_truth(const Story& story, const Entry& entry) {
 }
 
 void StoryAudit::check_completeness(const Entry& entry, const Stories& stories) {
-  require(stories.size() <= entry.arrivals.size(), entry, "has more stories than arrivals");
+  require(stories.size() <= entry.arrivals.size() + entry.replays, entry, "has more stories than arrivals");
   if (entry.was_written() && !may_be_lost(entry.first_write))
     require(any_tells(stories, Told::sent), entry, "was written, and no story says so");
   for (const ReportedDrop& drop : entry.drops) {
-    require(may_be_lost(drop.time) || any_tells(stories, Told::dropped), entry,
+    require(drop.of_another || may_be_lost(drop.time) || any_tells(stories, Told::dropped), entry,
             "was dropped, and no story says so");
   }
   // An acknowledgement can also come for a copy that has been dropped, or has gone back to its sender.
@@ -173,7 +174,7 @@ void StoryAudit::check_completeness(const Entry& entry, const Stories& stories) 
 void StoryAudit::check_answer(const Entry& entry, const Stories& stories) {
   if (entry.sort != Sort::command || entry.direction != Direction::to_device || !entry.was_written()) return;
   const std::optional<Letter> answer = answer_to(entry);
-  const auto read = answer ? answers_read_.find(answer->payload) : answers_read_.end();
+  const auto read = answer ? answers_read_.find({answer->topic, answer->payload}) : answers_read_.end();
   // The wait begins with the acknowledgement, or else with the write.
   const bool wait_is_lost =
       may_be_lost(entry.first_write) || may_be_lost(entry.confirmed) || may_be_lost(entry.last_write);
@@ -202,7 +203,8 @@ bool StoryAudit::may_be_lost(Time moment) const {
 }
 
 void StoryAudit::require(bool holds, const Entry& entry, const std::string& detail) {
-  if (!holds) engine_.fail("journal", entry.name() + " " + detail);
+  if (!holds)
+    engine_.fail("journal", entry.name() + " of party " + std::to_string(entry.device) + " " + detail);
 }
 
 }  // namespace freshgate::sim

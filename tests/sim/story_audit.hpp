@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -21,18 +21,25 @@ std::optional<Letter> answer_to(const Entry& entry);
 
 class StoryAudit {
  public:
-  StoryAudit(Engine& engine, Machine& machine, Situations& situations, const std::deque<Entry>& ledger,
-             const std::vector<Rules>& policies)
-      : engine_(engine), machine_(machine), situations_(situations), ledger_(ledger), policies_(policies) {}
+  // The message that a story is about, by its topic and its devices; null if there is none.
+  using Finder = std::function<const Entry*(const store::Story& story, std::size_t serial)>;
+
+  StoryAudit(Engine& engine, Machine& machine, Situations& situations, const std::vector<Rules>& policies,
+             Finder find)
+      : engine_(engine),
+        machine_(machine),
+        situations_(situations),
+        policies_(policies),
+        find_(std::move(find)) {}
 
   // As the gateway reads it from a device.
-  void on_publish(std::string_view payload);
+  void on_publish(const codec::Publish& publish);
   // Just after it. What happened from `unwritten_since` on may have missed the last commit.
   void on_death(Time unwritten_since);
   void on_renamed(std::size_t device) { renames_.emplace_back(device, engine_.now()); }
   void on_applied(const core::Batch& batch);
   // Once the world has healed and drained.
-  void audit();
+  void audit(const std::vector<const Entry*>& ledger);
 
  private:
   using Stories = std::vector<const store::Story*>;
@@ -53,9 +60,9 @@ class StoryAudit {
   Engine& engine_;
   Machine& machine_;
   Situations& situations_;
-  const std::deque<Entry>& ledger_;
   const std::vector<Rules>& policies_;
-  std::map<std::string, Time, std::less<>> answers_read_;  // first, by payload
+  Finder find_;
+  std::map<std::pair<std::string, std::string>, Time> answers_read_;  // first, by topic and payload
   std::vector<std::pair<std::size_t, Time>> renames_;
   std::set<core::Sequence> stored_;  // the numbers that have ever had a row
   std::vector<Loss> losses_;

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include "tests/sim/story_audit.hpp"
+
 namespace freshgate::sim {
 namespace {
 
@@ -16,6 +18,13 @@ constexpr Duration longest_wait_for_a_receiver = 250ms;
 // A retained message is given to each new subscription again, and may be replayed by the broker.
 bool is_value(const Entry& copy) {
   return copy.letter.retain && copy.device != cloud;
+}
+
+bool is_among(const std::vector<core::Drop>& records, const ReportedDrop& drop) {
+  return std::ranges::any_of(records, [&](const core::Drop& record) {
+    return record.time == drop.record.time && record.topic == drop.record.topic &&
+           record.device == drop.record.device && record.reason == drop.reason;
+  });
 }
 
 }  // namespace
@@ -81,6 +90,7 @@ Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish,
   if (post->sender != cloud && receiver != cloud && facts_.parties[cloud].links == 0)
     situations_.reach("site: local delivery without the uplink");
   if (survived_a_death) situations_.reach("site: copy delivered from the disk after a crash");
+  if (is_value(copy) && publish.retain) ++copy.replays;
   if (is_value(copy) && publish.retain) situations_.reach("site: retained message served");
   copy.first_write = std::min(copy.first_write, engine_.now());
   copy.last_write = engine_.now();
@@ -150,6 +160,10 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
       situations_.reach("site: command went ahead in the spool");
       continue;
     }
+    // On a full disk, what needs no commit passes what does.
+    if (earlier->letter.topic != copy.letter.topic &&
+        judge_.age.full.touches(copy.arrivals.front().time, earlier->first_write))
+      continue;
     return require(excuse(Excuse::drop_undone, copy.drop_undone), "order", copy,
                    "was overtaken by " + earlier->name());
   }
@@ -173,11 +187,9 @@ void CopyChecks::on_run(std::size_t receiver, const Letter& letter) {
   check_socket(*copy);
   if (++copy->runs == 1 || copy->letter.qos != QoS::exactly_once || is_value(*copy)) return;
   const Post& post = *facts_.posts.find(letter.payload);
-  const Time arrived = copy->arrivals.front().time;
-  const bool split = plan_.limits.drop_oldest && post.copies.size() > 1 && judge_.incidents.death >= arrived;
   require(excuse(Excuse::denial_lost,
                  receiver == cloud && facts_.parties[cloud].denial_lost >= copy->first_write) ||
-              is_echo_excused(post) || excuse(Excuse::copies_in_two_commits, split),
+              is_echo_excused(post),
           "no QoS 2 twice", *copy, "ran again");
 }
 
@@ -251,7 +263,7 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
   }
 }
 
-void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop) {
+void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop, bool before_copying) {
   if (copy.arrivals.empty()) return require(false, "a drop has grounds", copy, "never arrived");
   // Such a drop may be that of an echo, or of the broker's replay of the site's own message.
   const bool may_be_echo = !post.echoes.empty() && copy.device != cloud;
@@ -267,8 +279,35 @@ void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop) 
     require(!says_never_ran, "unconfirmed", copy,
             "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
   }
+  if (is_value(copy)) ++copy.replays;
   if (drop.reason == DropReason::queue_full) situations_.reach("site: copy dropped for a full receiver");
-  copy.drops.push_back({engine_.now(), facts_.event, drop.reason, is_command(copy.sort), drop});
+  copy.drops.push_back({engine_.now(), facts_.event, drop.reason,
+                        is_command(copy.sort) && enforced(copy, true), drop, before_copying});
+}
+
+void CopyChecks::on_notice(const Letter& notice) {
+  const std::string topic(topic_in_notice(notice.payload));
+  Post& post = facts_.posts.all().at(std::stoul(topic.substr(topic.rfind('/') + 1)));
+  const auto was_dropped = [](const auto& copy) { return !copy.second.drops.empty(); };
+  if (post.common.drops.empty() && std::ranges::none_of(post.copies, was_dropped))
+    return engine_.fail("notices", "no drop is behind " + notice.payload);
+  for (auto& [receiver, copy] : post.copies) {
+    if (receiver != cloud && notice.topic.ends_with(plan_.devices[receiver].id)) copy.noticed = true;
+  }
+  situations_.reach("site: notice reached the broker");
+}
+
+void CopyChecks::audit_notice(const Entry& copy, const std::vector<core::Drop>& drops) {
+  if (copy.device == cloud || copy.drops.empty() || copy.noticed) return;
+  const ReportedDrop& drop = copy.drops.front();
+  if (!drop.as_command || drop.of_another || drop.reason == DropReason::duplicate || !is_among(drops, drop))
+    return;
+  // A copy that repeats a delivered command, or that its device has answered, is dropped without one.
+  const Time got_through = copy.letter.qos == QoS::at_most_once ? copy.first_write : copy.confirmed;
+  const bool came_again = copy.arrivals.size() + copy.replays > 1;
+  if (came_again && (got_through <= drop.time || (answer_to(copy) && copy.runs > 0))) return;
+  require(std::ranges::count(drops, "notice/" + plan_.devices[copy.device].id, &core::Drop::topic) > 0,
+          "notices", copy, "was dropped, and its sender was not told");
 }
 
 bool CopyChecks::is_owed(const Post& post, const Entry& copy) const {
@@ -286,14 +325,10 @@ bool CopyChecks::is_owed(const Post& post, const Entry& copy) const {
 void CopyChecks::audit(const std::vector<core::Drop>& drops) {
   for (const Post& post : facts_.posts.all()) {
     for (const auto& [receiver, copy] : post.copies) {
+      audit_notice(copy, drops);
       if (copy.arrivals.empty() || copy.is_done() || !is_owed(post, copy)) continue;
-      const auto is_on_disk = [&](const ReportedDrop& drop) {
-        return std::ranges::any_of(drops, [&](const core::Drop& record) {
-          return record.time == drop.record.time && record.topic == drop.record.topic &&
-                 record.device == drop.record.device && record.reason == drop.reason;
-        });
-      };
-      if (std::ranges::any_of(copy.drops, is_on_disk)) continue;
+      if (std::ranges::any_of(copy.drops, [&](const ReportedDrop& drop) { return is_among(drops, drop); }))
+        continue;
       require(copy.loss_excuse && excuse(*copy.loss_excuse, true), "nothing is lost silently", copy,
               "was neither delivered nor recorded as dropped");
     }

@@ -25,7 +25,8 @@ class CopyChecks {
   void check_storing(const Entry& copy);
   void on_received(std::size_t receiver, const Letter& letter, bool dup);
   void on_run(std::size_t receiver, const Letter& letter);
-  void on_drop(const Post& post, Entry& copy, const core::Drop& drop);
+  void on_drop(const Post& post, Entry& copy, const core::Drop& drop, bool before_copying);
+  void on_notice(const Letter& notice);
   void audit(const std::vector<core::Drop>& drops);
 
  private:
@@ -34,6 +35,7 @@ class CopyChecks {
   void check_repeat(const Post& post, const Entry& copy, bool dup);
   bool is_justified(const Post& post, const Entry& copy, DropReason reason, bool in_traffic) const;
   bool has_twin(const Post& post, const Entry& copy) const;
+  void audit_notice(const Entry& copy, const std::vector<core::Drop>& drops);
   bool is_owed(const Post& post, const Entry& copy) const;
   bool enforced(const Entry& copy, bool always) const;
   bool is_live_command(const Entry& copy) const {

@@ -6,9 +6,6 @@
 namespace freshgate::sim {
 namespace {
 
-// From when the disk has room until the store has noticed, and has written what waited.
-constexpr Duration store_resumes_within = 1s;
-
 std::size_t party_named(std::string_view client_id) {
   return client_id == site_id ? cloud : client_id.back() - '0';
 }
@@ -42,6 +39,31 @@ void SiteOracle::on_session_created() {
   facts_.parties[cloud].denial_unheard = true;
 }
 
+// Each copy has its own story. The original has one only if it is dropped before it is copied.
+const Entry* SiteOracle::subject_of(const store::Story& story, std::size_t serial) const {
+  if (serial >= facts_.posts.all().size()) return nullptr;
+  const Post& post = facts_.posts.all()[serial];
+  const bool from_its_sender = story.sender == (post.sender == cloud ? "" : plan_.devices[post.sender].id);
+  if (!from_its_sender && !(story.sender.empty() && !post.echoes.empty())) return nullptr;
+  const std::size_t receiver = story.direction == Direction::to_device ? party_named(story.receiver) : cloud;
+  const bool only_dropped =
+      story.drop && story.events.size() == 1 &&
+      std::ranges::count(post.common.drops, story.drop->reason, &ReportedDrop::reason) > 0;
+  if (receiver == cloud && only_dropped) return &post.common;
+  const auto copy = post.copies.find(receiver);
+  return copy == post.copies.end() ? nullptr : &copy->second;
+}
+
+void SiteOracle::audit() {
+  checks_.audit(machine_.database.all_drops());
+  std::vector<const Entry*> ledger;
+  for (const Post& post : facts_.posts.all()) {
+    ledger.push_back(&post.common);
+    for (const auto& [receiver, copy] : post.copies) ledger.push_back(&copy);
+  }
+  stories_.audit(ledger);
+}
+
 SiteLink& SiteOracle::link_of(const Hop& hop) {
   if (hop.number >= links_.size()) links_.resize(hop.number + 1);
   return links_[hop.number];
@@ -50,7 +72,8 @@ SiteLink& SiteOracle::link_of(const Hop& hop) {
 void SiteOracle::on_death() {
   const Time now = engine_.now();
   incidents.death = incidents.restart = now;
-  const bool unwritable = machine_.disk_full_until + store_resumes_within >= now;
+  const bool unwritable = is_unwritable(machine_, now);
+  stories_.on_death(unwritten_since(machine_, now));
   const auto is_unwritten = [&](std::uint64_t event) { return event > durable_event_; };
   for (Post& post : facts_.posts.all()) {
     if (post.common.arrivals.empty()) continue;
@@ -124,6 +147,7 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
 }
 
 void SiteOracle::on_arrival(const Hop& hop, SiteLink& link, const codec::Publish& publish) {
+  stories_.on_publish(publish);
   Post* post = facts_.posts.find(publish.payload);
   if (post == nullptr) return;
   const core::Clocks clocks = machine_.clocks();
@@ -143,6 +167,8 @@ void SiteOracle::on_arrival(const Hop& hop, SiteLink& link, const codec::Publish
   if (hop.upstream && post->sender != cloud) {
     situations_.reach("site: own message came back");
     post->echoes.push_back(arrival);
+    ++post->common.replays;
+    for (auto& [receiver, copy] : post->copies) ++copy.replays;
     return;
   }
   if (post->common.arrivals.empty()) {
@@ -213,8 +239,9 @@ void SiteOracle::on_ack_written(SiteLink& link, const codec::Ack& ack) {
   if (!answered) return;
   Post& post = *answered.mapped();
   checks_.check_wait(post);
-  if (!codec::is_failure(ack.reason))
-    post.common.acknowledged = std::min(post.common.acknowledged, engine_.now());
+  if (codec::is_failure(ack.reason)) return;
+  post.common.acknowledged = std::min(post.common.acknowledged, engine_.now());
+  for (auto& [receiver, copy] : post.copies) copy.acknowledged = post.common.acknowledged;
 }
 
 void SiteOracle::on_released(const Hop& hop) {
@@ -248,6 +275,7 @@ void SiteOracle::on_drop(const core::Drop& drop, std::string_view payload) {
 
 void SiteOracle::on_applied(const core::Batch& batch) {
   if (batch.meta) ++commits;
+  stories_.on_applied(batch);
   durable_event_ = std::max(durable_event_, taken_event_);
   for (const core::SessionRecord& record : batch.sessions) owners_[record.id] = party_named(record.client_id);
   for (const core::Message& message : batch.messages) {
@@ -269,19 +297,17 @@ void SiteOracle::on_applied(const core::Batch& batch) {
 
 void SiteOracle::on_settled() {
   if (!machine_.synchronised) incidents.clock_doubt = engine_.now();
-  if (plan_.has(Fault::disk_full))
-    age.full.set(machine_.disk_full_until + store_resumes_within > engine_.now(), engine_.now());
+  if (plan_.has(Fault::disk_full)) age.full.set(is_unwritable(machine_, engine_.now()), engine_.now());
   for (auto& [post, drop] : std::exchange(new_drops_, {})) {
     const std::size_t party = party_named(drop.device);
-    if (party == cloud && drop.direction == Direction::to_device) {
-      if (post->echoes.empty())
-        engine_.fail("a drop has grounds", post->common.name() + " was taken for an echo");
-      continue;
-    }
-    // A device's message can be dropped before it is copied.
-    const bool is_for_all = drop.direction == Direction::from_device && party != cloud;
+    // A message can be dropped before it is copied.
+    const bool before_copying = (party == cloud) == (drop.direction == Direction::to_device);
+    const bool of_an_echo = party == cloud && !post->echoes.empty();
+    if (before_copying)
+      post->common.drops.push_back({engine_.now(), facts_.event, drop.reason, false, drop, of_an_echo});
+    if (before_copying && of_an_echo) continue;
     for (auto& [receiver, copy] : post->copies) {
-      if (is_for_all || receiver == party) checks_.on_drop(*post, copy, drop);
+      if (before_copying || receiver == party) checks_.on_drop(*post, copy, drop, before_copying);
     }
   }
   ++facts_.event;

@@ -10,6 +10,7 @@
 
 #include "tests/sim/judge.hpp"
 #include "tests/sim/site/copy_checks.hpp"
+#include "tests/sim/story_audit.hpp"
 
 namespace freshgate::sim {
 
@@ -21,6 +22,8 @@ class SiteOracle final : public Judge {
   CopyChecks& checks() { return checks_; }
   const Party& party(std::size_t number) const { return facts_.parties.at(number); }
   void on_session_created();
+  // Once the world has healed and drained.
+  void audit();
 
   void on_rules(const Rules& rules) override;
   void on_death() override;
@@ -35,6 +38,7 @@ class SiteOracle final : public Judge {
   void on_applied(const core::Batch& batch) override;
   void on_settled() override;
 
+  const Entry* subject_of(const store::Story& story, std::size_t serial) const;
   SiteLink& link_of(const Hop& hop);
   void on_connect(const Hop& hop, SiteLink& link, const codec::Connect& connect);
   void on_connack(const Hop& hop, SiteLink& link, const codec::Connack& connack);
@@ -48,6 +52,8 @@ class SiteOracle final : public Judge {
   Situations& situations_;
   SiteFacts facts_;
   CopyChecks checks_;
+  StoryAudit stories_{engine_, machine_, situations_, facts_.history,
+                      std::bind_front(&SiteOracle::subject_of, this)};
   std::deque<SiteLink> links_;
   std::vector<std::pair<Post*, core::Drop>> new_drops_;  // judged at the end of their event
   std::map<core::SessionId, std::size_t> owners_;

@@ -33,7 +33,10 @@ void SiteWorld::listen_to_broker() {
     way.busy.set(outbox.size() > 0, engine_.now());
   };
   broker_.on_received = [this](const Letter& letter) { oracle_.checks().on_received(cloud, letter, false); };
-  broker_.on_routed = [this](const Letter& letter) { oracle_.checks().on_run(cloud, letter); };
+  broker_.on_routed = [this](const Letter& letter) {
+    if (letter.topic.starts_with(std::string(site_prefix) + "notice/")) oracle_.checks().on_notice(letter);
+    oracle_.checks().on_run(cloud, letter);
+  };
   broker_.on_forgotten = [this](const Letter& letter) {
     if (Entry* copy = oracle_.posts().find(letter.payload, cloud)) copy->forgotten = true;
   };
@@ -61,6 +64,9 @@ void SiteWorld::on_received(const Device& device, const codec::Publish& publish)
 }
 
 void SiteWorld::on_run(const Device& device, const Letter& letter) {
+  const Entry* copy = oracle_.posts().find(letter.payload, number_of(device));
+  if (const std::optional<Letter> answer = copy != nullptr ? answer_to(*copy) : std::nullopt)
+    residents_[copy->device].device.publish(*answer);
   oracle_.checks().on_run(number_of(device), letter);
 }
 
@@ -171,7 +177,7 @@ void SiteWorld::check_fresh_commands() {
 
 void SiteWorld::check_idle() {
   idle();
-  oracle_.checks().audit(machine_.database.all_drops());
+  oracle_.audit();
 }
 
 void SiteWorld::check_statuses() {

@@ -2,9 +2,9 @@
 // every receiver has its copy, or the disk has it or the record of its drop.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "core/flow/inbound_acks.hpp"
 #include "core/runtime/session_handle.hpp"
@@ -21,47 +21,46 @@ struct Copy {
   bool urgent = false;
 };
 
-// The sender's OwedAck owns it, so it ends with the sender's connection.
+// The sender's OwedAck owns it, and so does a QoS 2 exchange, which outlasts the sender's connection.
 class Fanout {
  public:
-  // `exchange` is the commit that is to make a repeat of a QoS 2 message known as one, or 0.
-  Fanout(InboundAcks& acks, OwedAck& ack, SessionHandle& sender, codec::ReasonCode reason, Ticket exchange)
-      : acks_(acks), ack_(ack), sender_(sender), ticket_(exchange), exchange_(exchange), reason_(reason) {}
+  // `exchange` is the commit that is to make a repeat of a QoS 2 message known as one, or 0. `served` got
+  // their copies before a crash.
+  Fanout(InboundAcks& acks, OwedAck& ack, SessionHandle& sender, codec::ReasonCode reason, Ticket exchange,
+         std::vector<SessionId> served);
 
   // Then the copies must be on disk with the exchange, because the sender's repeat is not routed again.
-  bool is_exactly_once() const { return ack_.kind == codec::AckKind::pubrec; }
+  bool is_exactly_once() const { return exactly_once_; }
   Ticket exchange() const { return exchange_; }
+  bool has_served(SessionId receiver) const;
+  // The sender has gone, or has come back with the same message.
+  void answer_with(OwedAck* ack) { ack_ = ack; }
 
   void add_copy() { ++open_, ++with_room_; }
   // One that is only history is not waited for on a full disk.
-  void await(Ticket ticket, bool only_history) {
-    ticket_ = std::max(ticket_, ticket);
-    if (ticket != 0 && !only_history) only_history_ = false;
-  }
-  void on_copy_settled(const OwedAck& copy) {
-    await(copy.ticket, copy.only_history);
-    if (copy.reason == codec::ReasonCode::quota_exceeded && --with_room_ == 0) reason_ = copy.reason;
-    close();
-  }
+  void await(Ticket ticket, bool only_history);
+  void note_served(SessionId receiver);
+  void on_copy_settled(const OwedAck& copy, SessionId receiver);
   // The router calls this once, when it has made all the copies.
-  void close() {
-    if (--open_ > 0) return;
-    // Usually in the copies' own commit. Any earlier, and a crash could lose them.
-    if (exchange_ != 0) await(acks_.note_stored(ack_), true);
-    ack_.only_history = only_history_;
-    acks_.settle(ack_, ticket_, acks_.takes_refusals() ? reason_ : codec::ReasonCode::success);
-    sender_.touch();
-  }
+  void close();
+
+  // Before a batch is taken: it says which receivers have their copies, where others have none yet.
+  static void write_unfinished(FlowServices& services);
 
  private:
   InboundAcks& acks_;
-  OwedAck& ack_;
+  OwedAck* ack_;
   SessionHandle& sender_;
   Ticket ticket_;
   Ticket exchange_;
+  std::vector<SessionId> served_;
+  std::size_t served_earlier_;  // the first so many are sorted
+  std::size_t served_on_disk_;
   std::uint32_t open_ = 1;
-  std::uint32_t with_room_ = 0;
+  std::uint32_t with_room_;
+  codec::PacketId packet_id_;
   codec::ReasonCode reason_;
+  bool exactly_once_;
   bool only_history_ = true;
 };
 

@@ -88,6 +88,7 @@ Screening Flow::receive_copy(const Message& original, const Copy& copy, const co
     entry->unrepeated = !fanout || fanout->is_exactly_once();
   } else if (fanout) {
     entry->ticket = fanout->exchange();
+    fanout->note_served(queue_.session().id());
   }
   return screen(queue_, entry, packet, false);
 }

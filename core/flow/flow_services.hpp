@@ -1,7 +1,9 @@
 // What every flow shares. One pointer to this costs each of thousands less than one to each member.
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "core/flow/entry.hpp"
 #include "core/runtime/counters.hpp"
@@ -20,6 +22,7 @@ struct FlowServices {
   Entries spare_entries;
   OwedAcks spare_acks;
   std::string scratch;
+  std::vector<std::weak_ptr<Fanout>> copying;  // QoS 2 messages whose exchange may have yet to be written
 };
 
 }  // namespace freshgate::core

@@ -25,7 +25,8 @@ std::uint64_t packet_fingerprint(codec::PacketId id, std::string_view topic, std
 }
 
 void InboundAcks::restore(const Exchange& exchange) {
-  exchanges_[exchange.packet_id] = {.fingerprint = exchange.fingerprint, .stored = true};
+  exchanges_[exchange.packet_id] = {
+      .fingerprint = exchange.fingerprint, .stored = true, .served = exchange.served};
 }
 
 void InboundAcks::detach() {
@@ -39,7 +40,10 @@ void InboundAcks::detach() {
   acks_.clear();
   completions_.clear();
   index_.reset();
-  for (auto& [id, open] : exchanges_) open.current = false;
+  for (auto& [id, open] : exchanges_) {
+    open.current = false;
+    if (open.copies) open.copies->answer_with(nullptr);
+  }
   current_exchanges_ = unfinished_ = 0;
   sender_ = nullptr;
 }
@@ -111,11 +115,17 @@ bool InboundAcks::absorb_repeat(const codec::Publish& publish) {
     close(exchange);
     return false;
   }
+  // A crash came before all of its copies were stored, so it is routed to the rest.
+  if (!exchange->second.current && !exchange->second.served.empty()) return false;
   if (!std::exchange(exchange->second.current, true)) {
     ++current_exchanges_;
     ++unfinished_;
   }
-  acknowledge_again(AckKind::pubrec, id);
+  if (const std::shared_ptr<Fanout>& copies = exchange->second.copies) {
+    copies->answer_with(&append(acks_, AckKind::pubrec, id));
+  } else {
+    acknowledge_again(AckKind::pubrec, id);
+  }
   return true;
 }
 
@@ -125,8 +135,9 @@ OwedAck& InboundAcks::owe(const codec::Publish& publish) {
   if (!traits_.sender_repeats_faithfully && exchanges_.size() - current_exchanges_ >= max_exchanges) {
     forget_inherited();
   }
-  exchanges_[publish.packet_id] = {
-      .fingerprint = packet_fingerprint(publish.packet_id, publish.topic, publish.payload), .current = true};
+  Open& open = exchanges_[publish.packet_id];
+  open.fingerprint = packet_fingerprint(publish.packet_id, publish.topic, publish.payload);
+  open.current = true;
   ++current_exchanges_;
   return append(acks_, AckKind::pubrec, publish.packet_id);
 }
@@ -159,12 +170,34 @@ Ticket InboundAcks::note_stored(const OwedAck& ack) {
       ExchangeChange{{session_, traits_.direction, ack.packet_id, exchange->second.fingerprint}, true});
 }
 
+std::shared_ptr<Fanout> InboundAcks::fan_out(OwedAck& ack, SessionHandle& sender, codec::ReasonCode reason) {
+  const auto exchange = ack.kind == AckKind::pubrec ? exchanges_.find(ack.packet_id) : exchanges_.end();
+  Open* open = exchange == exchanges_.end() ? nullptr : &exchange->second;
+  const bool is_stored = open != nullptr && !services_.quota.disk_full();
+  ack.copies =
+      std::make_shared<Fanout>(*this, ack, sender, reason, is_stored ? services_.writes.save_meta() : 0,
+                               open != nullptr ? std::exchange(open->served, {}) : std::vector<SessionId>());
+  if (is_stored) services_.copying.emplace_back(open->copies = ack.copies);
+  return ack.copies;
+}
+
+Ticket InboundAcks::note_copied(codec::PacketId id, const Fanout& fanout,
+                                const std::vector<SessionId>& served) {
+  const auto exchange = exchanges_.find(id);
+  if (exchange == exchanges_.end() || exchange->second.copies.get() != &fanout) return 0;
+  Open& open = exchange->second;
+  open.stored = true;
+  if (served.empty()) open.copies.reset();
+  return services_.writes.note(
+      ExchangeChange{{session_, traits_.direction, id, open.fingerprint, served}, true});
+}
+
 OwedAcks::const_iterator InboundAcks::locate(const OwedAck& ack) const {
   return std::ranges::find_if(acks_, [&](const OwedAck& other) { return &other == &ack; });
 }
 
 void InboundAcks::cancel(const OwedAck& ack) {
-  if (const auto original = ack.original.lock()) original->on_copy_settled(ack);
+  if (const auto original = ack.original.lock()) original->on_copy_settled(ack, session_);
   if (ack.kind == AckKind::pubrec) close(ack.packet_id);
   recycle(acks_, locate(ack));
 }
@@ -174,7 +207,8 @@ bool InboundAcks::settle(OwedAck& ack, Ticket ticket, codec::ReasonCode reason, 
   ack.ticket = ticket;
   if (traits_.holds_copies()) {
     ack.reason = reason;
-    if (const auto original = std::exchange(ack.original, {}).lock()) original->on_copy_settled(ack);
+    if (const auto original = std::exchange(ack.original, {}).lock())
+      original->on_copy_settled(ack, session_);
     return false;
   }
   if (!sender_->speaks_5()) return false;

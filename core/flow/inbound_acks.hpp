@@ -12,6 +12,7 @@
 #include "core/flow/flow_services.hpp"
 #include "core/flow/flow_traits.hpp"
 #include "core/link/connection.hpp"
+#include "core/runtime/session_handle.hpp"
 
 namespace freshgate::core {
 
@@ -40,6 +41,10 @@ class InboundAcks {
   // The message of this ack is being stored, or given up unacknowledged.
   Ticket note_stored(const OwedAck& ack);
   void cancel(const OwedAck& ack);
+  // A router is about to copy the message of this ack.
+  std::shared_ptr<Fanout> fan_out(OwedAck& ack, SessionHandle& sender, codec::ReasonCode reason);
+  // Writes that message's exchange. Unless `served` is empty, only those receivers have their copies.
+  Ticket note_copied(codec::PacketId id, const Fanout& fanout, const std::vector<SessionId>& served);
   // Returns whether the sender will learn the reason, which one before MQTT 5 cannot.
   bool settle(OwedAck& ack, Ticket ticket, codec::ReasonCode reason = codec::ReasonCode::success,
               std::string_view properties = {});
@@ -64,7 +69,9 @@ class InboundAcks {
   struct Open {
     std::uint64_t fingerprint = 0;
     bool stored = false;
-    bool current = false;  // seen on this connection
+    bool current = false;            // seen on this connection
+    std::shared_ptr<Fanout> copies;  // while a router's copies are not all stored
+    std::vector<SessionId> served;   // by a process that died meanwhile
   };
   using Exchanges = std::map<codec::PacketId, Open>;
 

@@ -30,10 +30,7 @@ class Inlet {
     note_fingerprint(entry);
     OwedAck* ack = std::exchange(entry.ack, nullptr);
     if (ack == nullptr) return nullptr;
-    FlowServices& services = queue_.services();
-    const bool is_stored = ack->kind == codec::AckKind::pubrec && !services.quota.disk_full();
-    return ack->copies = std::make_shared<Fanout>(queue_.acks(), *ack, queue_.session(), reason,
-                                                  is_stored ? services.writes.save_meta() : 0);
+    return queue_.acks().fan_out(*ack, queue_.session(), reason);
   }
   // Without fan_out(), it is acknowledged and goes to nobody.
   void pass_on(Position entry) const {

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/flow/fanout.hpp"
 #include "core/gateway/cancellations.hpp"
 #include "core/gateway/caught_up_notes.hpp"
 #include "core/gateway/expiry_sweeper.hpp"
@@ -184,6 +185,7 @@ void Gateway::on_time(const Clocks& clocks) {
 std::optional<Batch> Gateway::take_batch() {
   WriteBatch& writes = parts_->writes;
   if (writes.in_flight() || !writes.has_work()) return std::nullopt;
+  Fanout::write_unfinished(parts_->flows);
   const bool has_writes = writes.writes();
   auto [batch, to_save, about_to_send, about_to_acknowledge] = writes.take();
   for (const SessionId id : to_save) {

@@ -131,6 +131,7 @@ struct Exchange {
   Direction direction = Direction::to_device;
   codec::PacketId packet_id = 0;
   std::uint64_t fingerprint = 0;
+  std::vector<SessionId> served;  // while a site has copied it to only some receivers: those
 };
 
 struct SeenId {

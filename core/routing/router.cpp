@@ -99,6 +99,7 @@ bool Router::record_refusals(const Entry& entry, std::string_view sender_id) {
 }
 
 void Router::copy_to(SessionParts& session, Flow& flow, const Copy& copy, Dispatch& dispatch) {
+  if (dispatch.fanout && dispatch.fanout->has_served(session.handle.id())) return;
   const Message& message = dispatch.message;
   const Screening screening = flow.receive_copy(message, copy, dispatch.packet, dispatch.fanout);
   session.handle.touch();

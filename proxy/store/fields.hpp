@@ -24,6 +24,11 @@ auto fields(Is<core::Message> auto& r) {
                   r.silence, r.sender, r.remote_topic, r.urgent);
 }
 
+// The other members have columns of their own.
+auto fields(Is<core::Exchange> auto& r) {
+  return std::tie(r.served);
+}
+
 auto fields(Is<core::Will> auto& r) {
   return std::tie(r.topic, r.payload, r.properties, r.qos, r.retain);
 }

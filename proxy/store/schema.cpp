@@ -33,6 +33,7 @@ CREATE TABLE drops (id INTEGER PRIMARY KEY, record BLOB);
 
 constexpr const char* version_2 = R"(
 ALTER TABLE meta ADD commits INTEGER DEFAULT 0;
+ALTER TABLE exchanges ADD served BLOB;
 CREATE TABLE drop_shares (id INTEGER PRIMARY KEY, command INTEGER, upstream BLOB, device BLOB, drops INTEGER,
   oldest INTEGER, UNIQUE (command, upstream, device));
 CREATE INDEX drop_shares_by_size ON drop_shares (command, drops DESC, oldest);

@@ -13,8 +13,9 @@ constexpr std::size_t extra_ids_swept = 256;
 void write(Connection& connection, const core::ExchangeChange& change) {
   const core::Exchange& exchange = change.exchange;
   if (change.open) {
-    connection.run("INSERT OR REPLACE INTO exchanges VALUES (?, ?, ?, ?)", exchange.session,
-                   exchange.direction, exchange.packet_id, exchange.fingerprint);
+    connection.run("INSERT OR REPLACE INTO exchanges VALUES (?, ?, ?, ?, ?)", exchange.session,
+                   exchange.direction, exchange.packet_id, exchange.fingerprint,
+                   exchange.served.empty() ? std::string() : Packer::pack(exchange));
   } else {
     connection.run("DELETE FROM exchanges WHERE session = ? AND direction = ? AND packet_id = ?",
                    exchange.session, exchange.direction, exchange.packet_id);
@@ -80,6 +81,8 @@ core::Snapshot read_sessions(Connection& connection) {
     snapshot.exchanges.push_back({static_cast<core::SessionId>(rows.integer(0)), direction_in(rows, 1),
                                   static_cast<codec::PacketId>(rows.integer(2)),
                                   static_cast<std::uint64_t>(rows.integer(3))});
+    if (const std::string_view served = rows.bytes(4); !served.empty())
+      snapshot.exchanges.back().served = Unpacker::unpack<core::Exchange>(served).served;
   }
   for (Rows rows = connection.query("SELECT * FROM seen_ids ORDER BY until"); rows.next();) {
     snapshot.ids.push_back({static_cast<core::SessionId>(rows.integer(0)),

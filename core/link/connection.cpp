@@ -60,6 +60,7 @@ Connection::Connection(LinkServices& services, ConnectionOwner& owner, const Des
     : services_(services),
       owner_(&owner),
       last_heard_(now()),
+      dialled_at_(now()),
       input_limit_(static_cast<std::uint32_t>(services.limits.max_packet_size)),
       sender_(codec::Sender::server) {
   transport_ = &services.host.connect(broker, *this);
@@ -108,7 +109,7 @@ void Connection::closed(Closure closure, std::string_view why) {
 
 void Connection::feed(std::string_view bytes) {
   last_heard_ = now();
-  unread_since_ = std::min(unread_since_, services_.hold_ups.since());
+  unread_since_ = std::min(unread_since_, std::max(services_.hold_ups.since(), dialled_at_));
   if (unread_) return unread_->append(bytes);
   read(bytes, packets_per_step);
   if (deaf_ || bytes.empty()) return notice_empty_socket();

@@ -190,6 +190,7 @@ class Connection final : public Part {
   SocketWatch watch_;
   std::uint64_t left_in_the_end_ = UINT64_MAX;
   Instant last_heard_;
+  Instant dialled_at_ = long_ago;  // nothing can have come before; one that is accepted may have waited
   Instant looked_at_ = long_ago;
   Instant unread_since_ = never;  // from a pause until the socket is next empty
   std::uint32_t progress_ = 0;    // as of looked_at_

@@ -36,6 +36,12 @@ void Admission::release_sender(Entry& entry) {
   if (OwedAck* ack = std::exchange(entry.ack, nullptr)) queue_.acks().settle(*ack, 0);
 }
 
+// A copy that found no room has lost its sender, and is stored as soon as there is some.
+bool Admission::may_be_taken_over(const Entry& entry) const {
+  return entry.ack != nullptr ||
+         (queue_.traits().holds_copies() && !entry.stored() && entry.qos != QoS::at_most_once);
+}
+
 void Admission::admit(Alarm& alarm, bool backed_up) {
   const bool copies = queue_.traits().holds_copies();
   // Other senders are paused instead.
@@ -92,7 +98,7 @@ void Admission::relay(Position entry) {
 void Admission::enqueue(Position entry) {
   queue_.move(entry, Phase::queued);
   if (entry->overtakes()) queue_.put_ahead(entry);
-  if (queue_.traits().sender_queues_unseen && entry->ack != nullptr)
+  if (queue_.traits().sender_queues_unseen && may_be_taken_over(*entry))
     next_slow_ = std::min(next_slow_, entry->arrived + patience());
 }
 
@@ -183,15 +189,22 @@ void Admission::take_over_slow() {
   const Instant now = queue_.now();
   next_slow_ = never;
   withholding_ = false;
+  // What is stored goes first on the next connection, and only a command may so pass other messages.
+  bool behind_unstored = false;
+  bool behind_unstored_command = false;
   queue_.find_admitted([&](Entry& entry) {
-    if (entry.ack == nullptr) return false;
+    if (!may_be_taken_over(entry)) return false;
     if (now - entry.arrived < patience() * 3 / 4) {
       next_slow_ = std::min(next_slow_, entry.arrived + patience());
       return !entry.progress.ahead;  // older ones may be behind it
     }
     if (!entry.stored()) {
-      const Room room = make_room(entry);
+      const Room room =
+          (entry.is_command() ? behind_unstored_command : behind_unstored) ? Room::no : make_room(entry);
       if (room == Room::no && queue_.traits().holds_copies()) {
+        behind_unstored = true;
+        behind_unstored_command = behind_unstored_command || entry.is_command();
+        next_slow_ = std::min(next_slow_, now + retry_when_full);
         release_sender(entry);
         return false;
       }

@@ -41,6 +41,7 @@ class Admission {
 
   Duration patience() const;
   void release_sender(Entry& entry);
+  bool may_be_taken_over(const Entry& entry) const;
   bool must_store(const Entry& entry) const;
   void enqueue(Position entry);
   void admit_stored(Position entry, bool relay);

@@ -72,8 +72,15 @@ void Paging::ask_for_ahead() {
 void Paging::on_written(std::vector<Message>& messages) {
   if (!queue_.has_receiver()) return;
   written_came_ = true;
-  for (Message& message : messages) {
-    if (queue_.is_only_on_disk(message.key.sequence)) take_in_ahead(message);
+  // Up to the last that went in its turn the answer leaves nothing out, and so is a page.
+  const auto page_end = std::find_if(messages.rbegin(), messages.rend(), [](const Message& message) {
+                          return !message.progress.ahead;
+                        }).base();
+  queue_.inflight().forget_free_run();
+  for (auto message = messages.begin(); message != messages.end(); ++message) {
+    const bool loaded = !queue_.is_only_on_disk(message->key.sequence);
+    if (message < page_end) queue_.set_cursor(std::max(queue_.cursor(), message->key.sequence));
+    if (!loaded) message < page_end ? take_in(*message) : take_in_ahead(*message);
   }
 }
 

@@ -43,8 +43,9 @@ bool drop_if_it_cannot_wait(MessageQueue& queue, Position entry, bool blocked) {
       entry->arrived - entry->age_on_arrival + time_to_log_in < queue.inflight().attached_at();
   if (sent_while_away && entry->queued_as(policy::QueueMode::none) && drop_if_not_queued(queue, entry))
     return true;
-  // Nothing is owed for these, so they cannot be made to wait at their sender.
-  if (entry->qos != codec::QoS::at_most_once) return false;
+  // Nothing is owed for QoS 0, and a router's copy never comes again, so neither can wait at its sender.
+  const bool at_most_once = entry->qos == codec::QoS::at_most_once;
+  if (!at_most_once && !queue.traits().holds_copies()) return false;
   if (!queue.has_receiver() && drop_if_not_queued(queue, entry)) return true;
   if (!blocked || entry->is_command()) return false;
   queue.drop(entry, DropReason::queue_full, "there is no room, and QoS 0 cannot wait");

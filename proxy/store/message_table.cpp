@@ -275,7 +275,10 @@ Rows MessageTable::select(const Query& query) {
           "INDEXED BY messages_by_lane WHERE session = ?1 AND direction = ?2 AND sequence > ?3 "
           "AND sequence <= (SELECT ?4 FROM messages INDEXED BY messages_ahead "
           "  WHERE progress & 1048576 AND session = ?1 AND direction = ?2 LIMIT 1) "
-          "AND progress & ?5 ORDER BY sequence",
+          "AND (progress & ?5 OR sequence < (SELECT max(sequence) FROM messages INDEXED BY messages_by_lane "
+          "  WHERE session = ?1 AND direction = ?2 AND sequence > ?3 AND progress & ?5 AND NOT progress & "
+          "1048576)) "
+          "ORDER BY sequence",
           key.session, key.direction, as_bound(key.sequence), largest, stage_bits);
     case Query::Kind::numbered:
     case Query::Kind::none:

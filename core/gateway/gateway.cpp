@@ -117,8 +117,12 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
          "its commands and QoS 2 messages may have been delivered since, and are dropped as unconfirmed"});
   }
   provide_own_logins(parts_->settings, parts_->writes, snapshot.sessions);
+  // After a reboot the store cannot tell how the last process ended.
+  const std::vector<Boot>& boots = snapshot.meta.boots;
+  const bool same_boot = !boot_id.empty() && !boots.empty() && boots.back().id == boot_id;
   for (const SessionRecord& record : snapshot.sessions)
-    sessions.add(parts_->upstreams.named(record.upstream), record).recover(record);
+    sessions.add(parts_->upstreams.named(record.upstream), record)
+        .recover(record, snapshot.was_stuck || !same_boot);
   for (const FlowUsage& flow : snapshot.flows) {
     if (Session* session = sessions.find(flow.session)) session->flows()[flow.direction].restore(flow.usage);
   }
@@ -130,8 +134,7 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
     if (Session* session = sessions.find(id.session)) session->flows().ids.restore(id);
   }
   // The last process did not live to do what it had put off until its last commit.
-  const std::vector<Boot>& boots = snapshot.meta.boots;
-  if (snapshot.last_commit_unheard && !boot_id.empty() && !boots.empty() && boots.back().id == boot_id) {
+  if (snapshot.last_commit_unheard && same_boot) {
     for (const MessageKey& key : snapshot.meta.about_to_send) parts_->writes.unsend(key);
     for (const auto& [id, fingerprint] : snapshot.meta.about_to_acknowledge) {
       if (Session* session = sessions.find(id)) session->flows().queue.acks().restore_unanswered(fingerprint);

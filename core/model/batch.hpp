@@ -34,6 +34,8 @@ struct Snapshot {
   Instant next_due = never;
   // Unless the machine has gone down since, the last process ended before it learnt of its last commit.
   bool last_commit_unheard = false;
+  // The same: the last process could not write when it ended, and so may have let a login go unwritten.
+  bool was_stuck = false;
 };
 
 struct ProgressChange {
@@ -56,7 +58,8 @@ struct Query {
     scan,      // of any flow, after `key`, in key order
     ahead,  // of key's flow, after key.sequence, in order: marked ahead, or earlier on the topic of one that
             // is, as far as that lies before `before`
-    written,   // of key's flow, after key.sequence, in order: not fresh; none unless one is marked ahead
+    written,   // of key's flow, after key.sequence, in order: not fresh, or before one that went in its turn;
+               // none unless one is marked ahead
     numbered,  // of any flow: the command whose number is key.sequence
     none,      // for a batch whose result is all that is wanted
   };

@@ -22,12 +22,14 @@ constexpr std::size_t max_bytes_behind_connack = 16U << 10U;
 
 // How long the last process ran on after its last write is unknown, so whatever was open then counts as
 // having ended now.
-void Session::recover(const SessionRecord& record) {
+void Session::recover(const SessionRecord& record, bool may_be_outdated) {
   parts_.handle.on_record_read();
   parts_.requests.refresh_table();
   // Nothing is relayed to an absent device, so only what was noted with it can come twice.
-  parts_.broker.assume_repeats(
-      record.presence == Presence::away ? record.flows[index_of(Direction::to_device)].repeats : UINT64_MAX);
+  const std::uint64_t noted = record.flows[index_of(Direction::to_device)].repeats;
+  parts_.broker.assume_repeats(record.presence == Presence::away && !may_be_outdated ? noted : UINT64_MAX);
+  if (may_be_outdated && noted != UINT64_MAX && parts_.role == Role::relayed && record.present)
+    parts_.handle.save();
   if (parts_.role == Role::own_login) {
     parts_.broker.assume_repeats();  // it has no device, but passes messages on all the time
     parts_.handle.save_lazily();     // it may have been made at this start

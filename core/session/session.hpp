@@ -33,8 +33,9 @@ class Session final : public ConnectionOwner {
   Arrival arrival() { return {parts_, reconnector_}; }
   Reconnector& reconnector() { return reconnector_; }
 
-  // For a session from disk, with the record that it was made from.
-  void recover(const SessionRecord& record);
+  // For a session from disk, with the record that it was made from. `may_be_outdated` says that
+  // its device may have been let in since, on a full disk.
+  void recover(const SessionRecord& record, bool may_be_outdated);
   SessionRecord snapshot();
   void on_reconfigured();
   void stop();

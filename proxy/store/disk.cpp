@@ -40,6 +40,7 @@ Disk::Disk(const Options& options)
     const std::uint64_t commits = commits_in(database_.connection());
     snapshot_.last_commit_unheard =
         !set_aside_ && witness_.commits() != 0 && witness_.commits() + 1 == commits;
+    snapshot_.was_stuck = witness_.may_be_stuck();
     witness_.set(commits);
     folder_.clear_marks();
     review();
@@ -156,6 +157,7 @@ std::optional<core::BatchResult> Disk::try_apply(const core::Batch& batch) {
       if (!error.may_pass()) throw;
       if (error.fault() == Fault::full && make_room(failures == 0)) continue;
       stuck_ = true;
+      witness_.note_stuck();
       condition_ = {true, "cannot write to " + folder_.database() + ": " + error.what()};
       return std::nullopt;
     }

@@ -1,4 +1,4 @@
-// The count is eight bytes, then their complement.
+// The count is eight bytes, then their complement. Eight more say whether the next commit has failed.
 #include "proxy/store/witness.hpp"
 
 #include <array>
@@ -13,10 +13,11 @@ namespace freshgate::store {
 
 Witness::Witness(const std::string& folder) : path_(folder + "/freshgate.commits") {
   const Descriptor file(path_, O_RDONLY);
-  std::array<std::uint64_t, 2> words{};
+  std::array<std::uint64_t, 3> words{};
   if (file.get() >= 0 && ::read(file.get(), words.data(), sizeof words) == sizeof words &&
       words[0] == ~words[1]) {
     commits_ = le64toh(words[0]);
+    stuck_ = words[2] != 0;
   }
 }
 
@@ -33,7 +34,12 @@ void Witness::set(std::uint64_t commits) {
 
 void Witness::count_one() {
   ++commits_;
+  stuck_ = false;
   write();
+}
+
+void Witness::note_stuck() {
+  if (!std::exchange(stuck_, true)) write();
 }
 
 int Witness::open() {
@@ -44,7 +50,7 @@ int Witness::open() {
 // This can fail, as on a full disk. A count that stayed behind would deny that the gateway heard of the
 // commit.
 void Witness::write() {
-  const std::array<std::uint64_t, 2> words{htole64(commits_), ~htole64(commits_)};
+  const std::array<std::uint64_t, 3> words{htole64(commits_), ~htole64(commits_), stuck_ ? 1U : 0U};
   if (::pwrite(open(), words.data(), sizeof words, 0) == sizeof words) return;
   ::unlink(path_.c_str());
   file_.reset();

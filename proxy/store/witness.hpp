@@ -21,6 +21,9 @@ class Witness {
   // At the start. Throws Error if the count must go down, for a new database, and cannot.
   void set(std::uint64_t commits);
   void count_one();
+  // Until the next commit.
+  void note_stuck();
+  bool may_be_stuck() const { return stuck_; }
 
  private:
   int open();
@@ -29,6 +32,7 @@ class Witness {
   std::string path_;
   std::optional<Descriptor> file_;
   std::uint64_t commits_ = 0;
+  bool stuck_ = true;
 };
 
 }  // namespace freshgate::store

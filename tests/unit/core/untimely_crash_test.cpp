@@ -97,6 +97,36 @@ TEST_CASE("a QoS 2 message that a closing connection ignores is still known when
   CHECK(again.payloads().empty());
 }
 
+TEST_CASE("a command relayed under a login that a full disk never took is not recorded as never sent") {
+  for (const bool power_cut : {false, true}) {
+    Rig rig;
+    rig.leave(rig.join());
+    rig.wait(5s);
+    rig.machine.disk_full_until = rig.engine.now() + 10s;
+    Puppet& device = rig.connect();
+    device.acknowledges = false;
+    rig.wait(3s);
+    rig.publish("cmd", "open");
+    REQUIRE(device.payloads() == "open");
+    power_cut ? rig.machine.cut_power(false) : rig.machine.crash(false);
+    rig.wait(20s);
+    rig.machine.start();
+    rig.wait(5s);
+    CHECK(rig.drops() == "unconfirmed");
+  }
+}
+
+TEST_CASE("a hold-up is not charged to a broker connection that was opened after it") {
+  Rig rig;
+  rig.join({.id = "d1"});
+  rig.machine.hold_up(15s);
+  Puppet& device = rig.greet(rig.open());
+  rig.wait_until([&] { return device.is_accepted(); }, 1ms);
+  rig.subscribe(device, "to/d0/#");
+  rig.publish("cmd", "open");
+  CHECK(device.payloads() == "open");
+}
+
 TEST_CASE("a dropped message does not come back after a later one") {
   Rig rig;
   Puppet& device = rig.join();

@@ -167,5 +167,18 @@ TEST_CASE("a damaged file of version 1 is salvaged") {
   check_holds_version_1_contents(disk.database());
 }
 
+TEST_CASE("the next start knows whether the last process could write") {
+  const Scratch scratch;
+  Witness witness(scratch.path);
+  CHECK(witness.may_be_stuck());  // nothing says otherwise
+  witness.count_one();
+  CHECK_FALSE(Witness(scratch.path).may_be_stuck());
+  witness.note_stuck();
+  CHECK(Witness(scratch.path).may_be_stuck());
+  CHECK(Witness(scratch.path).commits() == 1);
+  witness.count_one();
+  CHECK_FALSE(Witness(scratch.path).may_be_stuck());
+}
+
 }  // namespace
 }  // namespace freshgate::store::test

@@ -76,7 +76,7 @@ TEST_CASE("no member of a record is missing from fields.hpp") {
   CHECK(unlisted<ReceiptSubject> == 0);
   // These are stored as columns.
   CHECK(member_count<Progress>() == 8);
-  CHECK(member_count<Exchange>() == 4);
+  CHECK(member_count<Exchange>() == 5);
   CHECK(member_count<SeenId>() == 3);
   CHECK(member_count<Batch>() == 13);
 }

@@ -207,6 +207,7 @@ void Machine::start() {
   core::Host& host = *this;
   core::Snapshot snapshot = database.load();
   snapshot.last_commit_unheard = last_commit_unheard_;
+  snapshot.was_stuck = stuck_;
   gateway_ = std::make_unique<core::Gateway>(host, settings, std::move(snapshot),
                                              "boot " + std::to_string(boot_), clocks());
   gateway_->recall(notes_);
@@ -433,6 +434,7 @@ void Machine::on_timer() {
 
 void Machine::commit() {
   if (batch_->meta && disk_full_until > engine_.now()) {
+    stuck_ = true;
     later(disk_retry, [this] { commit(); });
     if (!std::exchange(told_disk_full_, true)) gateway_->on_disk_full(true, clocks());
     return;
@@ -463,6 +465,7 @@ core::BatchResult Machine::apply() {
     engine_.note("disk", text);
   }
   batch_applied_ = true;
+  if (batch_->meta) stuck_ = false;
   witness_.on_applied(*batch_);
   return database.apply(*batch_);
 }

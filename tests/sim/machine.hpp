@@ -152,6 +152,7 @@ class Machine final : private core::Host {
   std::optional<core::Batch> batch_;
   bool batch_applied_ = false;
   bool last_commit_unheard_ = false;
+  bool stuck_ = false;  // since the last commit
   bool told_disk_full_ = false;
   Time timer_at_ = far_future;
   Time last_timer_ = -1ms;

@@ -108,6 +108,7 @@ void Oracle::on_death() {
   }
   for (Track& track : tracks_) {
     if (unwritable && is_unwritten(track.login_event)) track.login_lost = true;
+    if (unwritable && is_unwritten(track.new_session_event)) track.end_undone = now;
     if (is_unwritten(track.denial_event)) track.denial_lost = now;
     for (Lane& lane : track.lanes) {
       for (Entry* entry : lane.unwritten_qos_0) {
@@ -210,6 +211,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
   }
   track.logged_in = track.last_absent = engine_.now();
   track.login_event = event_;
+  if (!connack.session_present) track.new_session_event = event_;
   track.login_lost = false;
   if (!connack.session_present) on_session_denied(link.track - tracks_.data());
 }

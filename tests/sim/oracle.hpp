@@ -74,6 +74,8 @@ class Oracle final : public Judge {
     Time denial_lost = -far_future;
     std::uint64_t denial_event = 0;
     std::uint64_t login_event = 0;
+    std::uint64_t new_session_event = 0;  // as the device was told
+    Time end_undone = -far_future;        // of its session, by a crash on a full disk
     Time takeover_heard = far_future;
     bool denial_unheard = false;
 

@@ -216,7 +216,11 @@ void Oracle::on_run(const Letter& letter) {
   } else if (++entry->runs > 1 && entry->is_qos(QoS::exactly_once)) {
     const bool resent_to_a_new_session = entry->direction == Direction::from_device &&
                                          tracks_[entry->device].denial_lost >= entry->first_write;
-    require(excuse(Excuse::denial_lost, resent_to_a_new_session), "no QoS 2 twice", *entry, "ran again");
+    const bool old_session_came_back =
+        entry->direction == Direction::to_device && tracks_[entry->device].end_undone >= entry->first_write;
+    require(excuse(Excuse::denial_lost, resent_to_a_new_session) ||
+                excuse(Excuse::clean_start_unwritten, old_session_came_back),
+            "no QoS 2 twice", *entry, "ran again");
   }
 }
 

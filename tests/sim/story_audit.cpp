@@ -93,6 +93,7 @@ void StoryAudit::check_waiting(const std::vector<Story>& stories) {
 }
 
 const Entry* StoryAudit::entry_of(const Story& story) const {
+  if (story.payload.size == 0) return nullptr;  // it clears a retained value
   const std::size_t serial = std::stoul(story.topic.substr(story.topic.rfind('/') + 1));
   if (const Entry* entry = find_(story, serial); entry != nullptr && entry->letter.topic == story.topic)
     return entry;
@@ -114,7 +115,7 @@ void StoryAudit::audit(const std::vector<const Entry*>& ledger) {
   std::map<const Entry*, Stories> by_entry;
   for (const Story& story : stories) {
     const Entry* entry = entry_of(story);
-    if (entry == nullptr) return;
+    if (entry == nullptr) continue;
     by_entry[entry].push_back(&story);
     check_shape(story, *entry);
     check_truth(story, *entry);

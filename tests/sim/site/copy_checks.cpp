@@ -128,7 +128,8 @@ void CopyChecks::check_storing(const Entry& copy) {
   const Route& route = copy.device == cloud ? plan_.uplink : plan_.device_routes[copy.device];
   // The uplink's first moments, and a narrow window there, make a burst wait.
   if (plan_.weather != Weather::steady || route.delay > 50ms || copy.device == cloud) return;
-  require(facts_.parties[copy.device].last_absent >= copy.published - 1s, "routing touches no disk", copy,
+  const Party& party = facts_.parties[copy.device];
+  require(party.links == 0 || party.last_absent >= copy.published - 1s, "routing touches no disk", copy,
           "was stored");
 }
 
@@ -160,6 +161,9 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
       situations_.reach("site: command went ahead in the spool");
       continue;
     }
+    // Only a command may use the end of a quota.
+    if (plan_.has_tight_quotas() && is_command(earlier->sort) && !is_command(copy.sort) && earlier->stored)
+      continue;
     // On a full disk, what needs no commit passes what does.
     if (earlier->letter.topic != copy.letter.topic &&
         judge_.age.full.touches(copy.arrivals.front().time, earlier->first_write))
@@ -189,7 +193,8 @@ void CopyChecks::on_run(std::size_t receiver, const Letter& letter) {
   const Post& post = *facts_.posts.find(letter.payload);
   require(excuse(Excuse::denial_lost,
                  receiver == cloud && facts_.parties[cloud].denial_lost >= copy->first_write) ||
-              is_echo_excused(post),
+              is_echo_excused(post) ||
+              excuse(Excuse::clean_start_unwritten, facts_.parties[receiver].end_undone >= copy->first_write),
           "no QoS 2 twice", *copy, "ran again");
 }
 
@@ -286,10 +291,9 @@ void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop, 
 }
 
 void CopyChecks::on_notice(const Letter& notice) {
-  const std::string topic(topic_in_notice(notice.payload));
-  Post& post = facts_.posts.all().at(std::stoul(topic.substr(topic.rfind('/') + 1)));
+  Post& post = facts_.posts.on_topic(topic_in_notice(notice.payload));
   const auto was_dropped = [](const auto& copy) { return !copy.second.drops.empty(); };
-  if (post.common.drops.empty() && std::ranges::none_of(post.copies, was_dropped))
+  if (!post.clear_dropped && post.common.drops.empty() && std::ranges::none_of(post.copies, was_dropped))
     return engine_.fail("notices", "no drop is behind " + notice.payload);
   for (auto& [receiver, copy] : post.copies) {
     if (receiver != cloud && notice.topic.ends_with(plan_.devices[receiver].id)) copy.noticed = true;

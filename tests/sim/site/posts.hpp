@@ -31,6 +31,7 @@ struct Post {
   std::map<std::size_t, Entry> copies;  // by receiver
   std::vector<std::size_t> subscribed;  // those receivers who were when it first arrived
   std::vector<Arrival> echoes;          // of a device's message, from the broker
+  bool clear_dropped = false;           // the empty message that ended it as a retained value
 };
 
 class Posts {
@@ -41,6 +42,10 @@ class Posts {
   Post& compose(std::size_t sender, Address address, Entry entry, Time now);
   Post* find(std::string_view payload);
   Entry* find(std::string_view payload, std::size_t receiver);
+  // Of a command, whose topic is its own.
+  Post& on_topic(std::string_view topic) {
+    return posts_.at(std::stoul(std::string(topic.substr(topic.rfind('/') + 1))));
+  }
   std::deque<Post>& all() { return posts_; }
   const std::deque<Post>& all() const { return posts_; }
 

@@ -22,7 +22,9 @@ struct Party {
   Time session_ended = -far_future;  // or may have
   Time denial_lost = -far_future;    // the broker's CONNACK that denied the session
   Time purged = -far_future;
-  bool status_dropped = false;  // its last "online", or a will since
+  bool status_dropped = false;    // its last "online", or a will since
+  Time end_undone = -far_future;  // of its session, by a crash on a full disk
+  std::uint64_t new_session_event = 0;
   std::uint64_t login_event = 0;
   std::uint64_t subscribe_event = 0;
   std::uint64_t denial_event = 0;

@@ -46,10 +46,12 @@ const Entry* SiteOracle::subject_of(const store::Story& story, std::size_t seria
   const bool from_its_sender = story.sender == (post.sender == cloud ? "" : plan_.devices[post.sender].id);
   if (!from_its_sender && !(story.sender.empty() && !post.echoes.empty())) return nullptr;
   const std::size_t receiver = story.direction == Direction::to_device ? party_named(story.receiver) : cloud;
-  const bool only_dropped =
-      story.drop && story.events.size() == 1 &&
-      std::ranges::count(post.common.drops, story.drop->reason, &ReportedDrop::reason) > 0;
-  if (receiver == cloud && only_dropped) return &post.common;
+  const auto is_told = [&](const ReportedDrop& drop) {
+    return drop.reason == story.drop->reason && drop.record.direction == story.direction;
+  };
+  if (receiver == cloud && story.drop && story.events.size() == 1 &&
+      std::ranges::any_of(post.common.drops, is_told))
+    return &post.common;
   const auto copy = post.copies.find(receiver);
   return copy == post.copies.end() ? nullptr : &copy->second;
 }
@@ -74,6 +76,8 @@ void SiteOracle::on_death() {
   incidents.death = incidents.restart = now;
   const bool unwritable = is_unwritable(machine_, now);
   stories_.on_death(unwritten_since(machine_, now));
+  // Room is looked for four times a second.
+  const bool had_no_room = is_unwritable(machine_, now - 250ms - plan_.machine.slowest_commit);
   const auto is_unwritten = [&](std::uint64_t event) { return event > durable_event_; };
   for (Post& post : facts_.posts.all()) {
     if (post.common.arrivals.empty()) continue;
@@ -87,7 +91,7 @@ void SiteOracle::on_death() {
         copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
       } else if (drop_is_lost && unwritable) {
         copy.loss_excuse = Excuse::drop_only_logged;
-      } else if (post.common.acknowledged != far_future && (unwritable || plan_.has_tight_quotas())) {
+      } else if (post.common.acknowledged != far_future && (had_no_room || plan_.has_tight_quotas())) {
         copy.loss_excuse = Excuse::copy_without_room;
       }
     }
@@ -95,6 +99,7 @@ void SiteOracle::on_death() {
   for (auto& [number, party] : facts_.parties) {
     if (is_unwritten(party.denial_event)) party.denial_lost = now;
     if (number == cloud) continue;
+    if (unwritable && is_unwritten(party.new_session_event)) party.end_undone = now;
     if (!is_unwritten(party.subscribe_event) && !is_unwritten(party.login_event)) continue;
     party.subscribed = false;
     party.session_ended = now;
@@ -135,6 +140,7 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
   }
   if (!hop.upstream) {
     if (is_new) party.subscribed = false;
+    if (!connack.session_present) party.new_session_event = facts_.event;
     party.login_event = facts_.event;
     if (!connack.session_present) on_session_denied(*link.party);
     if (facts_.parties[cloud].links == 0) situations_.reach("site: login without the uplink");
@@ -270,6 +276,7 @@ void SiteOracle::on_drop(const core::Drop& drop, std::string_view payload) {
   if (drop.observed) return;
   if (drop.topic.ends_with("/status"))
     facts_.parties[party_named(drop.topic.substr(0, drop.topic.rfind('/')))].status_dropped = true;
+  if (payload.empty() && drop.command) facts_.posts.on_topic(drop.topic).clear_dropped = true;
   if (Post* post = facts_.posts.find(payload)) new_drops_.emplace_back(post, drop);
 }
 

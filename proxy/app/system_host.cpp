@@ -5,9 +5,6 @@
 #include <bit>
 #include <utility>
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "proxy/app/password_hash.hpp"
 #include "proxy/log/log.hpp"
 #include "util/text.hpp"
@@ -17,11 +14,6 @@ namespace {
 
 // The gateway keeps its own, lower bounds.
 constexpr std::size_t max_jobs = 128;
-
-// On Linux each thread has a priority of its own. Commands come before passwords.
-void yield_to_the_loop() {
-  setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), 5);
-}
 
 log::Level level_of(core::Severity severity) {
   constexpr std::array levels{log::Level::debug, log::Level::info, log::Level::warn, log::Level::error};
@@ -69,11 +61,7 @@ void SystemHost::finish_refused_jobs() {
 void SystemHost::hash_password(core::JobId job, std::string password) {
   auto hash = std::make_shared<std::string>();
   submit(
-      hasher_,
-      [hash, password = std::move(password)] {
-        yield_to_the_loop();
-        *hash = app::hash_password(password);
-      },
+      hasher_, [hash, password = std::move(password)] { *hash = app::hash_password(password); },
       [this, job, hash] { gateway_->on_hashed(job, std::move(*hash), clocks_.read()); });
 }
 
@@ -82,7 +70,6 @@ void SystemHost::verify_password(core::JobId job, std::string password, std::str
   submit(
       checker_,
       [matches, password = std::move(password), hash = std::move(hash)] {
-        yield_to_the_loop();
         *matches = app::verify_password(password, hash);
       },
       [this, job, matches] { gateway_->on_verified(job, *matches, clocks_.read()); });

@@ -40,6 +40,11 @@ void Framing::send_frames(const Step& step) {
   pool_.reclaim(frames);
 }
 
+void Framing::on_round(TlsRound& round) {
+  tls_->on_shaken(std::move(round.status));
+  with_wire([&](std::string& wire) { wire += round.wire; });
+}
+
 void Framing::receive(std::string_view input, std::string& plain) {
   if (!tls_) return websocket_->receive(input, plain);
   if (!websocket_) return with_wire([&](std::string& wire) { tls_->receive(input, plain, wire); });

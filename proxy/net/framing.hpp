@@ -8,7 +8,7 @@
 
 #include "proxy/net/buffers.hpp"
 #include "proxy/net/result.hpp"
-#include "proxy/net/tls_session.hpp"
+#include "proxy/net/tls_round.hpp"
 #include "proxy/net/websocket.hpp"
 
 namespace freshgate::net {
@@ -38,6 +38,9 @@ class Framing {
   Framing(BufferPool& pool, std::unique_ptr<TlsSession> tls, std::unique_ptr<WebSocket> websocket)
       : pool_(pool), tls_(std::move(tls)), websocket_(std::move(websocket)) {}
 
+  // While this holds, input goes to a round instead of receive().
+  bool needs_round() const { return in_tls_handshake() && !tls_->status().ended(); }
+  void on_round(TlsRound& round);
   // Appends what `input` completes to `plain`. A client starts with empty input.
   void receive(std::string_view input, std::string& plain);
   // Frames any reply that is owed, and `plain`, which ends at `position`. `wire_sent` bytes have left wire().
@@ -57,7 +60,7 @@ class Framing {
   const char* handshake_name() const { return in_tls_handshake() ? "TLS handshake" : "WebSocket upgrade"; }
   // The reason to give when the connection ends during a handshake.
   CloseReason interrupted() const;
-  const TlsSession* tls() const { return tls_.get(); }
+  const std::shared_ptr<TlsSession>& tls() const { return tls_; }
 
  private:
   bool in_tls_handshake() const { return tls_ && !tls_->status().opened; }
@@ -67,7 +70,7 @@ class Framing {
   void send_frames(const Step& step);
 
   BufferPool& pool_;
-  std::unique_ptr<TlsSession> tls_;
+  std::shared_ptr<TlsSession> tls_;
   std::unique_ptr<WebSocket> websocket_;
   SendBuffer wire_;
   Checkpoints checkpoints_;

@@ -16,7 +16,8 @@ namespace freshgate::net {
 namespace {
 
 constexpr int listen_backlog = 65535;  // the kernel lowers it to net.core.somaxconn
-constexpr int accepts_per_turn = 64;
+// Messages wait for the end of the turn, and each login brings more work for the next.
+constexpr int accepts_per_turn = 4;
 constexpr Millis rest_after_error{100};
 
 const char* listening_advice(int error) {

@@ -16,7 +16,7 @@ namespace freshgate::net {
 namespace {
 
 constexpr std::size_t read_bytes = 64UL * 1024;
-constexpr std::size_t max_file_jobs = 65536;
+constexpr std::size_t max_jobs = 65536;  // at most one for each connection
 
 }  // namespace
 
@@ -41,6 +41,7 @@ struct Loop::State {
   std::optional<TimerQueue> timers;
   std::optional<Resolver> resolver;
   std::optional<Worker> file_reader;
+  std::optional<Worker> handshaker;
   BufferPool buffers;
   std::unique_ptr<char[]> read_buffer = std::make_unique_for_overwrite<char[]>(read_bytes);
 
@@ -177,8 +178,13 @@ Resolver& Loop::resolver() {
 }
 
 Worker& Loop::file_reader() {
-  if (!state_->file_reader) state_->file_reader.emplace(*this, max_file_jobs);
+  if (!state_->file_reader) state_->file_reader.emplace(*this, max_jobs);
   return *state_->file_reader;
+}
+
+Worker& Loop::handshaker() {
+  if (!state_->handshaker) state_->handshaker.emplace(*this, max_jobs);
+  return *state_->handshaker;
 }
 
 std::span<char> Loop::read_buffer() {

@@ -58,6 +58,7 @@ class Loop {
   BufferPool& buffers();
   Resolver& resolver();
   Worker& file_reader();
+  Worker& handshaker();
   std::span<char> read_buffer();
   void flush_later(Stream& stream);
   std::string objection_to(const Address& target) const;

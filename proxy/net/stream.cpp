@@ -51,6 +51,8 @@ struct Stream::Transition {
   Timer deadline;
   Millis allowed{};
   std::optional<Opener> opener;
+  std::shared_ptr<TlsRound> round;     // nothing is read meanwhile
+  std::optional<int> broken_by;        // during that round, whose input may say why
   std::optional<CloseReason> verdict;  // known early, and reported from the timer
 };
 
@@ -97,6 +99,25 @@ void Stream::begin_accepted(std::unique_ptr<Framing> framing, Millis timeout) {
   state_ = State::handshake;
   set_deadline(timeout);
   mark_dirty();
+}
+
+bool Stream::in_round() const {
+  return transition_ && transition_->round;
+}
+
+void Stream::begin_round(std::string_view input) {
+  transition_->round = TlsRound::start(loop_, framing_->tls(), input, [this] { end_round(); });
+  if (!in_round()) return fail({CloseKind::tls, "too many TLS handshakes are waiting"});
+  mark_dirty();
+}
+
+void Stream::end_round() {
+  const std::shared_ptr<TlsRound> round = std::move(transition_->round);
+  const std::optional<int> broken_by = std::exchange(transition_->broken_by, std::nullopt);
+  framing_->on_round(*round);
+  mark_dirty();
+  if (!framing_->needs_round()) unwrap(round->input);
+  if (broken_by && socket_.is_open()) on_broken(*broken_by);
 }
 
 void Stream::become_open() {
@@ -178,7 +199,7 @@ bool Stream::has_input() const {
 }
 
 bool Stream::reading() const {
-  return socket_.is_open() && !input_ended_ && (!paused_ || state_ == State::handshake);
+  return socket_.is_open() && !input_ended_ && (state_ == State::handshake ? !in_round() : !paused_);
 }
 
 void Stream::on_ready(unsigned events) {
@@ -208,6 +229,7 @@ void Stream::deliver(std::string_view input) {
 }
 
 void Stream::unwrap(std::string_view input) {
+  if (framing_->needs_round()) return begin_round(input);
   std::string plain;
   loop_.buffers().lend(plain);
   framing_->receive(input, plain);
@@ -239,6 +261,11 @@ void Stream::on_broken(int error) {
     deliver({buffer.data(), static_cast<std::size_t>(size)});
   }
   if (!socket_.is_open()) return;
+  if (in_round()) {
+    transition_->broken_by = transition_->broken_by.value_or(error);
+    hang_up_seen_ = true;
+    return mark_dirty();
+  }
   CloseReason reason = reason_for(error);
   if (state_ == State::handshake && reason.peer_hung_up()) {
     reason = framing_->interrupted();

@@ -146,6 +146,9 @@ class Stream final : private Watcher::Handler {
 
   void on_connected(Watcher& socket, const Address& address);
   void begin_accepted(std::unique_ptr<Framing> framing, Millis timeout);
+  void begin_round(std::string_view input);
+  void end_round();
+  bool in_round() const;
   void become_open();
   void set_deadline(Millis timeout);
   void on_deadline();

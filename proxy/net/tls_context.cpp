@@ -262,15 +262,17 @@ std::string expiry_of_revocation_lists(const std::string& path) {
 }
 
 void TlsSessionCache::put(const std::string& key, const SSL_SESSION& session) {
-  erase(key);
+  const std::lock_guard lock(mutex_);
+  remove(key);
   Owned<SSL_SESSION> copy(SSL_SESSION_dup(&session));
   if (!copy) return;
-  if (by_age_.size() == max_sessions) erase(by_age_.front().key);
+  if (by_age_.size() == max_sessions) remove(by_age_.front().key);
   by_age_.push_back({key, std::move(copy)});
   by_key_.emplace(by_age_.back().key, std::prev(by_age_.end()));
 }
 
 Owned<SSL_SESSION> TlsSessionCache::get(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) return nullptr;
   // Resuming skips verification, and each resumption brings a new ticket.
@@ -281,6 +283,11 @@ Owned<SSL_SESSION> TlsSessionCache::get(const std::string& key) const {
 }
 
 void TlsSessionCache::erase(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  remove(key);
+}
+
+void TlsSessionCache::remove(const std::string& key) {
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) return;
   const auto entry = found->second;

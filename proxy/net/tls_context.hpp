@@ -3,6 +3,7 @@
 
 #include <list>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <unordered_map>
 
@@ -32,7 +33,7 @@ struct TlsIdentity {
   std::string fingerprint;
 };
 
-// The latest session for each server and client certificate; the oldest go first.
+// The latest session for each server and client certificate; the oldest go first. For any thread.
 class TlsSessionCache {
  public:
   void put(const std::string& key, const SSL_SESSION& session);
@@ -45,6 +46,10 @@ class TlsSessionCache {
     std::string key;
     Owned<SSL_SESSION> session;
   };
+
+  void remove(const std::string& key);
+
+  mutable std::mutex mutex_;
   std::list<Entry> by_age_;
   std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key_;
 };

@@ -122,21 +122,21 @@ void TlsSession::begin_call(std::string_view input, std::string& wire) {
   if (ERR_peek_error() != 0) ERR_clear_error();  // peeking is much the cheaper
 }
 
+LayerStatus TlsSession::shake(std::string_view& input, std::string& wire) {
+  if (!input.empty() && !std::exchange(heard_, true) && !can_start_tls(input.front()))
+    return {.failure =
+                "the peer speaks plain text, but this side TLS: check the port and the scheme on both sides"};
+  begin_call(input, wire);
+  const int result = SSL_do_handshake(ssl_);
+  input = input_;
+  LayerStatus status{.opened = result == 1};
+  if (!status.opened) note_result(result, status);
+  return status;
+}
+
 void TlsSession::receive(std::string_view input, std::string& plain, std::string& wire) {
   if (status_.ended()) return;
-  if (!heard_ && !input.empty()) {
-    heard_ = true;
-    if (!can_start_tls(input.front())) {
-      status_.failure =
-          "the peer speaks plain text, but this side TLS: check the port and the scheme on both sides";
-      return;
-    }
-  }
   begin_call(input, wire);
-  if (!status_.opened) {
-    if (const int result = SSL_do_handshake(ssl_); result != 1) return note_result(result);
-    status_.opened = true;
-  }
   read_records(plain);
   release_buffers();
 }
@@ -146,7 +146,7 @@ void TlsSession::read_records(std::string& plain) {
   std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
   while (!input_.empty() || SSL_pending(ssl_) > 0) {
     const int size = SSL_read(ssl_, record.data(), static_cast<int>(record.size()));
-    if (size <= 0) return note_result(size);
+    if (size <= 0) return note_result(size, status_);
     plain.append(record.data(), size);
   }
 }
@@ -174,15 +174,15 @@ void TlsSession::close(std::string& wire) {
   SSL_shutdown(ssl_);
 }
 
-void TlsSession::note_result(int result) {
+void TlsSession::note_result(int result, LayerStatus& status) {
   const int error = SSL_get_error(ssl_, result);
   if (error == SSL_ERROR_WANT_READ) return;
   if (error == SSL_ERROR_ZERO_RETURN) {
-    status_.peer_closed = true;
+    status.peer_closed = true;
     return;
   }
-  status_.certificate_refused = is_certificate_alert();
-  status_.failure = explain_tls_failure(*ssl_, server_name_);
+  status.certificate_refused = is_certificate_alert();
+  status.failure = explain_tls_failure(*ssl_, server_name_);
   context_->sessions.erase(session_key_);
 }
 

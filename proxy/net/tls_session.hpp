@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "proxy/net/layer.hpp"
 #include "proxy/net/tls.hpp"
@@ -33,7 +34,10 @@ class TlsSession {
   TlsSession(const TlsSession&) = delete;
   TlsSession& operator=(const TlsSession&) = delete;
 
-  // Takes all of `input`, appends what it decrypts to `plain` and any answer to `wire`.
+  // Takes what the handshake needs from `input`. It leaves status() alone, so another thread may call it.
+  LayerStatus shake(std::string_view& input, std::string& wire);
+  void on_shaken(LayerStatus status) { status_ = std::move(status); }
+  // Once it is open. Takes all of `input`, appends what it decrypts to `plain` and any answer to `wire`.
   void receive(std::string_view input, std::string& plain, std::string& wire);
   void send(std::string_view plain, std::string& wire);
   void close(std::string& wire);
@@ -55,7 +59,7 @@ class TlsSession {
   void begin_call(std::string_view input, std::string& wire);
   void read_records(std::string& plain);
   void release_buffers();
-  void note_result(int result);
+  void note_result(int result, LayerStatus& status);
 
   TlsContextPtr context_;
   ssl_st* ssl_ = nullptr;

@@ -7,6 +7,9 @@
 #include <mutex>
 #include <thread>
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "proxy/net/events.hpp"
 
 namespace freshgate::net {
@@ -21,6 +24,9 @@ struct Worker::State {
   State(Loop& loop, std::size_t limit) : max_jobs(limit), waker(loop, [this] { report(); }) {}
 
   void serve() {
+    // On Linux each thread has a priority of its own, and commands come first.
+    const auto self = static_cast<id_t>(gettid());
+    setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + 5);
     std::unique_lock lock(mutex);
     while (true) {
       wanted.wait(lock, [this] { return closing || finished < jobs.size(); });

@@ -32,6 +32,11 @@ void run_until(Loop& loop, const std::function<bool()>& condition) {
   REQUIRE(condition());
 }
 
+void feed(TlsSession& session, std::string_view input, std::string& plain, std::string& wire) {
+  if (!session.status().opened) session.on_shaken(session.shake(input, wire));
+  if (session.status().opened) session.receive(input, plain, wire);
+}
+
 std::string pattern(std::size_t size) {
   std::string bytes;
   for (std::size_t count = 0; bytes.size() < size; ++count) bytes += std::to_string(count) + "\xff-";

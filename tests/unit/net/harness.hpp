@@ -10,6 +10,7 @@
 #include <doctest/doctest.h>
 
 #include "proxy/net/listener.hpp"
+#include "proxy/net/tls_session.hpp"
 
 namespace freshgate::net::test {
 
@@ -21,6 +22,9 @@ inline constexpr Millis longest_wait = 60s;
 // Fails the test if the condition does not come to hold.
 void run_until(Loop& loop, const std::function<bool()>& condition);
 void run_for(Loop& loop, Millis duration);
+
+// Gives a TLS session input as a stream would, but on this thread.
+void feed(TlsSession& session, std::string_view input, std::string& plain, std::string& wire);
 
 // Bytes in which any loss, repetition or reordering shows.
 std::string pattern(std::size_t size);

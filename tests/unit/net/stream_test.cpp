@@ -299,9 +299,9 @@ TEST_CASE("an idle TLS client holds no record buffer, even if a ticket came afte
   up.reserve(8192);
   for (int flight = 0; flight < 3; ++flight) {
     up.clear();
-    client.receive(down, plain, up);
+    feed(client, down, plain, up);
     down.clear();
-    server.receive(up, plain, down);
+    feed(server, up, plain, down);
   }
   REQUIRE(client.status().opened);
   const long idle = in_use();

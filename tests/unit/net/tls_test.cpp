@@ -1,5 +1,9 @@
 // TLS: what is verified, what each failure says, and what is resumed.
+#include <future>
+
 #include "proxy/net/resolver.hpp"
+#include "proxy/net/socket.hpp"
+#include "proxy/net/worker.hpp"
 #include "tests/unit/net/certificates.hpp"
 #include "tests/unit/net/harness.hpp"
 
@@ -235,6 +239,32 @@ TEST_TLS("plain text on either side is named") {
   }
 }
 
+TEST_TLS("slow handshakes hold up no open stream, and their streams may end meanwhile") {
+  REQUIRE(works());
+  std::promise<void> go_on;
+  REQUIRE(loop.handshaker().submit([turn = go_on.get_future().share()] { turn.wait(); }, [] {}));
+  Peer cancelled;
+  cancelled.stream = Stream::connect(loop, options, cancelled);
+  run_until(loop, [&] { return server.peers.size() == 2; });
+  RawSocket rude;
+  rude.connect(server.listener->port());
+  rude.send("GET /");
+  run_until(loop, [&] { return loop.handshaker().unfinished() == 3; });
+  Peer& greeted = server.peers.back();
+  cancelled.stream.reset();
+  set_reset_on_close(rude.fd, true);
+  rude.close();
+
+  client->stream->write("!");
+  run_until(loop, [&] { return far->received == "ping!"; });
+  CHECK_FALSE(greeted.closed);
+  go_on.set_value();
+  run_until(loop, [&] { return greeted.closed.has_value(); });
+  CHECK_MENTIONS(greeted.closed->text, "speaks plain text");
+  CHECK(works());
+  CHECK_FALSE(cancelled.settled());
+}
+
 TEST_CASE("a handshake and its records may be cut at any byte, and a forged record ends the session") {
   const Certificates files;
   TlsSession server(files.server());
@@ -243,10 +273,10 @@ TEST_CASE("a handshake and its records may be cut at any byte, and a forged reco
   std::string down;
   std::string plain;
   const auto trickle = [&](std::string& wire, TlsSession& to, std::string& answer) {
-    for (const char& byte : wire) to.receive({&byte, 1}, plain, answer);
+    for (const char& byte : wire) feed(to, {&byte, 1}, plain, answer);
     wire.clear();
   };
-  client.receive({}, plain, up);
+  feed(client, {}, plain, up);
   for (int flight = 0; flight < 2; ++flight) {
     trickle(up, server, down);
     trickle(down, client, up);

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "util/document/utf8.hpp"
@@ -71,12 +73,13 @@ class ItemReader {
   template <class Number = std::uint64_t>
   Number number() {
     std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<std::uint8_t>(rest_.front());
-      rest_.remove_prefix(1);
-      value |= static_cast<std::uint64_t>(byte & 0x7FU) << shift;
-      if (byte < 0x80) break;
+    const std::size_t most = std::min<std::size_t>(rest_.size(), 10);
+    std::size_t used = 0;
+    for (std::uint8_t byte = 0x80; byte >= 0x80 && used < most; ++used) {
+      byte = static_cast<std::uint8_t>(rest_[used]);
+      value |= static_cast<std::uint64_t>(byte & 0x7FU) << (7 * used);
     }
+    rest_.remove_prefix(used);
     return static_cast<Number>(value);
   }
   UnixTime time() { return UnixTime(Duration(number<std::int64_t>())); }
@@ -130,6 +133,10 @@ void append_item(std::string& items, const StoryItem::Label& label, const Step& 
   item.append_to(items);
 }
 
+CommandOutcome StoryItem::outcome() const {
+  return ItemReader(body).number<CommandOutcome>();
+}
+
 Step StoryItem::step() const {
   ItemReader item(body);
   return {.outcome = item.number<CommandOutcome>(),
@@ -170,7 +177,21 @@ void sort_items(std::vector<StoryItem>& items) {
     if (left.label.number != right.label.number) return left.label.number < right.label.number;
     return left.label.change < right.label.change;
   };
-  if (!std::is_sorted(items.begin(), items.end(), in_order)) std::sort(items.begin(), items.end(), in_order);
+  if (std::ranges::is_sorted(items, in_order)) return;
+  // Under load the numbers lie close together, and dealing by them leaves nothing to compare.
+  const auto number_of = [](const StoryItem& item) { return item.label.number; };
+  const auto [lowest, highest] = std::ranges::minmax(items, {}, number_of);
+  const auto shift = std::bit_width((number_of(highest) - number_of(lowest)) / (2 * items.size()));
+  const auto pile_of = [&, first = number_of(lowest)](const StoryItem& item) {
+    return static_cast<std::size_t>((number_of(item) - first) >> shift);
+  };
+  std::vector<std::uint32_t> places(pile_of(highest) + 2);
+  for (const StoryItem& item : items) ++places[pile_of(item) + 1];
+  std::partial_sum(places.begin(), places.end(), places.begin());
+  std::vector<StoryItem> dealt(items.size());
+  for (const StoryItem& item : items) dealt[places[pile_of(item)]++] = item;
+  items = std::move(dealt);
+  if (!std::ranges::is_sorted(items, in_order)) std::ranges::sort(items, in_order);
 }
 
 }  // namespace freshgate::core

@@ -67,6 +67,7 @@ struct StoryItem {
   // Each for its own kind. The results view the item's bytes.
   Heading heading() const;
   Step step() const;
+  CommandOutcome outcome() const;  // of a step
   Absence absence() const;
 
   Label label;

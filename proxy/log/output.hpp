@@ -34,7 +34,8 @@ class Output {
   class Sink;
 
   // spdlog allocates its whole queue at once, at 400 bytes a line. This holds two bursts of the rate limit.
-  static constexpr std::size_t max_lines = 2000;
+  // Room for the rate limit's whole burst. Each place takes 400 bytes, used or not.
+  static constexpr std::size_t max_lines = 1024;
   static constexpr std::size_t max_bytes = std::size_t{1} << 20;
 
   void enqueue(Level level, Format format, std::string_view body, std::chrono::system_clock::time_point time);

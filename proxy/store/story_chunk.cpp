@@ -15,13 +15,14 @@ constexpr std::size_t items_before_resends_are_left_out = 16;
 std::int64_t chunk_checksum(core::Sequence first, std::string_view items) {
   static_assert(std::endian::native == std::endian::little);
   std::uint64_t sum = first + items.size();
-  while (!items.empty()) {
+  const auto take = [&](std::size_t size) {
     std::uint64_t word = 0;
-    const std::size_t size = std::min(items.size(), sizeof word);
     std::memcpy(&word, items.data(), size);
     sum = std::rotl((sum ^ word) * 0x9E3779B97F4A7C15U, 29);
     items.remove_prefix(size);
-  }
+  };
+  while (items.size() >= sizeof sum) take(sizeof sum);
+  if (!items.empty()) take(items.size());
   return static_cast<std::int64_t>(sum);
 }
 
@@ -44,7 +45,7 @@ void Chunk::add(std::span<const core::StoryItem> story) {
       if (heading.stored) outcomes |= outcome_bit(core::CommandOutcome::queued);
       ++stories;
     } else if (item.kind == Kind::step) {
-      const core::CommandOutcome outcome = item.step().outcome;
+      const core::CommandOutcome outcome = item.outcome();
       if (++count > items_before_resends_are_left_out && outcome <= core::CommandOutcome::sent) continue;
       outcomes |= outcome_bit(outcome);
     }

@@ -9,7 +9,7 @@ Medians = dict[str, dict[str, float]]  # by figure, then by gateway
 Results = dict[str, Medians]  # by workload
 MEASURES = ("cpu_us", "median_us", "p99_us")
 
-CURVES = {
+CURVES: dict[str, dict[str, tuple[Point, ...]]] = {
     "Commands, QoS 1": {"commands": IN_FLIGHT, "commands-paced": RATES},
     "Telemetry, QoS 0": {"telemetry": IN_FLIGHT, "telemetry-paced": RATES},
     "Device to device, QoS 1": {"local": IN_FLIGHT},

@@ -42,14 +42,42 @@ void Bridge::add_subscriptions(std::vector<SubscriptionRecord>& all) const {
 void Bridge::on_connected() {
   last_behind_ = session().clock().now();
   sync_.on_connected(login_.has_resumed());
+  if (login_.has_resumed()) return;
+  // A broker without the session may be without its retained messages too. Where a topic crosses both ways,
+  // it may as well have a newer one.
+  router_.retained().visit_all([&](const StateValue& value) {
+    const std::optional<BridgeMap::Crossing> crossing = map_.to_remote(value.topic);
+    if (value.retainer == Retainer::device && crossing && !map_.to_local(crossing->topic))
+      own_values_.insert(value.topic);
+  });
+}
+
+// A few at a time, and after the spool, which may have them too.
+void Bridge::send_own_values() {
+  constexpr int at_a_time = 32;
+  if (!session().broker.is_connected() || sync_.spool_has_backlog()) return;
+  for (int count = 0; count < at_a_time && !own_values_.empty(); ++count) {
+    const StateValue* value = router_.retained().find(own_values_.extract(own_values_.begin()).value());
+    const std::optional<Message> message =
+        value != nullptr ? router_.retained().as_message(*value) : std::nullopt;
+    Copy copy;
+    if (!message || !crosses(Entry{{*message}}, copy)) continue;
+    copy.sender = message->sender;
+    session().flows.spool.receive_copy(*message, copy, nullptr, nullptr);
+  }
+  session().handle.touch();
+}
+
+// No device may speak for it.
+bool Bridge::is_the_gateways(std::string_view remote_topic) {
+  const UpstreamSettings& upstream = session().handle.upstream();
+  return (upstream.control && upstream.control->has(remote_topic)) ||
+         remote_topic == upstream.login->state_topic;
 }
 
 bool Bridge::crosses(const Entry& message, Copy& copy) {
   std::optional<BridgeMap::Crossing> crossing = map_.to_remote(message.topic);
-  if (!crossing) return false;
-  // No device may speak for the gateway.
-  if (const auto& control = session().handle.upstream().control; control && control->has(crossing->topic))
-    return false;
+  if (!crossing || is_the_gateways(crossing->topic)) return false;
   remote_topic_ = std::move(crossing->topic);
   copy = {
       .qos = std::min(message.qos, crossing->qos), .retain = message.retain, .urgent = is_awaited(message)};
@@ -59,6 +87,7 @@ bool Bridge::crosses(const Entry& message, Copy& copy) {
 }
 
 void Bridge::on_written(const Entry& entry) {
+  if (entry.retain && !own_values_.empty()) own_values_.erase(entry.topic);
   if (speaks_5() || !map_.to_local(entry.wire_topic())) return;
   echoes_.expect(entry.wire_topic(), entry.payload, session().clock().now());
   // Its echo would run it again, with a new life, so that must be known after a restart too.
@@ -131,6 +160,7 @@ void Bridge::clear_retained(std::string topic) {
 void Bridge::step(Alarm& alarm) {
   for (std::string& topic : sync_.step(alarm)) clear_retained(std::move(topic));
   route_waiting();
+  if (!own_values_.empty()) send_own_values();
   throttle_.step(router_, session().handle);
 
   const BrokerLink& broker = session().broker;

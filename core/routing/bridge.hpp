@@ -1,6 +1,8 @@
 // Joins a site's router to the gateway's own login. What comes from the broker never goes back to it.
 #pragma once
 
+#include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,12 +34,15 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
   void route_from_broker(Position entry, const codec::Publish& packet);
   void route_waiting();
   void clear_retained(std::string topic);
+  bool is_the_gateways(std::string_view remote_topic);
+  void send_own_values();
 
   OwnLogin& login_;
   Router& router_;
   BridgeMap map_;
   RetainedSync sync_;
   EchoFilter echoes_;
+  std::set<std::string, std::less<>> own_values_;  // retained here, on topics that the broker may have lost
   Instant last_behind_ = long_ago;
   std::string remote_topic_;  // of the copy that is being made
   Throttle throttle_;

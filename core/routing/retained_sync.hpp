@@ -36,6 +36,7 @@ class RetainedSync {
   // For one without the flag that is taken to be retained all the same.
   void on_replaced_there(const Message& message);
 
+  bool spool_has_backlog() const;
   // Returns the topics that have turned out to be cleared.
   std::vector<std::string> step(Alarm& alarm);
 
@@ -45,7 +46,6 @@ class RetainedSync {
 
   BrokerLink& broker() const { return login_.session().broker; }
   Instant now() const { return login_.session().clock().now(); }
-  bool spool_has_backlog() const;
   void begin_by_filters();
   void subscribe_again();
   void step_between_rounds(Alarm& alarm);

@@ -214,7 +214,9 @@ void Session::on_fault(Connection& connection, const codec::Error& error) {
 
 void Session::on_lost(Connection& connection, Closure closure, std::string_view why) {
   if (&connection == parts_.broker.connection()) return BrokerEvents(parts_).on_gone(closure, nullptr, why);
-  DeviceEvents(parts_).on_gone({ReasonCode::disconnect_with_will}, why);
+  // At a site nobody else would ask whether the will still has a right to speak.
+  const bool silenced = closure == Closure::distrusted && parts_.role == Role::served;
+  DeviceEvents(parts_).on_gone({silenced ? ReasonCode::success : ReasonCode::disconnect_with_will}, why);
 }
 
 void Session::on_reconfigured() {

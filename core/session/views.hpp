@@ -26,6 +26,7 @@ struct StatusView {
   std::size_t devices_stranded = 0;     // their spools cannot go out
   std::size_t devices_crowded_out = 0;  // of the broker
   std::string first_stranded;
+  std::string first_full;
   bool at_device_limit = false;
   std::array<Usage, 2> stored;  // by Direction
   std::size_t state_values = 0;

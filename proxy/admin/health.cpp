@@ -65,8 +65,9 @@ std::vector<Alarm> alarms(const Context& context, const core::StatusView& status
       list.push_back({"cut_off", std::move(*text)});
   }
   if (status.devices_full > 0) {
-    list.push_back(
-        {"queue_full", "There is no room to store more for " + devices_text(status.devices_full) + "."});
+    list.push_back({"queue_full", "There is no room to store more for " + devices_text(status.devices_full) +
+                                      (status.devices_full == 1 ? ", " : ", among them ") +
+                                      document::quote(status.first_full) + "."});
   }
   if (status.devices_stranded > 0) {
     list.push_back({"spool_stranded", "Messages from " + devices_text(status.devices_stranded) +

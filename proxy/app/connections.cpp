@@ -59,11 +59,12 @@ class Connections::Connection final : public core::Transport, public net::Stream
         is_device_over_tls() ? stream_->objection_of(*owner_.listener_tls_[*listener_]) : "";
     if (objection.empty()) return false;
     stream_->reset();
-    if (peer_ != nullptr) {
-      log::warn("certificate no longer accepted",
-                {{"address", stream_->peer().host()}, {"detail", objection}});
+    if (peer_ == nullptr) {
+      on_closed({net::CloseKind::tls, objection});
+      return true;
     }
-    on_closed({net::CloseKind::tls, objection});
+    log::warn("certificate no longer accepted", {{"address", stream_->peer().host()}, {"detail", objection}});
+    gateway().on_closed(*peer_, core::Closure::distrusted, objection, owner_.clocks_.read());
     return true;
   }
 

@@ -192,3 +192,30 @@ def test_certificates_name_the_users_and_the_uplink_fails_over_to_wss(site):
     cloud.publish("site7/cmnd/valve/power", "not for the pump")
     cloud.publish("site7/cmnd/pump/power", "start")
     assert pump.receive().text == "start"
+
+
+def test_the_will_of_a_revoked_certificate_is_not_published(site, broker):
+    ca = Authority(site)
+    revoked = site.folder / "revoked.pem"
+    revoked.write_bytes(ca.revoke().read_bytes())
+    gateway = site.site_gateway(broker, start=False, access={"certificate_user": "common_name"})
+    door = add_listener(site, gateway, "mqtts", **ca.server().files, client_ca=ca.cert, crl=revoked)
+    gateway.start()
+    watcher = site.subscriber(tls_to(door, ca, ca.issue("watcher")), "watcher", "#")
+    shown = ca.issue("stolen")
+    stolen = site.connect(tls_to(door, ca, shown), "stolen", will=Will("status", b"forged"))
+    good = site.connect(tls_to(door, ca, ca.issue("good")), "good", will=Will("status", b"end"))
+
+    revoked.write_bytes(ca.revoke(shown).read_bytes())
+    gateway.reload()
+    stolen.wait_closed()
+    good.close()
+    assert watcher.texts_until() == []
+
+
+def test_a_full_spool_raises_the_alarm_and_names_the_login(site):
+    nowhere = f"mqtt://127.0.0.1:{site.port()}"
+    gateway = site.site_gateway(nowhere, bridge=BRIDGE, limits={"queue_messages": 5})
+    site.connect(gateway, "sensor").publish_all("tele/level", ["1"] * 6)
+    alarms = {alarm["name"]: alarm["text"] for alarm in gateway.api("status").json()["alarms"]}
+    assert '"site"' in alarms["queue_full"]

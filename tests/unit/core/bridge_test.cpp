@@ -256,17 +256,41 @@ TEST_CASE("the gateway's own login comes back after a refusal, a takeover and a 
   CHECK(device.payloads() == "open");
 }
 
+TEST_CASE("a broker that has lost the session gets the site's retained values again, each once") {
+  for (const QoS qos : {QoS::at_most_once, QoS::at_least_once}) {
+    SiteRig site;
+    site.start();
+    Puppet& device = site.device("d0");
+    for (int number = 0; number < 100; ++number)
+      site.publish(device, retained_letter("from/" + std::to_string(number), "old", qos));
+    for (const char* topic : {"both/x", "private"}) site.publish(device, retained_letter(topic, "old"));
+    site.rig.wait(5s);
+    site.rig.received.clear();
+    site.outage(5s);
+    site.rig.wait(1min);
+    CHECK(site.rig.received.empty());
+    site.rig.broker.go_down(5s, false);
+    site.rig.wait(1s);
+    site.publish(device, retained_letter("from/0", "new", qos));
+    site.rig.wait(20s);
+    CHECK(site.rig.received.size() == 100);
+    CHECK(site.rig.broker.retained("site/from/0") == "new");
+    CHECK(site.rig.broker.retained("site/from/99") == "old");
+  }
+}
+
 TEST_CASE("both ends are told whether the uplink is connected") {
   SiteRig site;
-  site.rig.upstream().login = {.client_id = "site", .state_topic = "up/7", .local_state_topic = "up"};
+  site.rig.upstream().login = {.client_id = "site", .state_topic = "site/from/up", .local_state_topic = "up"};
   site.start();
-  const Puppet& device = site.device("d0", "up");
-  CHECK(site.rig.broker.retained("up/7") == "1");
+  Puppet& device = site.device("d0", "up");
+  site.publish(device, retained_letter("from/up", "forged"));
+  CHECK(site.rig.broker.retained("site/from/up") == "1");
   site.outage(10s);
   CHECK(device.payloads() == "1 0");
   site.rig.wait(1min);
   CHECK(device.payloads() == "1 0 1");
-  CHECK(site.rig.broker.retained("up/7") == "1");
+  CHECK(site.rig.broker.retained("site/from/up") == "1");
   SUBCASE("stop") {
     site.rig.machine.stop([] {});
   }
@@ -274,7 +298,7 @@ TEST_CASE("both ends are told whether the uplink is connected") {
     site.rig.machine.crash(true);
   }
   site.rig.wait(10s);
-  CHECK(site.rig.broker.retained("up/7") == "0");
+  CHECK(site.rig.broker.retained("site/from/up") == "0");
 }
 
 TEST_CASE("a silent device does not use up the broker's window") {

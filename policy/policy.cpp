@@ -75,6 +75,7 @@ Policy::Policy(std::vector<Rule> rules) : rules_(std::move(rules)), plan_(rules_
       for (const std::string& filter : rule.reply->topics) reply_topics_.add(filter, index);
     }
     has_commands_ = has_commands_ || rule.kind == Kind::command;
+    tells_clients_apart_ = tells_clients_apart_ || !rule.clients.empty();
   }
   std::sort(by_name_.begin(), by_name_.end(),
             [&](std::uint32_t a, std::uint32_t b) { return rules_[a].name < rules_[b].name; });

@@ -36,6 +36,7 @@ class Policy {
   // Or a message of a rule with `mailbox`? Without a filter: could any subscription?
   bool names_mail(std::string_view client_id, std::optional<std::string_view> filter = {}) const;
   bool has_commands() const { return has_commands_; }
+  bool tells_clients_apart() const { return tells_clients_apart_; }
 
  private:
   std::vector<Rule> rules_;
@@ -44,6 +45,7 @@ class Policy {
   TopicIndex reply_topics_;
   ScanPlan plan_;
   bool has_commands_ = false;
+  bool tells_clients_apart_ = false;
 };
 
 }  // namespace freshgate::policy

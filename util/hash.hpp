@@ -1,9 +1,11 @@
-// FNV-1a, which is the same in every build. Its values are stored, so the function must never change.
-// It guards against accidents only: anyone can make two inputs collide.
+// Hashes that are the same in every build. Their values are stored, so the functions must never change.
+// They guard against accidents only: anyone can make two inputs collide.
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace freshgate::util {
@@ -36,5 +38,20 @@ class Fnv1a {
 
 using Hash32 = Fnv1a<std::uint32_t>;
 using Hash64 = Fnv1a<std::uint64_t>;
+
+// Eight bytes at a time, for what every message passes through.
+inline std::uint64_t hash_words(std::uint64_t seed, std::string_view bytes) {
+  static_assert(std::endian::native == std::endian::little);
+  std::uint64_t sum = seed + bytes.size();
+  const auto take = [&](std::size_t size) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), size);
+    sum = std::rotl((sum ^ word) * 0x9E3779B97F4A7C15U, 29);
+    bytes.remove_prefix(size);
+  };
+  while (bytes.size() >= sizeof sum) take(sizeof sum);
+  if (!bytes.empty()) take(bytes.size());
+  return sum;
+}
 
 }  // namespace freshgate::util

@@ -6,11 +6,23 @@
 #include "policy/judge.hpp"
 
 namespace freshgate::core {
+namespace {
 
-policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message) {
-  if (message.origin == Origin::notice) return {};
+policy::Verdict verdict_on(const Settings& settings, std::string_view client_id, const Judged& message, SharedVerdict* shared) {
+  const policy::Policy& rules = *settings.policy;
+  const policy::Message view = message.view(client_id);
   const policy::Arrival arrival = message.arrival(settings.clock == ClockMode::require_sync);
-  policy::Verdict verdict = policy::judge(*settings.policy, message.view(client_id), arrival);
+  if (shared == nullptr) return policy::judge(rules, view, arrival);
+  SharedVerdict& known = *shared;
+  if (known && (!rules.tells_clients_apart() || rules.match(view, arrival.direction) == known->rule)) return *known;
+  return known.emplace(policy::judge(rules, view, arrival));
+}
+
+}  // namespace
+
+policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message, SharedVerdict* shared) {
+  if (message.origin == Origin::notice) return {};
+  policy::Verdict verdict = verdict_on(settings, client_id, message, shared);
   message.matched = verdict.rule;
   message.age_on_arrival = verdict.age;
   if (message.age_is != Judged::Age::unknown)

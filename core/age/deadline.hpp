@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "core/runtime/clock.hpp"
 #include "policy/rule.hpp"
+#include "policy/verdict.hpp"
 
 namespace freshgate::core {
 
@@ -43,8 +45,11 @@ struct Judged : Message {
   }
 };
 
+// Among copies that differ only in their receivers. The payload is then read once for a run under one rule.
+using SharedVerdict = std::optional<policy::Verdict>;
+
 // Judges it as of its arrival. Its deadline only ever comes closer, unless its rule now merely observes.
-policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message);
+policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message, SharedVerdict* shared = nullptr);
 // Moves a message from an earlier boot by the time that the gateway's clock missed. False if that is unknown.
 bool correct_for_reboots(const Clock& clock, Message& message);
 // The properties to send: as they came, with the seconds that remain. They may live in `scratch`.

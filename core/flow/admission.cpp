@@ -108,8 +108,11 @@ void Admission::admit_stored(Position entry, bool relayed) {
                                      !queue_.services().quota.memory_is_tight() &&
                                      queue_.services().quota.payloads().may_keep(entry->payload));
   if (!relayed) drop_superseded_by(queue_, *entry);
-  queue_.store(*entry, in_memory);
-  if (!relayed || entry->ack == nullptr) queue_.own(*entry);
+  const auto store = [&] {
+    queue_.store(*entry, in_memory);
+    if (!relayed || entry->ack == nullptr) queue_.own(*entry);
+  };
+  queue_.has_receiver() ? store() : queue_.services().writes.at_leisure(store);
   if (!in_memory) return queue_.unload(entry);
   queue_.look_again_by(queue_.due(*entry));
   enqueue(entry);

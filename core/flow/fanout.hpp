@@ -19,6 +19,7 @@ struct Copy {
   std::string_view more_properties;
   std::string_view remote_topic;
   bool urgent = false;
+  SharedVerdict* verdict = nullptr;
 };
 
 // The sender's OwedAck owns it, and so does a QoS 2 exchange, which outlasts the sender's connection.

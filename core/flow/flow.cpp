@@ -90,7 +90,7 @@ Screening Flow::receive_copy(const Message& original, const Copy& copy, const co
     entry->ticket = fanout->exchange();
     fanout->note_served(queue_.session().id());
   }
-  return screen(queue_, entry, packet, false);
+  return screen(queue_, entry, packet, false, copy.verdict);
 }
 
 void Flow::return_unacknowledged() {

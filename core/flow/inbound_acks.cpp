@@ -15,6 +15,8 @@ using codec::QoS;
 
 constexpr std::size_t max_spare_acks = 1024;
 constexpr std::size_t max_searched = 64;
+// Mosquitto's is 20, and Azure's 16.
+constexpr std::size_t nearly_a_window = 12;
 // Of a device's exchanges from earlier connections, which it may never finish.
 constexpr std::size_t max_exchanges = 4 * std::size_t{receive_maximum};
 
@@ -22,6 +24,10 @@ constexpr std::size_t max_exchanges = 4 * std::size_t{receive_maximum};
 
 std::uint64_t packet_fingerprint(codec::PacketId id, std::string_view topic, std::string_view payload) {
   return fingerprint(id, {topic, payload});
+}
+
+std::uint64_t repeat_fingerprint(codec::PacketId id, std::string_view topic, std::string_view payload) {
+  return util::hash_words(util::hash_words(std::uint64_t{id} << 32U, topic), payload) | 1U;
 }
 
 void InboundAcks::restore(const Exchange& exchange) {
@@ -97,7 +103,7 @@ bool InboundAcks::absorb_repeat(const codec::Publish& publish) {
     if (publish.dup && is_owed(AckKind::puback, id)) return true;  // an impatient sender
     if (unanswered_.empty()) return false;
     // After one repeat has passed, all must: the last word has to stay the last.
-    const std::uint64_t copy = packet_fingerprint(id, publish.topic, publish.payload);
+    const std::uint64_t copy = repeat_fingerprint(id, publish.topic, publish.payload);
     // The broker leaves out those that have expired meanwhile.
     while (!unanswered_.empty() && !(publish.dup && unanswered_.back() == copy)) unanswered_.pop_back();
     if (unanswered_.empty()) return false;
@@ -248,6 +254,7 @@ void InboundAcks::recycle(OwedAcks& list, OwedAcks::const_iterator ack) {
 
 bool InboundAcks::flush_both() {
   const bool waits = flush_list(acks_);
+  if (waits && owed() >= nearly_a_window) services_.writes.press();
   return flush_list(completions_) || waits;
 }
 

@@ -106,5 +106,7 @@ class InboundAcks {
 
 // Of one packet: its id, topic and payload.
 std::uint64_t packet_fingerprint(codec::PacketId id, std::string_view topic, std::string_view payload);
+// The same for a QoS 1 acknowledgement. It is quicker, since a site takes one of every message.
+std::uint64_t repeat_fingerprint(codec::PacketId id, std::string_view topic, std::string_view payload);
 
 }  // namespace freshgate::core

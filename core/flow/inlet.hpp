@@ -47,7 +47,7 @@ class Inlet {
   void note_fingerprint(const Entry& entry) const {
     OwedAck* ack = entry.ack;
     if (ack != nullptr && queue_.traits().sender_repeats_faithfully && ack->kind == codec::AckKind::puback)
-      ack->fingerprint = packet_fingerprint(ack->packet_id, entry.topic, entry.payload);
+      ack->fingerprint = repeat_fingerprint(ack->packet_id, entry.topic, entry.payload);
   }
 
   MessageQueue& queue_;

@@ -32,7 +32,7 @@ bool fits_half_the_reserve(const FlowServices& services, const Usage& flow, std:
 
 void note_fingerprint(OwedAck& ack, const Entry& entry) {
   if (ack.kind == codec::AckKind::puback)
-    ack.fingerprint = packet_fingerprint(ack.packet_id, entry.topic, entry.payload);
+    ack.fingerprint = repeat_fingerprint(ack.packet_id, entry.topic, entry.payload);
 }
 
 // "Dropped" would invite a second "open" for a command that its device may have run.

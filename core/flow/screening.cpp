@@ -54,11 +54,11 @@ bool drop_if_it_cannot_wait(MessageQueue& queue, Position entry, bool blocked) {
 
 }  // namespace
 
-Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked) {
+Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked, SharedVerdict* shared) {
   // Each copy is judged by the rules of its own receiver, which also knows the ids that it has had.
   const bool is_inlet = queue.traits().is_inlet();
   if (is_inlet && entry->key.direction == Direction::to_device) return {Screening::Result::passed};
-  policy::Verdict verdict = judge(queue.services().settings, queue.session().client_id(), *entry);
+  policy::Verdict verdict = judge(queue.services().settings, queue.session().client_id(), *entry, shared);
   if (counts_as_traffic(queue.traits(), *entry)) queue.session().report_arrival(*entry, verdict);
   if (received != nullptr) entry->sender_packet_id = received->packet_id;
   queue.report(*entry, Milestone::judged);

@@ -12,6 +12,7 @@
 #include "core/gateway/namesakes.hpp"
 #include "core/gateway/pending_logins.hpp"
 #include "core/routing/sites.hpp"
+#include "core/runtime/commit_spacing.hpp"
 
 namespace freshgate::core {
 namespace {
@@ -47,6 +48,7 @@ struct Gateway::Parts {
   Clock clock;
   Scheduler scheduler;
   WriteBatch writes;
+  CommitSpacing spacing;
   Quota quota{settings};
   Counters counters;
   LinkServices links;
@@ -173,8 +175,8 @@ void Gateway::on_closed(Connection& connection, Closure closure, std::string_vie
 }
 
 std::optional<Duration> Gateway::next_deadline() const {
-  const Instant next =
-      std::min(parts_->scheduler.next(), now() < parts_->stop_waiting_at ? parts_->stop_waiting_at : never);
+  const Instant next = std::min({parts_->scheduler.next(), parts_->spacing.holds_until(),
+                                 now() < parts_->stop_waiting_at ? parts_->stop_waiting_at : never});
   if (next == never) return std::nullopt;
   return parts_->clock.timeline().since_boot(next);
 }
@@ -188,6 +190,7 @@ void Gateway::on_time(const Clocks& clocks) {
 std::optional<Batch> Gateway::take_batch() {
   WriteBatch& writes = parts_->writes;
   if (writes.in_flight() || !writes.has_work()) return std::nullopt;
+  if (parts_->spacing.holds_back(writes.leisurely_messages(), now())) return std::nullopt;
   Fanout::write_unfinished(parts_->flows);
   const bool has_writes = writes.writes();
   auto [batch, to_save, about_to_send, about_to_acknowledge] = writes.take();

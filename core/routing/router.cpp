@@ -59,12 +59,14 @@ bool Router::route(Position entry, const Sender& sender) {
     if (dispatch.fanout) dispatch.fanout->await(ticket, true);
     dispatch.strains_disk = flows_.writes.congested();
   }
+  SharedVerdict verdict;
   for (const SubscriptionIndex::Match& match : matches) {
     SessionParts& receiver = match.subscriber->session;
     const Copy copy{.qos = std::min(entry->qos, match.qos),
                     .retain = entry->retain && retain_flag_for(match, *entry, sender.source),
                     .sender = sender_id,
-                    .more_properties = match.identifiers};
+                    .more_properties = match.identifiers,
+.verdict = matches.size() > 1 && !entry->retain ? &verdict : nullptr};
     copy_to(receiver, receiver.flows.queue, copy, dispatch);
   }
   outward.sender = sender_id;

@@ -15,6 +15,7 @@ void SessionHandle::on_committed() {
 Ticket SessionHandle::save() {
   if (std::exchange(record_, Record::in_next_batch) != Record::in_next_batch)
     save_ticket_ = writes_.save(id_);
+  writes_.press();  // the record may have joined the batch at leisure
   return save_ticket_;
 }
 

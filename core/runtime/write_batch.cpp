@@ -5,6 +5,7 @@ namespace freshgate::core {
 
 Ticket WriteBatch::wrote(std::size_t bytes) {
   bytes_ += bytes;
+  pressing_ = true;
   return last_write_ = open_;
 }
 
@@ -72,6 +73,7 @@ WriteBatch::Taken WriteBatch::take() {
   ++open_;
   bytes_ = message_bytes_ = 0;
   reads_ = 0;
+  pressing_ = false;
   return {std::exchange(batch_, {}), std::exchange(to_save_, {}), std::exchange(about_to_send_, {}),
           std::exchange(about_to_acknowledge_, {})};
 }

@@ -40,6 +40,18 @@ class WriteBatch {
   // The session takes a step after the next commit.
   void wake_later(SessionId session) { waiters_.push_back(session); }
 
+  // What `write()` adds is awaited by nothing but acknowledgements.
+  template <class Write>
+  void at_leisure(const Write& write) {
+    const bool pressing = pressing_;
+    write();
+    pressing_ = pressing;
+  }
+  void press() { pressing_ = true; }
+  std::size_t leisurely_messages() const {
+    return pressing_ || !batch_.queries.empty() || congested() ? 0 : batch_.messages.size();
+  }
+
   bool committed(Ticket ticket) const { return ticket <= committed_; }
   // Covers every write so far.
   Ticket latest() const { return last_write_; }
@@ -82,6 +94,7 @@ class WriteBatch {
   Ticket open_ = 1;
   Ticket last_write_ = 0;
   Ticket committed_ = 0;
+  bool pressing_ = false;
 };
 
 }  // namespace freshgate::core

@@ -1,8 +1,6 @@
 // Fills, summarises, writes and reads chunks.
 #include "proxy/store/story_chunk.hpp"
 
-#include <bit>
-#include <cstring>
 #include <utility>
 
 namespace freshgate::store {
@@ -11,19 +9,8 @@ namespace {
 // A device that keeps losing its connection must not make one story grow for ever.
 constexpr std::size_t items_before_resends_are_left_out = 16;
 
-// Eight bytes at a time, since every command passes through here.
 std::int64_t chunk_checksum(core::Sequence first, std::string_view items) {
-  static_assert(std::endian::native == std::endian::little);
-  std::uint64_t sum = first + items.size();
-  const auto take = [&](std::size_t size) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, items.data(), size);
-    sum = std::rotl((sum ^ word) * 0x9E3779B97F4A7C15U, 29);
-    items.remove_prefix(size);
-  };
-  while (items.size() >= sizeof sum) take(sizeof sum);
-  if (!items.empty()) take(items.size());
-  return static_cast<std::int64_t>(sum);
+  return static_cast<std::int64_t>(util::hash_words(first, items));
 }
 
 }  // namespace

@@ -85,6 +85,21 @@ TEST_CASE("a silent receiver delays its senders once, and a full one not at all"
   CHECK(site.rig.drops().starts_with("queue_full"));
 }
 
+TEST_CASE("each of many receivers has a message judged by its own rule") {
+  SiteRig site;
+  set_policy(site.rig.machine.settings, R"({"rules": [
+      {"name": "lax", "topics": ["x"], "clients": ["logger-*"], "kind": "event"},
+      {"name": "strict", "topics": ["x"], "kind": "command", "timestamp": {"field": "/at"}, "ttl": "9s"}]})");
+  std::vector<const Puppet*> receivers;
+  for (const char* id : {"logger-1", "logger-2", "pump-1", "pump-2", "logger-3"})
+    receivers.push_back(&site.device(id, "x"));
+  site.publish(site.device("logger-0"), {"x", "undated"});
+  std::string got;
+  for (const Puppet* receiver : receivers) got += std::to_string(receiver->letters.size());
+  CHECK(got == "11001");
+  CHECK(site.rig.drops() == "timestamp_missing timestamp_missing");
+}
+
 TEST_CASE("on a full disk, connected devices still reach each other") {
   SiteRig site;
   const Puppet& pump = site.device("pump", "to/pump/#");

@@ -8,19 +8,22 @@
 namespace freshgate::core {
 namespace {
 
-policy::Verdict verdict_on(const Settings& settings, std::string_view client_id, const Judged& message, SharedVerdict* shared) {
+policy::Verdict verdict_on(const Settings& settings, std::string_view client_id, const Judged& message,
+                           SharedVerdict* shared) {
   const policy::Policy& rules = *settings.policy;
   const policy::Message view = message.view(client_id);
   const policy::Arrival arrival = message.arrival(settings.clock == ClockMode::require_sync);
   if (shared == nullptr) return policy::judge(rules, view, arrival);
   SharedVerdict& known = *shared;
-  if (known && (!rules.tells_clients_apart() || rules.match(view, arrival.direction) == known->rule)) return *known;
+  if (known && (!rules.tells_clients_apart() || rules.match(view, arrival.direction) == known->rule))
+    return *known;
   return known.emplace(policy::judge(rules, view, arrival));
 }
 
 }  // namespace
 
-policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message, SharedVerdict* shared) {
+policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message,
+                      SharedVerdict* shared) {
   if (message.origin == Origin::notice) return {};
   policy::Verdict verdict = verdict_on(settings, client_id, message, shared);
   message.matched = verdict.rule;

@@ -49,7 +49,8 @@ struct Judged : Message {
 using SharedVerdict = std::optional<policy::Verdict>;
 
 // Judges it as of its arrival. Its deadline only ever comes closer, unless its rule now merely observes.
-policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message, SharedVerdict* shared = nullptr);
+policy::Verdict judge(const Settings& settings, std::string_view client_id, Judged& message,
+                      SharedVerdict* shared = nullptr);
 // Moves a message from an earlier boot by the time that the gateway's clock missed. False if that is unknown.
 bool correct_for_reboots(const Clock& clock, Message& message);
 // The properties to send: as they came, with the seconds that remain. They may live in `scratch`.

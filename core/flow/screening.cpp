@@ -54,7 +54,8 @@ bool drop_if_it_cannot_wait(MessageQueue& queue, Position entry, bool blocked) {
 
 }  // namespace
 
-Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked, SharedVerdict* shared) {
+Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked,
+                 SharedVerdict* shared) {
   // Each copy is judged by the rules of its own receiver, which also knows the ids that it has had.
   const bool is_inlet = queue.traits().is_inlet();
   if (is_inlet && entry->key.direction == Direction::to_device) return {Screening::Result::passed};

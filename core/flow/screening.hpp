@@ -22,7 +22,8 @@ struct Screening {
 };
 
 // `received` is the packet that brought it, if any. `blocked` says that earlier ones are waiting for room.
-Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked, SharedVerdict* shared = nullptr);
+Screening screen(MessageQueue& queue, Position entry, const codec::Publish* received, bool blocked,
+                 SharedVerdict* shared = nullptr);
 // For a message whose payload could not be read, or must not be.
 Screening refuse_unread(MessageQueue& queue, Position entry, DropReason reason, std::string detail);
 

@@ -66,7 +66,7 @@ bool Router::route(Position entry, const Sender& sender) {
                     .retain = entry->retain && retain_flag_for(match, *entry, sender.source),
                     .sender = sender_id,
                     .more_properties = match.identifiers,
-.verdict = matches.size() > 1 && !entry->retain ? &verdict : nullptr};
+                    .verdict = matches.size() > 1 && !entry->retain ? &verdict : nullptr};
     copy_to(receiver, receiver.flows.queue, copy, dispatch);
   }
   outward.sender = sender_id;

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 sysroot=$PWD/build-sysroot-arm64
-packages=(libc6-dev libstdc++6 libuv1-dev libssl-dev libsqlite3-dev libcli11-dev libfmt-dev libwslay-dev
+packages=(libc6-dev libstdc++6 libuv1-dev libssl-dev libsqlite3-dev libcli11-dev libfmt-dev libwslay-dev libzstd-dev
   libhowardhinnant-date-dev nlohmann-json3-dev rapidjson-dev libspdlog-dev libboost-url1.81-dev libprotozero-dev)
 
 scratch=$(mktemp -d)

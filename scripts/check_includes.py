@@ -18,7 +18,7 @@ class Layer(NamedTuple):
 
 ANY = ("",)
 LOG = "proxy/log/"
-SYSTEM = (r"(?!uv\.h|sqlite3\.h|llhttp\.h)\w+\.h$", "sys/", "netinet/", "arpa/", "linux/", "net/")
+SYSTEM = (r"(?!uv\.h|sqlite3\.h|llhttp\.h|zstd\.h)\w+\.h$", "sys/", "netinet/", "arpa/", "linux/", "net/")
 # Each includes only those before it.
 CORE = tuple(f"core/{name}/" for name in
              ("model", "runtime", "link", "age", "flow", "journal", "session", "routing", "gateway"))
@@ -32,7 +32,7 @@ LAYERS = {
     LOG: Layer((), ("fmt/", "spdlog/", *SYSTEM)),
     **{folder: Layer(("codec/", "policy/", *CORE[:place]), has_io=False)
        for place, folder in enumerate(CORE)},
-    "proxy/store/": Layer((LOG, "core/model/", "codec/", "policy/"), (r"sqlite3\.h", *SYSTEM)),
+    "proxy/store/": Layer((LOG, "core/model/", "codec/", "policy/"), (r"sqlite3\.h", r"zstd\.h", *SYSTEM)),
     "proxy/net/": Layer((LOG,), (r"uv\.h", "openssl/", r"llhttp\.h", "wslay/", *SYSTEM)),
     "proxy/orders/": Layer((), ("openssl/",), has_io=False),
     "proxy/config/": Layer(BELOW_CONFIG, ANY),

@@ -6,7 +6,7 @@ set -euo pipefail
 declare -A groups=(
   [build]="g++ cmake ninja-build pkg-config libuv1-dev node-llhttp nlohmann-json3-dev libssl-dev
            libsqlite3-dev libcli11-dev libfmt-dev libwslay-dev libhowardhinnant-date-dev tzdata
-           rapidjson-dev libspdlog-dev libboost-url1.81-dev libprotozero-dev"
+           rapidjson-dev libspdlog-dev libboost-url1.81-dev libprotozero-dev libzstd-dev"
   [demo]="mosquitto mosquitto-clients"
   [test]="doctest-dev mosquitto mosquitto-clients openssl npm python3-pytest python3-pytest-xdist
           python3-paho-mqtt python3-jsonschema python3-cryptography iproute2 nftables faketime libfaketime sqlite3

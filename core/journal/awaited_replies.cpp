@@ -187,11 +187,11 @@ void AwaitedReplies::take_all(JournalWrite& write, Instant now) {
 
 void AwaitedReplies::take_changes(JournalWrite& write) {
   for (const ReplyChange& change : std::exchange(changes_, {})) {
-    if (change.state == ReplyState::settled) write.settled.push_back(change.number);
+    if (change.state == ReplyState::settled) write.replies.settled.push_back(change.number);
   }
   std::erase_if(unwritten_, [&](const Place& place) {
     const Wait& wait = waits_.at(place);
-    if (wait.on_disk) write.awaited.push_back(wait.reply);
+    if (wait.on_disk) write.replies.awaited.push_back(wait.reply);
     return wait.on_disk;
   });
 }

@@ -77,14 +77,20 @@ struct JournalMeta {
   bool operator==(const JournalMeta&) const = default;
 };
 
+struct ReplyWrite {
+  std::vector<Sequence> settled;
+  std::vector<AwaitedReply> awaited;  // insert or replace
+
+  bool empty() const { return settled.empty() && awaited.empty(); }
+};
+
 // The journal's part of a batch.
 struct JournalWrite {
   std::string items;  // see story_items.hpp
   std::vector<JournalGap> gaps;
-  std::vector<Sequence> settled;
-  std::vector<AwaitedReply> awaited;  // insert or replace
+  ReplyWrite replies;
 
-  bool empty() const { return items.empty() && gaps.empty() && settled.empty() && awaited.empty(); }
+  bool empty() const { return items.empty() && gaps.empty() && replies.empty(); }
 };
 
 // What a search must add to the journal on disk.

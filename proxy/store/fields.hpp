@@ -94,6 +94,10 @@ auto fields(Is<core::AwaitedReply> auto& r) {
                   r.written_at, r.due, r.subject);
 }
 
+auto fields(Is<core::ReplyWrite> auto& r) {
+  return std::tie(r.settled, r.awaited);
+}
+
 auto fields(Is<core::ReplyChange> auto& r) {
   return std::tie(r.number, r.state);
 }

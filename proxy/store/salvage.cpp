@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <set>
 
+#include "proxy/store/compression.hpp"
 #include "proxy/store/header.hpp"
 #include "proxy/store/inspect.hpp"
 #include "proxy/store/journal_tables.hpp"
 #include "proxy/store/message_table.hpp"
 #include "proxy/store/packing.hpp"
 #include "proxy/store/session_tables.hpp"
-#include "proxy/store/story_chunk.hpp"
 
 namespace freshgate::store {
 namespace {
@@ -94,14 +94,17 @@ class Salvager {
     // It shows a gap, and every stored command gets a story again.
     meta_.journal.running = true;
     meta_.journal.unsure_from = 0;
-    attempt([&] { batch_.journal.awaited = read_awaited(source_); });
+    attempt([&] { batch_.journal.replies.awaited = read_awaited(source_); });
     attempt([&] { batch_.journal.gaps = read_gaps(source_); });
     commit();
-    copy_rows("SELECT first, checksum, items FROM stories WHERE first >= ? ORDER BY first",
-              [&](const Rows& row) {
-                batch_.journal.items += items_in(row);
-                return row.bytes(2).size();
-              });
+    const auto take_items = [&](const Rows& row) {
+      const std::string items = decompress(row.bytes(1));
+      batch_.journal.items += items;
+      return items.size();
+    };
+    copy_rows("SELECT first, items FROM stories WHERE first >= ? ORDER BY first", take_items);
+    copy_rows("SELECT id, items FROM journal_log WHERE id >= ? AND length(items) > 0 ORDER BY id",
+              take_items);
   }
 
   // They are numbered on from the last id that was given out, so that ids still only grow.

@@ -42,9 +42,10 @@ CREATE TABLE drops_by_share (share INTEGER, id INTEGER, PRIMARY KEY (share, id))
 CREATE TABLE drop_totals (others INTEGER, commands INTEGER);
 INSERT INTO drop_totals VALUES (0, 0);
 CREATE INDEX messages_ahead ON messages (session, direction, topic, sequence) WHERE progress & 1048576;
-CREATE TABLE stories (first INTEGER PRIMARY KEY, checksum INTEGER, items BLOB);
-CREATE TABLE story_summaries (first INTEGER PRIMARY KEY, stories INTEGER, earliest INTEGER, latest INTEGER,
-  change INTEGER, outcomes INTEGER, tags BLOB);
+CREATE TABLE stories (first INTEGER PRIMARY KEY, items BLOB);
+CREATE TABLE story_summaries (first INTEGER PRIMARY KEY, last INTEGER, size INTEGER, earliest INTEGER,
+  latest INTEGER, change INTEGER, outcomes INTEGER, owners BLOB, tags BLOB);
+CREATE TABLE journal_log (id INTEGER PRIMARY KEY, size INTEGER, items BLOB, replies BLOB);
 CREATE TABLE journal_gaps (id INTEGER PRIMARY KEY, record BLOB);
 CREATE TABLE awaited (number INTEGER PRIMARY KEY, record BLOB);
 )";

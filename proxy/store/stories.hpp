@@ -79,7 +79,7 @@ struct StorySearch {
   std::shared_ptr<const std::string> unwritten;  // items that may not have reached the disk
 };
 
-// One call does a millisecond or two of work, since commits wait meanwhile.
+// One call does a few milliseconds of work, since commits wait meanwhile.
 struct StoryPage {
   std::vector<Story> stories;          // newest first; there can be none, and still more to examine
   std::optional<core::Sequence> next;  // the `before` of the next call

@@ -2,6 +2,7 @@
 #include "proxy/store/story_search.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include <fcntl.h>
@@ -21,9 +22,9 @@ namespace {
 using core::Sequence;
 using core::StoryItem;
 
-// The work of one call, counted in summaries.
-constexpr std::size_t max_search_work = 8192;
-constexpr std::size_t work_of_a_chunk = 64;
+// The work of one call, counted in the bytes of chunks.
+constexpr std::size_t max_search_work = 1U << 20U;
+constexpr std::size_t work_of_a_summary = 256;
 
 bool is_same_text(const std::string& wanted, std::string_view kept) {
   return document::utf8_prefix(wanted, core::max_story_text) == kept;
@@ -31,11 +32,12 @@ bool is_same_text(const std::string& wanted, std::string_view kept) {
 
 class Searcher {
  public:
-  explicit Searcher(const StorySearch& search) : search_(search) {
+  Searcher(const StorySearch& search, std::string logged) : search_(search), logged_(std::move(logged)) {
     if (search.number) before_ = std::min(before_, *search.number + 1);
     if (search.device)
       tags_.push_back(device_tag(document::utf8_prefix(*search.device, core::max_story_text)));
     if (search.id) tags_.push_back(id_tag(document::utf8_prefix(*search.id, core::max_story_text)));
+    core::split_items(logged_, unwritten_);
     if (search.unwritten) core::split_items(*search.unwritten, unwritten_);
     std::erase_if(unwritten_, [&](const StoryItem& item) { return item.label.number >= before_; });
     core::sort_items(unwritten_);
@@ -43,33 +45,52 @@ class Searcher {
 
   StoryPage run(Connection& connection) {
     Rows rows = connection.query(
-        "SELECT first, tags, change, latest, earliest, outcomes FROM story_summaries "
+        "SELECT first, tags, change, latest, earliest, outcomes, owners FROM story_summaries "
         "WHERE first < ? ORDER BY first DESC",
         before_);
     for (std::size_t work = 0; rows.next();) {
       const Sequence first = rows.integer(0);
-      ++work;
-      if ((!unwritten_.empty() && unwritten_.back().label.number >= first) || may_match(rows)) {
-        work += work_of_a_chunk;
-        if (!examine(read_chunk(connection, first), first)) return std::move(page_);
+      work += work_of_a_summary;
+      const Chunk more = take_unwritten(first);
+      if (may_match(rows, more)) {
+        const std::string chunk = read_chunk(connection, first);
+        work += chunk.size();
+        if (!examine(chunk, more)) return std::move(page_);
       }
       if (search_.number) return std::move(page_);
       if (work >= max_search_work) return {std::move(page_.stories), first};
     }
-    examine({}, 0);
+    examine({}, take_unwritten(0));
     return std::move(page_);
   }
 
  private:
-  bool may_match(const Rows& summary) const {
+  // What has yet to join the chunk that begins with `first`.
+  Chunk take_unwritten(Sequence first) {
+    const auto its_own = std::ranges::partition_point(
+        unwritten_, [&](const StoryItem& item) { return item.label.number < first; });
+    Chunk more;
+    for (std::span<const StoryItem> rest(its_own, unwritten_.end()); !rest.empty();) {
+      const std::span<const StoryItem> story = first_story(rest);
+      more.add(story);
+      rest = rest.subspan(story.size());
+    }
+    unwritten_.erase(its_own, unwritten_.end());
+    return more;
+  }
+
+  bool may_match(const Rows& summary, const Chunk& more) const {
+    const std::array<std::string_view, 4> known{summary.bytes(1), summary.bytes(6), more.tags, more.owners};
     for (const std::string& tag : tags_) {
-      if (summary.bytes(1).find(tag) == std::string_view::npos) return false;
+      if (std::ranges::none_of(known, [&](auto tags) { return tags.find(tag) != std::string_view::npos; }))
+        return false;
     }
     const auto time_in = [&](int column) { return core::UnixTime(core::Duration(summary.integer(column))); };
-    return (search_.changed_after == 0 || std::cmp_greater(summary.integer(2), search_.changed_after)) &&
-           (!search_.since || *search_.since <= time_in(3)) &&
-           (!search_.until || time_in(4) <= *search_.until) &&
-           (!search_.outcome || (summary.integer(5) & outcome_bit(*search_.outcome)) != 0);
+    const std::uint64_t change = std::max<std::uint64_t>(summary.integer(2), more.change);
+    return change > search_.changed_after &&
+           (!search_.since || *search_.since <= std::max(time_in(3), more.latest)) &&
+           (!search_.until || std::min(time_in(4), more.earliest) <= *search_.until) &&
+           (!search_.outcome || ((summary.integer(5) | more.outcomes) & outcome_bit(*search_.outcome)) != 0);
   }
 
   bool matches(const core::Heading& heading) const {
@@ -91,17 +112,11 @@ class Searcher {
   }
 
   // False once the page is full.
-  bool examine(std::string_view chunk, Sequence first) {
+  bool examine(std::string_view chunk, const Chunk& more) {
     items_.clear();
     core::split_items(chunk, items_);
-    const auto its_own =
-        std::partition_point(unwritten_.begin(), unwritten_.end(),
-                             [&](const StoryItem& item) { return item.label.number < first; });
-    if (its_own != unwritten_.end()) {
-      items_.insert(items_.end(), its_own, unwritten_.end());
-      unwritten_.erase(its_own, unwritten_.end());
-      core::sort_items(items_);
-    }
+    core::split_items(more.items, items_);
+    if (!more.items.empty()) core::sort_items(items_);
     for (const StoryItem *end = items_.data() + items_.size(), *begin = end; end != items_.data();
          end = begin) {
       const StoryItem::Label& last = end[-1].label;
@@ -125,9 +140,10 @@ class Searcher {
   }
 
   const StorySearch& search_;
+  const std::string logged_;
   Sequence before_ = search_.before.value_or(std::numeric_limits<std::int64_t>::max());
   std::vector<std::string> tags_;
-  std::vector<StoryItem> unwritten_;
+  std::vector<StoryItem> unwritten_;  // to their chunks
   std::vector<StoryItem> items_;
   StoryPage page_;
 };
@@ -135,7 +151,7 @@ class Searcher {
 }  // namespace
 
 StoryPage search_stories(Connection& connection, const StorySearch& search) {
-  return Searcher(search).run(connection);
+  return Searcher(search, read_logged_items(connection)).run(connection);
 }
 
 StoppedJournal::StoppedJournal(const std::string& state_dir) {

@@ -5,8 +5,10 @@
 The folder for temporary files must be on a real disk: the kernel counts no writes to tmpfs.
 """
 import argparse
+import heapq
 import json
 import os
+import random
 import re
 import signal
 import statistics
@@ -36,10 +38,14 @@ WITH_ID = {**PLAIN, "name": "once", "topics": ["+/+/once"], "id": {"field": "/id
 WITH_REPLY = {**PLAIN, "name": "asked", "topics": ["+/+/asked"],
               "reply": {"topics": ["+/+/ack"], "id": {"field": "/id"}, "command_id": {"field": "/id"},
                         "within": "5s"}}
+WITH_PATIENCE = {**WITH_REPLY, "name": "slow", "topics": ["+/+/slow"],
+                 "reply": {**WITH_REPLY["reply"], "within": "30s"}}
+SLOWEST_ANSWER = 10
+SLEEP = 20
 
 
 def start_gateway(site, broker, records, history):
-    gateway = site.gateway(broker, start=False, rules=[PLAIN, WITH_ID, WITH_REPLY],
+    gateway = site.gateway(broker, start=False, rules=[PLAIN, WITH_ID, WITH_REPLY, WITH_PATIENCE],
                            journal={"history": history}, log={"level": "info", "format": "json"})
     gateway.state_dir.mkdir(parents=True)
     subprocess.run([arguments.build / "bench_fill_journal", gateway.database, str(records)], check=True)
@@ -128,20 +134,37 @@ def measure_bytes(site, name, level, devices_do):
     devices = {(way, number): site.subscriber(gateway, f"{way}-{number}", f"site/device-{number}/{level}",
                                               persistent=True)
                for way, gateway in gateways.items() for number in range(DEVICES)}
-    if devices_do == "stay away":
+    if devices_do in ("stay away", "sleep"):
         for device in devices.values():
             device.disconnect()
     cloud = site.connect(broker, "cloud")
     time.sleep(3)
     before = {way: written(gateway) for way, gateway in gateways.items()}
     count, start = RATE * arguments.seconds, time.monotonic()
+    chooser, answers, waiting = random.Random(1), [], [0] * DEVICES
     for sent in range(count):
         time.sleep(max(0, start + sent / RATE - time.monotonic()))
         number, payload = sent * 7 % DEVICES, command()
         cloud.publish(f"site/device-{number}/{level}", payload)
-        for way in gateways if devices_do == "answer" else ():
-            devices[way, number].receive()
-            devices[way, number].send_publish(f"site/device-{number}/ack", payload.replace("open", "done"))
+        waiting[number] += 1
+        if devices_do in ("answer", "answer late"):
+            delay = chooser.uniform(0, SLOWEST_ANSWER * RATE) if devices_do == "answer late" else 0
+            heapq.heappush(answers, (sent + delay, number, payload.replace("open", "done")))
+            for way in gateways:
+                devices[way, number].receive()
+        while answers and answers[0][0] <= sent:
+            _, number, payload = heapq.heappop(answers)
+            for way in gateways:
+                devices[way, number].send_publish(f"site/device-{number}/ack", payload)
+        turn, early = divmod(sent * DEVICES, SLEEP * RATE)
+        if devices_do == "sleep" and not early:
+            number = turn % DEVICES
+            for way, gateway in gateways.items():
+                device = site.connect(gateway, f"{way}-{number}", persistent=True)
+                for _ in range(waiting[number]):
+                    device.receive()
+                device.disconnect()
+            waiting[number] = 0
     rate = count / (time.monotonic() - start)
     each = {way: (written_until_exit(gateway) - before[way]) / count for way, gateway in gateways.items()}
     print(f"  {name}: {each['on'] - each['off']:.0f} bytes ({each['on']:.0f} with the journal, "
@@ -159,6 +182,8 @@ if "bytes" in arguments.parts:
     print(f"Written for each command, at {RATE} a second to {DEVICES} devices")
     run(measure_bytes, "relayed", "cmd", "acknowledge")
     run(measure_bytes, "relayed and answered", "asked", "answer")
+    run(measure_bytes, f"relayed and answered within {SLOWEST_ANSWER} s", "slow", "answer late")
     run(measure_bytes, "relayed and never answered", "asked", "acknowledge")
     run(measure_bytes, "stored, for its id", "once", "acknowledge")
     run(measure_bytes, "queued", "cmd", "stay away")
+    run(measure_bytes, f"queued for a device that wakes every {SLEEP} s", "cmd", "sleep")

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <random>
 
+#include "proxy/store/journal_log.hpp"
 #include "proxy/store/story_search.hpp"
 #include "tests/unit/store/scratch.hpp"
 
@@ -16,8 +17,9 @@ UnixTime story_time(std::uint64_t number) {
 
 // Command N is for the device "dM", where M is N % 7, and has the id "iN".
 struct Teller {
-  void begin(Sequence number) {
-    const std::string device = "d" + std::to_string(number % 7), id = "i" + std::to_string(number);
+  void begin(Sequence number) { begin(number, "d" + std::to_string(number % 7)); }
+  void begin(Sequence number, const std::string& device) {
+    const std::string id = "i" + std::to_string(number);
     const bool to_device = number % 2 == 0;
     core::append_item(items, {number, ++change, story_time(number)},
                       core::Heading{.stored = true,
@@ -99,7 +101,7 @@ TEST_CASE("every search of the journal finds what a plain list would, in whateve
   check({.since = story_time(400), .until = story_time(600)},
         [](Sequence n) { return n >= 400 && n <= 600; });
   check({.changed_after = all_begun}, [](Sequence number) { return number % 5 == 0 || number > count; });
-  CHECK(database.connection().integer("SELECT max(length(items)) FROM stories") <= 12'000);
+  CHECK(database.connection().integer("SELECT max(size) FROM story_summaries") <= 48'000);
 }
 
 TEST_CASE("the journal keeps its latest commands, and a lower limit takes effect") {
@@ -114,11 +116,73 @@ TEST_CASE("the journal keeps its latest commands, and a lower limit takes effect
   database.apply(teller.batch());
   const std::vector<Story> stories = database.all_stories();
   CHECK(stories.size() >= 1000);
-  CHECK(stories.size() < 1100);
+  CHECK(stories.size() < 1300);
   CHECK(stories.front().number == 5001 - stories.size());
   database.set_journal_history(0);
   database.apply(teller.batch());
   CHECK(database.connection().integer("SELECT count(*) FROM stories") == 0);
+  CHECK(database.connection().integer("SELECT sum(length(items)) FROM journal_log") == 0);
+}
+
+TEST_CASE("a device that floods the journal loses its own stories first") {
+  constexpr Sequence limit = 4000, before_flood = 1000, count = 16'000;
+  Database database;
+  database.set_journal_history(limit);
+  Teller teller;
+  const auto is_quiet = [](Sequence number) { return number <= before_flood || number % 15 == 0; };
+  for (Sequence number = 1; number <= count; ++number) {
+    teller.begin(number, is_quiet(number) ? "quiet" + std::to_string(number % 101) : "chatty");
+    if (number > 500 && is_quiet(number - 500)) teller.tell(number - 500, CommandOutcome::delivered);
+    if (number % 100 == 0) database.apply(teller.batch());
+    if (number == count / 2) database.load();  // as at a start
+  }
+  const std::vector<Story> stories = database.all_stories();
+  CHECK(stories.size() < limit + 300);
+  CHECK(std::ranges::count_if(stories, is_quiet, &Story::number) == 2000);
+  CHECK(std::ranges::count(stories, CommandOutcome::delivered, &Story::outcome) == 1967);
+  const std::vector<Sequence> chatty = numbers_in(database, {.device = "chatty"});
+  CHECK(chatty.front() == count);
+  CHECK(chatty.back() > count - 3000);
+  CHECK(database.connection().integer("SELECT count(*) FROM stories") < 50);
+}
+
+TEST_CASE("devices that are long gone do not keep the journal from a busy one") {
+  Database database;
+  database.set_journal_history(2000);
+  Teller teller;
+  for (Sequence number = 1; number <= 6000; ++number) {
+    teller.begin(number, number <= 2000 ? "gone" + std::to_string(number) : "busy");
+    if (number % 100 == 0) database.apply(teller.batch());
+  }
+  CHECK(numbers_in(database, {.device = "busy"}).size() >= 400);
+  CHECK(numbers_in(database, {.device = "gone1"}).empty());
+  CHECK(numbers_in(database, {.device = "gone1000"}).size() == 1);
+}
+
+TEST_CASE("late steps and replies pass through a short log, and a restart in a fold repeats none") {
+  constexpr Sequence count = 3000;
+  Database database;
+  Teller teller;
+  for (Sequence number = 1; number <= count; ++number) teller.begin(number);
+  std::size_t bytes = teller.items.size();
+  database.apply(teller.batch());
+  for (Sequence turn = 1; turn <= 1000; ++turn) {
+    teller.tell(turn * 7 % count, CommandOutcome::delivered);
+    Batch batch = teller.batch();
+    bytes += batch.journal.items.size();
+    batch.journal.replies.awaited = {{.number = turn, .state = core::ReplyState::awaited}};
+    if (turn > 300) batch.journal.replies.settled = {turn - 300};
+    database.apply(batch);
+    if (turn % 258 != 0 && turn != 1000) continue;
+    const std::vector<core::AwaitedReply> awaited = database.load().awaited;
+    CHECK(awaited.size() == std::min<Sequence>(turn, 300));
+    CHECK(awaited.back().number == turn);
+    CHECK(numbers_in(database, {.outcome = CommandOutcome::delivered}).size() == turn);
+    CHECK(database.connection().integer("SELECT count(*) FROM journal_log") < 270);
+  }
+  CHECK(database.connection().integer("SELECT sum(size) FROM story_summaries") +
+            read_logged_items(database.connection()).size() ==
+        bytes);
 }
 
 TEST_CASE("a story is cut to its bounds, is begun once, and does not grow with resends") {
@@ -144,7 +208,7 @@ TEST_CASE("a story is cut to its bounds, is begun once, and does not grow with r
   }
   teller.tell(1, CommandOutcome::delivered);
   database.apply(teller.batch());
-  CHECK(database.connection().integer("SELECT sum(length(items)) FROM stories") < 2500);
+  CHECK(database.connection().integer("SELECT sum(size) FROM story_summaries") < 2500);
   const Story story =
       database.search_stories({.device = longest, .id = longest, .topic = longest}).stories.at(0);
   CHECK(story.events.size() == 2);
@@ -158,7 +222,8 @@ TEST_CASE("a changed byte in the journal is noticed") {
   Teller teller;
   teller.begin(1);
   database.apply(teller.batch());
-  database.connection().script("UPDATE stories SET items = CAST(replace(items, 'open', 'shut') AS BLOB)");
+  database.connection().script(
+      "UPDATE stories SET items = CAST(substr(items, 1, 30) || '?' || substr(items, 32) AS BLOB)");
   CHECK_THROWS_WITH_AS(database.all_stories(), "a part of the journal does not match its checksum", Error);
 }
 
@@ -184,7 +249,7 @@ TEST_CASE(
     CHECK(driver.store.take_snapshot().meta.journal.unsure_from == 0);
     teller.begin(2);
     Batch batch = teller.batch();
-    batch.journal.awaited = {awaited};
+    batch.journal.replies.awaited = {awaited};
     teller.tell(2, CommandOutcome::delivered);
     batch.meta->journal = {.running = true, .complete_until = story_time(2), .sequels = teller.items};
     driver.commit(batch);

@@ -126,16 +126,16 @@ bool StoryTable::trim(std::uint64_t added) {
   const std::uint64_t stories = shares().total;
   if (stories <= limit_ + std::min(limit_ / 100, extra_stories_trimmed)) return false;
   const std::uint64_t keep = std::max(limit_, stories - std::min(stories, added + 2 * extra_stories_trimmed));
-  remove_floods(keep);
-  remove_oldest(keep);
+  if (!remove_floods(keep)) remove_oldest(keep);
   return true;
 }
 
-// Only from chunks that lose half of their stories, so no more is written again than is freed.
-void StoryTable::remove_floods(std::uint64_t keep) {
+// Only from chunks that lose half of their stories, so no more is written again than is freed. Returns
+// whether that was enough.
+bool StoryTable::remove_floods(std::uint64_t keep) {
   Shares& counted = shares();
   const std::uint64_t fair = limit_ / story_shares;
-  if (fair == 0) return;
+  if (fair == 0) return false;
   Counts excess;  // of the stories that have not been passed yet
   std::uint64_t of_the_busy = 0;
   for (const auto& [owner, count] : counted.counts) {
@@ -144,12 +144,12 @@ void StoryTable::remove_floods(std::uint64_t keep) {
     of_the_busy += count;
   }
   const std::uint64_t may_go = of_the_busy - std::min(of_the_busy, limit_ / busy_part);
-  const std::uint64_t wanted = std::min(counted.total - keep, may_go);
 
   std::vector<std::pair<Sequence, std::vector<bool>>> flooded;  // whether each of a chunk's stories goes
   std::uint64_t freed = 0;
+  bool enough = false;
   for (Rows rows = connection_.query("SELECT first, owners FROM story_summaries ORDER BY first");
-       freed < wanted && !excess.empty() && rows.next();) {
+       freed < may_go && !excess.empty() && rows.next();) {
     std::vector<bool> goes;
     for_each_owner(rows.bytes(1), [&](std::uint32_t owner) {
       const auto left = excess.find(owner);
@@ -158,6 +158,8 @@ void StoryTable::remove_floods(std::uint64_t keep) {
     });
     const auto going = static_cast<std::size_t>(std::ranges::count(goes, true));
     if (2 * going < goes.size()) continue;
+    enough = counted.total - freed - going < keep;
+    if (enough) break;
     freed += going;
     flooded.emplace_back(rows.integer(0), std::move(goes));
   }
@@ -177,6 +179,7 @@ void StoryTable::remove_floods(std::uint64_t keep) {
     erase(first, first);
   }
   add(sorted_items(spared));
+  return enough;
 }
 
 void StoryTable::remove_oldest(std::uint64_t keep) {

@@ -42,7 +42,7 @@ class StoryTable {
   };
 
   Shares& shares();
-  void remove_floods(std::uint64_t keep);
+  bool remove_floods(std::uint64_t keep);
   void remove_oldest(std::uint64_t keep);
   void erase(core::Sequence from, core::Sequence to);
 

@@ -27,6 +27,8 @@ class Framer {
   std::size_t buffered() const { return complete_ ? 0 : partial_.size(); }
   // The whole size of that frame, or 0 while its fixed header is unfinished.
   std::size_t expected() const;
+  // Its type and flags, if it has begun.
+  unsigned char first_byte() const { return static_cast<unsigned char>(partial_[0]); }
   // Spares a large frame the copies of growing.
   void reserve() { partial_.reserve(expected()); }
   // Gives them up, to a caller that reads past a refused frame itself.

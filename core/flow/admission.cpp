@@ -16,8 +16,10 @@ using Evictable = MessageQueue::Evictable;
 // A message that the device has not acknowledged by then moves to its queue, with those nearly as old.
 constexpr Duration slow_after = 1s;
 
-// Room can also come from other devices' flows, which do not say so.
-constexpr Duration retry_when_full = 250ms;
+// Up to this, large messages that wait for room leave enough memory for one of the largest default size.
+constexpr std::size_t ample_payload_bytes = PayloadPool::max_kept / 3;
+// A flow that is draining finds room sooner than this.
+constexpr Duration hoarding_after = 5s;
 
 }  // namespace
 
@@ -50,7 +52,7 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
   const Quota& quota = queue_.services().quota;
   const bool spares_sender = queue_.traits().sender_queues_unseen;
   Entries& queued = queue_.queued();
-  blocked_ = false;
+  const Blockage before = std::exchange(blockage_, Blockage::none);
   while (!queue_.arriving().empty()) {
     const auto entry = queue_.arriving().begin();
     if (!queue_.has_receiver() && drop_if_not_queued(queue_, entry)) continue;
@@ -71,23 +73,57 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
       if (copies && !relayed && room == Room::no) release_sender(*entry);
       relay(entry);
     } else if (room == Room::soon) {
+      if (disk_says(entry->size(), Quota::DiskRoom::unknown)) blockage_ = before;
       return queue_.session().await_commit();
     } else if (entry->size() > limits.store_size) {
       queue_.drop(entry, DropReason::too_large, "it is larger than limits.store_size");
       continue;
     } else if (entry->ack == nullptr || copies || (limits.drop_oldest && !quota.disk_full() && !passable)) {
-      queue_.drop(entry, DropReason::queue_full,
-                  quota.disk_full() ? "the disk is full"
-                  : queue_.could_have_room(*entry)
-                      ? "the quota is used up, and nothing older may go"
-                      : "it would not fit even if all that may go for it were gone");
+      queue_.drop(entry, DropReason::queue_full, why_no_room(*entry));
       continue;
     } else {
-      blocked_ = true;
+      const bool only_its_size = disk_says(entry->size(), Quota::DiskRoom::too_little) && !quota.disk_full();
+      blockage_ = only_its_size ? Blockage::too_large_for_disk : Blockage::no_room;
       let_others_pass();
       return alarm.set(queue_.now() + retry_when_full);
     }
   }
+}
+
+bool Admission::disk_says(std::uint64_t size, Quota::DiskRoom room) const {
+  return queue_.services().quota.disk_room_for(size, queue_.now()) == room;
+}
+
+const char* Admission::why_no_room(const Entry& entry) const {
+  if (queue_.services().quota.disk_full()) return "the disk is full";
+  if (disk_says(entry.size(), Quota::DiskRoom::too_little)) return "the disk is too full for its size";
+  return queue_.could_have_room(entry) ? "the quota is used up, and nothing older may go"
+                                       : "it would not fit even if all that may go for it were gone";
+}
+
+std::size_t Admission::bytes_being_passed() const {
+  if (!blocked() || blocks_all() || queue_.arriving().empty()) return 0;
+  const Payload& payload = queue_.arriving().front().payload;
+  return payload.shared() ? payload.size() : 0;
+}
+
+void Admission::expect_large(std::size_t size, QoS qos) {
+  const Quota& quota = queue_.services().quota;
+  const bool relayed = qos == QoS::at_least_once && queue_.has_receiver() && queue_.only_on_disk() == 0;
+  leaves_unread_ = size != 0 && qos != QoS::at_most_once && !relayed &&
+                   (quota.disk_full() || disk_says(size, Quota::DiskRoom::too_little) ||
+                    (!queue_.services().settings.limits.drop_oldest &&
+                     !quota.has_room(queue_.usage(), size, Quota::Claim::ordinary))) &&
+                   quota.payloads().bytes() > ample_payload_bytes;
+}
+
+bool Admission::hoards_memory() const {
+  const PayloadPool& payloads = queue_.services().quota.payloads();
+  const auto has_waited = [&](const Entry& entry) {
+    return entry.payload.shared() && queue_.now() - entry.arrived >= hoarding_after;
+  };
+  return blocked() && payloads.is_contended(queue_.now()) && payloads.bytes() > ample_payload_bytes &&
+         std::ranges::any_of(queue_.arriving(), has_waited);
 }
 
 void Admission::relay(Position entry) {
@@ -132,14 +168,34 @@ void Admission::let_others_pass() {
     const auto entry = position++;
     if (!let_pass(entry, behind_command)) behind_command = behind_command || entry->is_command();
   }
-  if (arriving.size() != before) queue_.renumber_arriving();
+  if (arriving.size() == before) return;
+  queue_.renumber_arriving();
+  if (!disk_is_short()) return;
+  for (const Entry& entry : arriving) {
+    if (entry.ack != nullptr) queue_.acks().move_behind(*entry.ack);
+  }
+}
+
+// The disk has room for the others, so they go on as they would without the large one.
+bool Admission::pass_large(Position entry) {
+  if (!queue_.has_receiver() && drop_if_not_queued(queue_, entry)) return true;
+  const bool passable = queue_.has_receiver() && queue_.only_on_disk() == 0;
+  if (passable && !must_store(*entry)) {
+    relay(entry);
+    return true;
+  }
+  if (queue_.services().writes.congested() || store_earlier() != Room::yes || !queue_.has_room(*entry))
+    return false;
+  admit_stored(entry, passable);
+  return true;
 }
 
 // Returns whether it is no longer arriving.
 bool Admission::let_pass(Position entry, bool behind_command) {
   const auto on_its_topic = [&](const Entry& earlier) { return earlier.topic == entry->topic; };
   const auto is_first = [&] { return std::none_of(queue_.arriving().begin(), entry, on_its_topic); };
-  if (can_only_relay()) {
+  if (disk_is_short() && is_first()) return pass_large(entry);
+  if (can_only_relay() || disk_is_short()) {
     if (!must_store(*entry) && is_first()) {
       relay(entry);
     } else if (entry->qos == QoS::at_most_once && !entry->is_command()) {
@@ -322,7 +378,8 @@ void Admission::on_receiver_gone() {
 }
 
 void Admission::on_memory_empty() {
-  blocked_ = withholding_ = false;
+  blockage_ = Blockage::none;
+  withholding_ = false;
   next_slow_ = never;
 }
 

@@ -12,6 +12,9 @@ namespace freshgate::core {
 
 class Admission {
  public:
+  // Room can also come from other devices' flows, which do not say so.
+  static constexpr Duration retry_when_full = std::chrono::milliseconds(250);
+
   explicit Admission(MessageQueue& queue) : queue_(queue) {}
 
   // `backed_up` says that more than enough is already waiting in memory for the receiver.
@@ -31,13 +34,23 @@ class Admission {
   void on_memory_empty();
 
   // The first arriving message has no room.
-  bool blocked() const { return blocked_; }
+  bool blocked() const { return blockage_ != Blockage::none; }
   // Those behind it cannot even be relayed.
-  bool blocks_all() const { return blocked_ && !can_only_relay(); }
-  bool full() const { return blocked_ || withholding_; }
+  bool blocks_all() const { return blockage_ == Blockage::no_room && !can_only_relay(); }
+  // What it has of the memory for large messages, if others can pass it. That must not stop their sender.
+  std::size_t bytes_being_passed() const;
+  // A large packet that would only wait here is better left with its sender, once that memory is short.
+  // `size` is 0 if none is coming.
+  void expect_large(std::size_t size, codec::QoS qos);
+  bool leaves_unread() const { return leaves_unread_; }
+  // A large message has waited here for a while, and others are waiting for its memory.
+  bool hoards_memory() const;
+  bool full() const { return blocked() || withholding_ || leaves_unread_; }
+  bool disk_is_short() const { return blockage_ == Blockage::too_large_for_disk; }
 
  private:
   enum class Room : std::uint8_t { yes, soon, no };
+  enum class Blockage : std::uint8_t { none, no_room, too_large_for_disk };
 
   Duration patience() const;
   void release_sender(Entry& entry);
@@ -49,6 +62,9 @@ class Admission {
   void relay(Position entry);
   void let_others_pass();
   bool let_pass(Position entry, bool behind_command);
+  bool pass_large(Position entry);
+  bool disk_says(std::uint64_t size, Quota::DiskRoom room) const;
+  const char* why_no_room(const Entry& entry) const;
   bool ask_to_replace(Entry& entry);
   Room make_room(Entry& entry);
   bool evict_from_memory(bool commands);
@@ -58,7 +74,8 @@ class Admission {
 
   MessageQueue& queue_;
   Instant next_slow_ = never;
-  bool blocked_ = false;
+  Blockage blockage_ = Blockage::none;
+  bool leaves_unread_ = false;
   bool withholding_ = false;  // a message that the receiver is slow to acknowledge has no room
   bool relaying_ = false;     // an admitted QoS 1 message may be unstored
   bool holding_back_ = false;

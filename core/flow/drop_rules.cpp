@@ -76,10 +76,9 @@ bool drop_as_superseded(MessageQueue& queue, Position entry) {
 }
 
 bool drop_if_void(MessageQueue& queue, Position entry) {
-  const MessageQueue::Void& voided = queue.voided();
-  if (entry->key.sequence >= voided.before) return false;
-  queue.drop(entry, voided.reason, void_detail(voided.reason));
-  return true;
+  const std::optional<DropReason> reason = queue.why_void(entry->key.sequence);
+  if (reason) queue.drop(entry, *reason, void_detail(*reason));
+  return reason.has_value();
 }
 
 void drop_all_due(MessageQueue& queue) {
@@ -121,9 +120,10 @@ std::uint64_t drop_everything(MessageQueue& queue, DropReason reason, Sequence b
   // That spares the notices of these very drops.
   const Sequence end = std::min(before, queue.services().writes.next_sequence());
   if (queue.only_on_disk() > 0 && end > std::max(queue.voided().before, queue.cursor() + 1))
-    queue.set_voided({end, reason});
+    queue.add_void({end, reason});
   queue.each([&](Position entry) {
-    if (entry->number >= end) return;
+    // One that has been released into this flow keeps its old number, but was not here to be counted.
+    if ((entry->stored() ? entry->key.sequence : entry->number) >= end) return;
     if (!entry->stored()) ++unstored;
     if (reason == DropReason::purged) remember_copy(queue, *entry);
     if (reason != DropReason::purged && !entry->stored()) {

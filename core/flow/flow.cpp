@@ -28,7 +28,19 @@ bool Flow::overloaded(bool paused) const {
   const std::size_t limit =
       queue_.services().quota.memory_is_tight() ? max_relayed_bytes_when_tight : max_relayed_bytes;
   const std::size_t scale = paused ? 2 : 1;
-  return queue_.relayed_bytes() * scale > limit || acks().owed() * scale > max_owed;
+  const std::size_t bytes = queue_.relayed_bytes();
+  return (bytes * scale > limit && (bytes - admission_.bytes_being_passed()) * scale > limit) ||
+         acks().owed() * scale > max_owed;
+}
+
+bool Flow::leaves_unread(const Connection* sender, Alarm& alarm) {
+  const Connection::Upcoming next = sender != nullptr ? sender->upcoming_large() : Connection::Upcoming{};
+  if (next.size == 0 && !admission_.leaves_unread()) return false;
+  const bool was_full = full();
+  admission_.expect_large(queue_.traits().is_inlet() ? 0 : next.size, next.qos);
+  if (full() != was_full) report_fullness();
+  if (admission_.leaves_unread()) alarm.set(queue_.now() + Admission::retry_when_full);
+  return admission_.leaves_unread();
 }
 
 Screening Flow::receive(const codec::Publish& publish, const Unseen& unseen, bool maybe_run) {
@@ -194,7 +206,9 @@ void Flow::move_messages(Alarm& alarm, Sequence barrier) {
 void Flow::report_fullness() const {
   const std::string name(queue_.traits().name);
   if (!full()) return queue_.session().report(Severity::info, name + " has room");
-  const std::string cause = queue_.services().quota.disk_full() ? "the disk is full" : "a quota is used up";
+  const std::string cause = queue_.services().quota.disk_full() ? "the disk is full"
+                            : admission_.disk_is_short()        ? "the disk is too full for a large message"
+                                                                : "a quota is used up";
   queue_.session().report(Severity::warning, name + " full",
                           cause + " with " + std::to_string(queue_.usage().messages) +
                               " messages stored; no more are acknowledged");

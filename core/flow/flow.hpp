@@ -33,6 +33,10 @@ class Flow {
   bool full() const { return admission_.full(); }
   // Reading from the sender should pause, or stay paused.
   bool overloaded(bool paused) const;
+  // So it should if the large packet that is next would only wait here. `sender` may be null.
+  bool leaves_unread(const Connection* sender, Alarm& alarm);
+  // Its sender should be disconnected, and so keep the large message that waits here.
+  bool hoards_memory() const { return admission_.hoards_memory(); }
 
   // The sender's end.
   InboundAcks& acks() { return queue_.acks(); }

@@ -233,6 +233,10 @@ void InboundAcks::move_ahead(const OwedAck& ack) {
   if (blocked != acks_.end() && blocked != moving) acks_.splice(blocked, acks_, moving);
 }
 
+void InboundAcks::move_behind(const OwedAck& ack) {
+  acks_.splice(acks_.end(), acks_, locate(ack));
+}
+
 OwedAck& InboundAcks::append(OwedAcks& list, AckKind kind, codec::PacketId id) {
   OwedAcks& spare = services_.spare_acks;
   if (index_) index_->emplace(kind, id);

@@ -49,6 +49,8 @@ class InboundAcks {
   bool settle(OwedAck& ack, Ticket ticket, codec::ReasonCode reason = codec::ReasonCode::success,
               std::string_view properties = {});
   void move_ahead(const OwedAck& ack);
+  // Its message has been passed by all the others.
+  void move_behind(const OwedAck& ack);
   // For a connection that is about to be displaced: what is still owed then is known when it comes again.
   void hold_back(bool held) { held_back_ = held; }
   // Returns whether anything waits for a commit.

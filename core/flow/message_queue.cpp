@@ -13,6 +13,8 @@ using Kind = Outcome::Kind;
 
 constexpr std::size_t max_spare_entries = 1024;
 constexpr std::size_t max_spare_capacity = 1024;
+// They pile up only while the disk does not answer.
+constexpr std::size_t max_voids = 16;
 
 std::size_t footprint(const Entry& entry) {
   return entry.size() + sizeof(Entry);
@@ -56,11 +58,14 @@ MessageQueue::MessageQueue(FlowServices& services, const FlowTraits& traits, Ses
       sink_(sink),
       acks_(services, traits, session.id()),
       inflight_(record),
-      void_{record.void_before, record.void_reason} {}
+      voids_(record.earlier_voids) {
+  if (record.void_before != 0) voids_.push_back({record.void_before, record.void_reason});
+}
 
 void MessageQueue::write_to(FlowRecord& record) const {
-  record.void_before = void_.before;
-  record.void_reason = void_.reason;
+  record.void_before = voided().before;
+  record.void_reason = voided().reason;
+  if (!voids_.empty()) record.earlier_voids.assign(voids_.begin(), std::prev(voids_.end()));
   inflight_.write_to(record);
 }
 
@@ -451,8 +456,20 @@ void MessageQueue::write_off_missing() {
   if (usage_.messages == 0) services_.quota.remove_stored(std::exchange(usage_.bytes, 0));
 }
 
-void MessageQueue::set_voided(Void voided) {
-  void_ = voided;
+std::optional<DropReason> MessageQueue::why_void(Sequence sequence) const {
+  const auto first = std::ranges::upper_bound(voids_, sequence, {}, &Void::before);
+  return first == voids_.end() ? std::nullopt : std::optional(first->reason);
+}
+
+void MessageQueue::add_void(Void voided) {
+  if (!voids_.empty() && (voids_.back().reason == voided.reason || voids_.size() >= max_voids))
+    voids_.pop_back();
+  voids_.push_back(voided);
+  session_.save();
+}
+
+void MessageQueue::end_voids() {
+  voids_ = std::vector<Void>();
   session_.save();
 }
 

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,11 +35,6 @@ class MessageQueue {
   static constexpr std::size_t max_loaded_bytes = 512U << 10U;
   // What the messages that are only on disk may include, for a full queue that looks for one to drop.
   enum class Evictable : std::uint8_t { events, only_commands, nothing };
-  // Stored messages before this one are being dropped, and must not be delivered if a crash interrupts that.
-  struct Void {
-    Sequence before = 0;
-    DropReason reason = DropReason::purged;
-  };
 
   MessageQueue(FlowServices& services, const FlowTraits& traits, SessionHandle& session, CommandIds& ids,
                OutcomeSink& sink, const FlowRecord& record);
@@ -157,8 +153,11 @@ class MessageQueue {
   bool all_committed() const { return services_.writes.committed(last_put_); }
   Evictable evictable() const { return evictable_; }
   void set_evictable(Evictable evictable) { evictable_ = evictable; }
-  const Void& voided() const { return void_; }
-  void set_voided(Void voided);
+  // The latest. Messages that an earlier one has made void keep its reason, which decides their fate.
+  Void voided() const { return voids_.empty() ? Void{} : voids_.back(); }
+  std::optional<DropReason> why_void(Sequence sequence) const;
+  void add_void(Void voided);
+  void end_voids();
 
   bool memory_is_empty() const {
     return arriving_.empty() && queued_.empty() && awaiting_commit_.empty() && in_flight_.empty() &&
@@ -207,7 +206,7 @@ class MessageQueue {
   Entries in_flight_;
   Entries in_socket_;
   Usage usage_;
-  Void void_;
+  std::vector<Void> voids_;                  // in order
   std::unique_ptr<ExtraWills> extra_wills_;  // since the flow last had room
   std::uint64_t only_on_disk_ = 0;
   Sequence cursor_ = 0;

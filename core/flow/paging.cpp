@@ -146,9 +146,9 @@ void Paging::on_page(Answer& answer) {
   }
   const bool all_loaded = queue_.only_on_disk() == 0;
   if (all_loaded && queue_.inflight().set_forgotten(false)) queue_.session().save();
-  const MessageQueue::Void& voided = queue_.voided();
+  const Void voided = queue_.voided();
   if (voided.before != 0 && (!voiding || all_loaded || voided.before <= queue_.cursor() + 1))
-    queue_.set_voided({});
+    queue_.end_voids();
 }
 
 void Paging::take_in(Message& message) {

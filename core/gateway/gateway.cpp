@@ -38,10 +38,16 @@ struct Gateway::Parts {
         age(links, writes, settings, snapshot.meta),
         sites(links, flows, snapshot.state_values),
         state_cache(host, clock, scheduler, writes, quota, settings, std::move(snapshot.state_values)),
-        journal(clock, scheduler, writes, quota, settings, snapshot,
-                [this](SessionId id, const policy::Occasion& occasion) {
-                  if (Session* session = sessions.find(id)) session->flows().recorder.notify(occasion);
-                }),
+        journal(
+            clock, scheduler, writes, quota, settings, snapshot,
+            [this](SessionId id, const policy::Occasion& occasion) {
+              if (Session* session = sessions.find(id)) session->flows().recorder.notify(occasion);
+            },
+            [this](const Message& message) {
+              const Session* session = sessions.find(message.key.session);
+              const LocalEnd* end = session != nullptr ? session->parts().local.get() : nullptr;
+              return end != nullptr ? end->audience_of(message.topic) : std::vector<std::string_view>();
+            }),
         sweeper(flows, scheduler, sessions, snapshot.next_due, snapshot.meta.policy_fingerprint) {}
 
   Settings settings;

@@ -191,9 +191,9 @@ void Handshake::on_connect(const codec::Connect& connect) {
   const Credentials::Match match = session->credentials().matches(login_);
   if (match == Credentials::Match::yes) return expect_at(*session);
   if (match == Credentials::Match::no || !session->credentials().unchecked() ||
-      session->flows().spool.empty())
+      (session->flows().spool.empty() && !session->parts().has_untold_changes()))
     return;
-  // The spool may go out only under the password that it was published with.
+  // These may go out only under the password that they were made with.
   step_ = Step::recognising;
   if (verify(*session, &Handshake::on_recognised)) return;
   refuse(ReasonCode::server_unavailable, "too many passwords are waiting to be checked");

@@ -115,11 +115,12 @@ bool SessionTable::has_connection(SessionId id) const {
   return session != nullptr && session->parts().broker.is_open();
 }
 
-void SessionTable::resume_hold(SessionId id) {
+bool SessionTable::resume_hold(SessionId id) {
   Session* session = find(id);
-  if (session == nullptr || session->parts().ownership.state() != Ownership::State::crowded_out) return;
+  if (session == nullptr || session->parts().ownership.state() != Ownership::State::crowded_out) return false;
   session->parts().ownership.reclaim();
   session->handle().touch();
+  return session->parts().holding() == Holding::held;
 }
 
 void SessionTable::touch_all() {

@@ -48,7 +48,7 @@ class SessionTable final : public UpstreamHealth::Sessions,
   std::optional<SessionId> give_up_hold(const UpstreamHealth& upstream, std::size_t url,
                                         std::string_view client_id) override;
   bool has_connection(SessionId id) const override;
-  void resume_hold(SessionId id) override;
+  bool resume_hold(SessionId id) override;
   MessageQueue& spool_of_heir(SessionId owner, SessionId heir) override;
 
   SessionServices& services_;

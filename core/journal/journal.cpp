@@ -13,13 +13,14 @@ constexpr std::size_t max_reply_changes_in_meta = 128;
 }  // namespace
 
 Journal::Journal(const Clock& clock, Scheduler& scheduler, WriteBatch& writes, const Quota& quota,
-                 const Settings& settings, Snapshot& snapshot, Announce announce)
+                 const Settings& settings, Snapshot& snapshot, Announce announce, Audience audience)
     : clock_(clock),
       scheduler_(scheduler),
       writes_(writes),
       quota_(quota),
       settings_(settings),
       announce_(std::move(announce)),
+      audience_(std::move(audience)),
       stories_(clock, settings, quota, snapshot.meta),
       marks_(snapshot.meta.journal.marks),
       replies_(clock, settings, marks_, *this, snapshot),
@@ -64,16 +65,15 @@ void Journal::step(Alarm& alarm) {
 JournalMeta Journal::fill(JournalWrite& write) {
   const bool fits =
       stories_.fits_into_meta() && replies_.awaited().changes().size() <= max_reply_changes_in_meta;
-  if (clock_.now() >= write_at_ || !fits || stopping_) {
-    if (may_grow()) {
-      stories_.take_all(write);
-      replies_.take_all(write);
-    } else {
-      stories_.take_sequels(write);
-      replies_.take_changes(write);
-    }
-    write_at_ = never;
+  const bool due = clock_.now() >= write_at_ || stopping_;
+  if (due && may_grow()) {
+    stories_.take_all(write);
+    replies_.take_all(write);
+  } else if (due || !fits) {
+    stories_.take_sequels(write);
+    replies_.take_changes(write);
   }
+  if (due) write_at_ = never;
   JournalMeta meta{.running = marked_running_ = stories_.enabled() && !stopping_, .marks = marks_.latest()};
   stories_.write_to(meta);
   replies_.write_to(meta);

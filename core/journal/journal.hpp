@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string_view>
+#include <vector>
 
 #include "core/journal/journal_counts.hpp"
 #include "core/journal/replies.hpp"
@@ -15,9 +16,11 @@ class Journal final : public Actor, private Replies::Listener {
  public:
   // Has that session publish the notices, if it still exists. The message's client id is for it to fill in.
   using Announce = std::function<void(SessionId, const policy::Occasion&)>;
+  // The client ids that a site would have routed a device's message to; an empty one for the broker.
+  using Audience = std::function<std::vector<std::string_view>(const Message&)>;
 
   Journal(const Clock& clock, Scheduler& scheduler, WriteBatch& writes, const Quota& quota,
-          const Settings& settings, Snapshot& snapshot, Announce announce);
+          const Settings& settings, Snapshot& snapshot, Announce announce, Audience audience);
 
   const Clock& clock() const { return clock_; }
   WriteBatch& writes() const { return writes_; }
@@ -28,6 +31,7 @@ class Journal final : public Actor, private Replies::Listener {
   JournalCounts& counts() { return counts_; }
   JournalCounts totals() const;
   void announce(SessionId session, const policy::Occasion& occasion) const { announce_(session, occasion); }
+  std::vector<std::string_view> audience_of(const Message& message) const { return audience_(message); }
   bool began_earlier(Sequence number) const { return number < first_number_; }
 
   // After any change to the above.
@@ -50,6 +54,7 @@ class Journal final : public Actor, private Replies::Listener {
   const Quota& quota_;
   const Settings& settings_;
   Announce announce_;
+  Audience audience_;
   StoryBuffer stories_;
   RepeatMarks marks_;
   Replies replies_;

@@ -1,6 +1,8 @@
 // Turns a flow's milestones and outcomes into the steps of a story.
 #include "core/journal/narrator.hpp"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 namespace freshgate::core {
@@ -17,6 +19,14 @@ bool is_narrated(const Entry& entry) {
 // A broker that refuses a message for now makes it unwritten again, and receipts must not go back.
 bool was_sent(const Entry& entry) {
   return entry.written || entry.written_at != Instant{};
+}
+
+// It would have been dropped just the same with its receiver here.
+bool is_its_own_fault(DropReason reason) {
+  using enum DropReason;
+  constexpr std::array faults{expiry_missing,   timestamp_future, timestamp_missing, timestamp_invalid,
+                              retained_command, duplicate,        too_large,         malformed};
+  return std::ranges::count(faults, reason) > 0;
 }
 
 }  // namespace
@@ -141,13 +151,11 @@ void Narrator::on_dropped(Entry& entry, const Outcome& outcome) {
             .age_is_bound = entry.age_is_bound()};
   const bool repeat = repeats_a_delivery(entry, reason);
   if (repeat && reason != DropReason::duplicate) step.text = "it repeats a command that has been delivered";
+  if (entry.key.direction == Direction::from_device) begin_for_audience(entry, step);
   tell(entry, step);
-  tell_absence(entry);
-  if (entry.progress.journaled && entry.key.direction == Direction::to_device && left_ != never &&
-      back_ == never) {
-    if (dropped_while_away_.size() >= max_dropped_while_away)
-      dropped_while_away_.erase(dropped_while_away_.begin());
-    dropped_while_away_.push_back(entry.number);
+  if (entry.owned() || !(repeat || is_its_own_fault(reason))) {
+    tell_absence(entry);
+    await_return(entry);
   }
   journal_.replies().on_unconfirmed(entry);
 
@@ -169,26 +177,42 @@ bool Narrator::repeats_a_delivery(const Entry& entry, DropReason reason) const {
   return entry.maybe_run && journal_.marks().has_packet(entry);
 }
 
-bool Narrator::begin(Entry& entry, bool stored) {
-  StoryBuffer& stories = journal_.stories();
-  if (!entry.is_command() && !entry.progress.journaled) return false;
+Heading Narrator::heading_of(const Entry& entry, bool stored) const {
   const bool to_device = entry.key.direction == Direction::to_device;
   const std::string_view device = session_.client_id();
-  const bool begun =
-      stories.begin(entry.number, entry.arrived_wall,
-                    {.direction = entry.key.direction,
-                     .qos = entry.qos,
-                     .stored = stored,
-                     .upstream = session_.upstream().name,
-                     .receiver = to_device ? device : std::string_view(),
-                     .sender = to_device || !entry.sender.empty() ? std::string_view(entry.sender) : device,
-                     .id = entry.id,
-                     .topic = entry.topic,
-                     .rule = entry.matched != nullptr ? entry.matched->name : entry.rule,
-                     .payload = stories.start_of(entry.payload),
-                     .properties = codec::Properties(entry.properties)});
+  return {.direction = entry.key.direction,
+          .qos = entry.qos,
+          .stored = stored,
+          .upstream = session_.upstream().name,
+          .receiver = to_device ? device : std::string_view(),
+          .sender = to_device || !entry.sender.empty() ? std::string_view(entry.sender) : device,
+          .id = entry.id,
+          .topic = entry.topic,
+          .rule = entry.matched != nullptr ? entry.matched->name : entry.rule,
+          .payload = journal_.stories().start_of(entry.payload),
+          .properties = codec::Properties(entry.properties)};
+}
+
+bool Narrator::begin(Entry& entry, bool stored) {
+  if (!entry.is_command() && !entry.progress.journaled) return false;
+  const bool begun = journal_.stories().begin(entry.number, entry.arrived_wall, heading_of(entry, stored));
   if (begun) entry.progress.journaled = true;
   return begun;
+}
+
+// At a site it has no copies yet, but is looked for under those who were to get one. The first of them has
+// its number, and the caller ends that story.
+void Narrator::begin_for_audience(Entry& entry, const Step& step) {
+  StoryBuffer& stories = journal_.stories();
+  if (!entry.is_command() || entry.progress.journaled || !stories.enabled()) return;
+  Heading heading = heading_of(entry, false);
+  for (const std::string_view receiver : journal_.audience_of(entry)) {
+    heading.receiver = receiver;
+    heading.direction = receiver.empty() ? Direction::from_device : Direction::to_device;
+    const Sequence number = entry.progress.journaled ? journal_.writes().draw_sequence() : entry.number;
+    if (!stories.begin(number, entry.arrived_wall, heading)) return;
+    if (std::exchange(entry.progress.journaled, true)) stories.add(number, journal_.clock().wall(), step);
+  }
 }
 
 void Narrator::tell(Entry& entry, const Step& step) {
@@ -215,6 +239,15 @@ void Narrator::tell_absence(const Entry& entry) {
   if (left_ == never || entry.arrived - earlier >= back_) return;
   if (entry.progress.journaled && entry.key.direction == Direction::to_device)
     journal_.stories().add(entry.number, journal_.clock().wall(), absence());
+}
+
+void Narrator::await_return(const Entry& entry) {
+  if (!entry.progress.journaled || entry.key.direction != Direction::to_device || left_ == never ||
+      back_ != never)
+    return;
+  if (dropped_while_away_.size() >= max_dropped_while_away)
+    dropped_while_away_.erase(dropped_while_away_.begin());
+  dropped_while_away_.push_back(entry.number);
 }
 
 Absence Narrator::absence() const {

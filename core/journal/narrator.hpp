@@ -31,10 +31,13 @@ class Narrator {
   void on_dropped(Entry& entry, const Outcome& outcome);
   bool repeats_a_delivery(const Entry& entry, DropReason reason) const;
 
+  Heading heading_of(const Entry& entry, bool stored) const;
   bool begin(Entry& entry, bool stored);
+  void begin_for_audience(Entry& entry, const Step& step);
   void tell(Entry& entry, const Step& step);
   void announce(const Entry& entry, const Step& step);
   void tell_absence(const Entry& entry);
+  void await_return(const Entry& entry);
   Absence absence() const;
 
   Journal& journal_;

@@ -93,6 +93,7 @@ void ConnectAttempt::attempt() {
   connection_ = std::make_unique<Connection>(services_, *this, destination());
   connection_->set_version(version_);
   attempted_at_ = now();
+  pingresps_before_.reset();
   deadline_ = now() + upstream_.settings().connect_timeout;
   services_.scheduler.touch(*this);
 }
@@ -120,10 +121,36 @@ void ConnectAttempt::on_retired() {
 void ConnectAttempt::step(Alarm& alarm) {
   if (inquiry_) return on_finding(inquiry_->finding());
   if (!connection_) return await_room(alarm);
-  if (!alarm.reached(deadline_)) return;
+  if (!pingresps_before_ && upstream_.is_serving(url_) &&
+      alarm.reached(attempted_at_ + (deadline_ - attempted_at_) / 2)) {
+    pingresps_before_ = upstream_.pingresps(url_);
+    upstream_.ping_one(url_);
+  }
+  if (alarm.reached(deadline_)) on_timeout();
+}
+
+void ConnectAttempt::on_timeout() {
   if (wipe_ == Wipe::closing) return on_lost(*connection_, Closure::closed, {});
-  next_url(has_sent_connect() ? "no answer to CONNECT within connect_timeout"
-                              : "no connection within connect_timeout");
+  if (in_conversation()) return give_up_alone("its authentication was not over within connect_timeout");
+  const std::string why = has_sent_connect() ? "no answer to CONNECT within connect_timeout"
+                                             : "no connection within connect_timeout";
+  if (pingresps_before_ && upstream_.pingresps(url_) > *pingresps_before_ && upstream_.is_serving(url_))
+    return give_up_alone(why + ", while the broker serves others");
+  next_url(why);
+}
+
+// It may be a broker's way to refuse this CONNECT, or come from something in the broker's place.
+void ConnectAttempt::on_nonsense(std::string_view why) {
+  if (upstream_.is_serving(url_) || in_conversation()) return on_lost(*connection_, Closure::closed, why);
+  next_url(why);
+}
+
+// That says nothing of the broker, so it raises no alarm and splits no devices off to the next address.
+void ConnectAttempt::give_up_alone(std::string_view why) {
+  if (silent_closes_ > 0) note_unanswered();
+  hang_up();
+  services_.host.report({Severity::warning, "login unanswered", upstream_.name(), request_.client_id, why});
+  caller_->on_unreachable();
 }
 
 void ConnectAttempt::next_url(std::string_view why) {
@@ -206,7 +233,7 @@ void ConnectAttempt::on_packet(Connection& /*connection*/, const codec::Packet& 
   const bool of_the_session =
       std::holds_alternative<codec::Publish>(packet) || std::holds_alternative<codec::Ack>(packet);
   if (!of_the_session || early_.size() > max_bytes_before_connack)
-    return next_url("the broker answered CONNECT with something other than CONNACK");
+    return on_nonsense("the broker answered CONNECT with something other than CONNACK");
   early_.append(frame);
 }
 
@@ -327,7 +354,7 @@ void ConnectAttempt::accept(const codec::Connack& connack) {
 }
 
 void ConnectAttempt::on_fault(Connection& /*connection*/, const codec::Error& error) {
-  next_url("the broker's answer is not MQTT: " + std::string(error.text));
+  on_nonsense("the broker's answer is not MQTT: " + std::string(error.text));
 }
 
 void ConnectAttempt::on_lost(Connection& /*connection*/, Closure closure, std::string_view why) {
@@ -343,10 +370,9 @@ void ConnectAttempt::on_lost(Connection& /*connection*/, Closure closure, std::s
         {Severity::warning, "device certificate unusable", upstream_.name(), request_.client_id, why});
     return caller_->on_unreachable();
   }
-  const bool in_conversation = urls_tried_ >= upstream_.settings().url_count();
+  if (by_other_end(closure) && in_conversation()) return give_up_alone(why);
   // A broker that is full may close before the connection is even open.
-  if (!by_other_end(closure) || in_conversation || !(has_sent_connect() || upstream_.is_serving(url_)))
-    return next_url(why);
+  if (!by_other_end(closure) || !(has_sent_connect() || upstream_.is_serving(url_))) return next_url(why);
   on_closed_by_broker(why);
 }
 

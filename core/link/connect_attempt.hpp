@@ -96,6 +96,10 @@ class ConnectAttempt final : public ConnectionOwner {
   void hang_up();
   void note_unanswered() { caller_->on_unanswered(request_.client_id); }
   Instant now() const { return services_.clock.now(); }
+  bool in_conversation() const { return urls_tried_ >= upstream_.settings().url_count(); }
+  void on_timeout();
+  void on_nonsense(std::string_view why);
+  void give_up_alone(std::string_view why);
   void next_url(std::string_view why);
   void on_connack(const codec::Connack& connack);
   void on_refusal(const codec::Connack& connack);
@@ -119,6 +123,8 @@ class ConnectAttempt final : public ConnectionOwner {
   std::string early_;                      // frames that came before CONNACK
   std::vector<SessionId> holds_given_up_;  // with no connection and no inquiry, the last is closing
   std::optional<codec::ReasonCode> refusal_of_upgrade_;
+  std::optional<std::uint64_t>
+      pingresps_before_;  // once another connection has been asked for a sign of life
   std::size_t url_ = 0;
   std::size_t urls_tried_ = 0;
   Instant url_started_at_;

@@ -163,6 +163,12 @@ void Connection::take_turn_if_large() {
   turn_ = std::make_unique<ReadingTurn>(services_, turns, *this, framer_.expected());
 }
 
+Connection::Upcoming Connection::upcoming_large() const {
+  if (framer_.buffered() == 0 || (turn_ && turn_->has_come()) || framer_.expected() < Payload::large)
+    return {};
+  return {framer_.expected(), static_cast<codec::QoS>(framer_.first_byte() >> 1U & 3U)};
+}
+
 void Connection::on_turn() {
   framer_.reserve();
   restart_silence();

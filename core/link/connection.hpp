@@ -103,6 +103,13 @@ class Connection final : public Part {
     return static_cast<std::int16_t>(pings_answered_ - sent) > 0;
   }
 
+  // A large packet of which only the start has been read. Without one, `size` is 0.
+  struct Upcoming {
+    std::size_t size = 0;
+    codec::QoS qos = codec::QoS::at_most_once;
+  };
+  Upcoming upcoming_large() const;
+
   // For its ReadingTurn.
   std::size_t unfinished_input() const { return framer_.buffered(); }
   void apply_pause();

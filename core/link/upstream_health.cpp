@@ -12,6 +12,12 @@ using namespace std::chrono_literals;
 constexpr Duration shun_failed_url = 60s;
 constexpr Duration remember_refusal_of_5 = 10min;
 constexpr Duration keep_holds_for = 1min;
+// A try at a broker that is still full costs data.
+constexpr Duration max_resume_pause = 1h;
+// A restart closes all connections within this of each other. Devices that move do not.
+constexpr Duration closed_together = 100ms;
+// If they did after all, they are displaced only once.
+constexpr Duration between_restarts = 10min;
 constexpr Duration min_turn_spacing = 250ms;
 constexpr Duration max_turn_spacing = 10s;
 // A broker that is going down may still accept a connection, but it does not keep it.
@@ -78,6 +84,8 @@ void UpstreamHealth::note_answer(std::size_t url, codec::Version version, Durati
   if (reachable_ != true) {
     report(Severity::info, "broker reachable", {});
     next_turn_ = std::min(next_turn_, now());
+    resume_pause_ = keep_holds_for;
+    resume_at_ = now() + resume_pause_;
     services_.scheduler.touch(*this);
   }
   reachable_ = true;
@@ -91,7 +99,47 @@ void UpstreamHealth::note_answer(std::size_t url, codec::Version version, Durati
 }
 
 std::optional<SessionId> UpstreamHealth::give_up_hold(std::size_t url, std::string_view client_id) {
-  return now() < keep_holds_until_ ? std::nullopt : sessions_.give_up_hold(*this, url, client_id);
+  if (now() < keep_holds_until_) return std::nullopt;
+  const std::optional<SessionId> session = sessions_.give_up_hold(*this, url, client_id);
+  if (session) note_given_up(*session);
+  return session;
+}
+
+void UpstreamHealth::note_given_up(SessionId session) {
+  std::erase(given_up_, session);
+  if (given_up_.size() >= services_.limits.max_devices) given_up_.pop_front();
+  given_up_.push_back(session);
+  resume_pause_ = std::clamp(2 * resume_pause_, keep_holds_for, max_resume_pause);
+  resume_at_ = now() + resume_pause_;
+  services_.scheduler.touch(*this);
+}
+
+void UpstreamHealth::resume_a_hold(Alarm& alarm) {
+  if (given_up_.empty() || is_down() || !alarm.reached(resume_at_)) return;
+  for (resuming_ = 0; resuming_ == 0 && !given_up_.empty(); given_up_.pop_back()) {
+    if (sessions_.resume_hold(given_up_.back())) resuming_ = given_up_.back();
+  }
+  resume_at_ = now() + keep_holds_for;
+  if (!given_up_.empty()) alarm.set(resume_at_);
+}
+
+void UpstreamHealth::note_connected(SessionId session) {
+  if (session != resuming_) return;
+  resuming_ = 0;
+  resume_pause_ = 0ms;
+  resume_at_ = now();
+  services_.scheduler.touch(*this);
+}
+
+bool UpstreamHealth::note_no_room(SessionId session) {
+  if (session != resuming_) return false;
+  note_given_up(std::exchange(resuming_, 0));
+  return true;
+}
+
+void UpstreamHealth::note_bare_close() {
+  const bool with_another = now() - std::exchange(last_bare_close_, now()) <= closed_together;
+  if (with_another && connections_ == 0 && now() - restarted_at_ >= between_restarts) restarted_at_ = now();
 }
 
 void UpstreamHealth::note_given_up_in_vain(const std::vector<SessionId>& sessions) {
@@ -110,6 +158,7 @@ void UpstreamHealth::request_probe(SessionId session, std::size_t url) {
     const Destination destination{.upstream = index_, .url = url, .probe = true};
     probe_ = std::make_unique<Connection>(services_, *this, destination);
     probe_open_ = false;
+    probe_began_ = now();
     probe_ends_ = now() + settings_.connect_timeout;
   } else if (probe_open_) {
     probe_ends_ = now() + probe_watch;
@@ -119,6 +168,7 @@ void UpstreamHealth::request_probe(SessionId session, std::size_t url) {
 
 void UpstreamHealth::step(Alarm& alarm) {
   if (probe_ && alarm.reached(probe_ends_)) end_probe(!probe_open_);
+  resume_a_hold(alarm);
   give_turns(alarm);
 }
 
@@ -161,6 +211,8 @@ void UpstreamHealth::on_lost(Connection& /*connection*/, Closure closure, std::s
 
 void UpstreamHealth::end_probe(bool down) {
   services_.scheduler.retire(std::move(probe_));
+  // A broker that is back at once, or a load balancer in front of it, takes the probe's connection.
+  down = down || restarted_at_ >= probe_began_ - closed_together;
   for (const SessionId id : std::exchange(awaiting_probe_, {})) sessions_.on_probed(id, down);
 }
 

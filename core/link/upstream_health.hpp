@@ -36,7 +36,8 @@ class UpstreamHealth final : public ConnectionOwner {
     virtual std::optional<SessionId> give_up_hold(const UpstreamHealth& upstream, std::size_t url,
                                                   std::string_view client_id) = 0;
     virtual bool has_connection(SessionId session) const = 0;
-    virtual void resume_hold(SessionId session) = 0;
+    // False if its hold is no longer one that has been given up.
+    virtual bool resume_hold(SessionId session) = 0;
 
    protected:
     ~Sessions() = default;
@@ -87,6 +88,11 @@ class UpstreamHealth final : public ConnectionOwner {
   bool has_connection(SessionId session) const { return sessions_.has_connection(session); }
   // The broker wanted something else, so they are held again, and no more are given up for a while.
   void note_given_up_in_vain(const std::vector<SessionId>& sessions);
+  // Other holds are tried again after a while, one at a time. The second returns whether it was such a try.
+  void note_connected(SessionId session);
+  bool note_no_room(SessionId session);
+  // After note_closed(), if the broker has closed it without a reason.
+  void note_bare_close();
 
   // Sessions::take_turn follows.
   void request_turn(SessionId session);
@@ -110,6 +116,8 @@ class UpstreamHealth final : public ConnectionOwner {
 
   Instant now() const { return services_.clock.now(); }
   void give_turns(Alarm& alarm);
+  void note_given_up(SessionId session);
+  void resume_a_hold(Alarm& alarm);
   void end_probe(bool down);
   void report(Severity severity, std::string_view message, std::string_view detail) const;
 
@@ -130,6 +138,14 @@ class UpstreamHealth final : public ConnectionOwner {
   Instant keep_holds_until_ = long_ago;
   bool keeps_identities_apart_ = false;
 
+  std::deque<SessionId> given_up_;  // the last is most worth holding
+  SessionId resuming_ = 0;
+  Instant resume_at_ = never;
+  Duration resume_pause_{0};
+
+  Instant last_bare_close_ = long_ago;
+  Instant restarted_at_ = long_ago;
+
   std::deque<SessionId> turns_;  // each session at most once
   Instant next_turn_ = long_ago;
   std::size_t turns_given_ = 0;
@@ -137,6 +153,7 @@ class UpstreamHealth final : public ConnectionOwner {
 
   std::unique_ptr<Connection> probe_;
   std::vector<SessionId> awaiting_probe_;
+  Instant probe_began_ = long_ago;
   Instant probe_ends_ = never;
   bool probe_open_ = false;
 };

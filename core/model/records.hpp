@@ -41,15 +41,22 @@ struct Identity {
   bool operator==(const Identity&) const = default;
 };
 
+// Stored messages before this one are being dropped, and must not be delivered if a crash interrupts that.
+struct Void {
+  Sequence before = 0;
+  DropReason reason = DropReason::purged;
+  bool operator==(const Void&) const = default;
+};
+
 struct FlowRecord {
-  // Stored messages before this one are being dropped, and must not be delivered if a crash interrupts that.
-  Sequence void_before = 0;
+  Sequence void_before = 0;  // the latest Void
   DropReason void_reason = DropReason::purged;
   std::vector<codec::PacketId> withheld;  // QoS 2 exchanges whose PUBREL will never be sent
   bool forgotten = false;                 // the receiver knows nothing of the exchanges that are only on disk
   std::uint64_t repeats = UINT64_MAX;     // see Repeats
   bool heard_since_restore =
       false;  // its sender has nothing left to repeat from before Meta::restored_before
+  std::vector<Void> earlier_voids;
   bool operator==(const FlowRecord&) const = default;
 };
 

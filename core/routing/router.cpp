@@ -77,7 +77,10 @@ bool Router::route(Position entry, const Sender& sender) {
   if (unheard && !from_site && !entry->retain)
     judge(flows_.settings, uplink_->session().handle.client_id(), *entry);
   if (unheard && entry->guarded() && !entry->retain && !is_recorded) {
-    sender.inlet.drop(entry, DropReason::not_queued, "nobody who may read its topic is subscribed to it");
+    sender.inlet.drop(
+        entry, DropReason::not_queued,
+        "nobody who may read its topic is subscribed to it; a device with a clean session stays subscribed "
+        "while it is away only under a rule with \"mailbox\": true");
   } else {
     sender.inlet.pass_on(entry);
   }
@@ -98,6 +101,12 @@ bool Router::record_refusals(const Entry& entry, std::string_view sender_id) {
     any = true;
   }
   return any;
+}
+
+std::vector<std::string_view> Router::audience_of(std::string_view topic, const Subscriber& sender) const {
+  std::vector<std::string_view> audience = index_.client_ids_for(topic, sender);
+  if (uplink_ != nullptr && uplink_->would_cross(topic)) audience.emplace_back();
+  return audience;
 }
 
 void Router::copy_to(SessionParts& session, Flow& flow, const Copy& copy, Dispatch& dispatch) {

@@ -22,6 +22,7 @@ class Router {
     virtual SessionParts& session() = 0;
     // Fills in the name and QoS with which a local message crosses. False if it does not.
     virtual bool crosses(const Entry& message, Copy& copy) = 0;
+    virtual bool would_cross(std::string_view topic) const = 0;
 
    protected:
     ~Uplink() = default;
@@ -53,6 +54,8 @@ class Router {
   bool is_never_retained(const Entry& entry) const {
     return flows_.settings.policy->forbids_retaining(entry.view({}));
   }
+  // For a message that is dropped before it is routed. See LocalEnd.
+  std::vector<std::string_view> audience_of(std::string_view topic, const Subscriber& sender) const;
   // For a replay that goes to nobody. If it is the value that is kept, it tells how long that has left.
   void renew_retained(const Entry& entry);
   // A sender that has done so is not read from while this holds. Unlike a slow receiver, the disk soon

@@ -30,6 +30,9 @@ class ServedDevice final : public LocalEnd {
 
   void on_publish(const codec::Publish& publish) override;
   void on_subscribed(const SubscriptionRecord& subscription) override;
+  std::vector<std::string_view> audience_of(std::string_view topic) const override {
+    return router_.audience_of(topic, subscriber_);
+  }
   void step(Alarm& alarm) override;
   bool overloaded() const override { return throttle_.is_closed(); }
   void on_reconfigured() override;

@@ -2,6 +2,7 @@
 #include "core/routing/subscription_index.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace freshgate::core {
@@ -59,6 +60,21 @@ const std::vector<SubscriptionIndex::Match>& SubscriptionIndex::match(std::strin
     }
   });
   return matches_;
+}
+
+std::vector<std::string_view> SubscriptionIndex::client_ids_for(std::string_view topic,
+                                                                const Subscriber& sender) const {
+  std::set<std::string_view> ids;
+  tree_.visit_filters(topic, [&](const Groups& groups) {
+    for (const auto& [share, group] : groups) {
+      for (const auto& [id, member] : group.members) {
+        const Subscriber& subscriber = *member.subscriber;
+        if ((!member.options.no_local || &subscriber != &sender) && subscriber.permissions.may_receive(topic))
+          ids.insert(subscriber.session.handle.client_id());
+      }
+    }
+  });
+  return {ids.begin(), ids.end()};
 }
 
 void SubscriptionIndex::include(const Member& member, std::string_view topic) {

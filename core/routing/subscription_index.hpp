@@ -41,6 +41,8 @@ class SubscriptionIndex {
   const std::vector<Match>& match(std::string_view topic, const Subscriber* sender);
   // Those whom the ACL kept from that topic, though it is plainly what they subscribed for.
   const std::vector<Subscriber*>& refused() const { return refused_; }
+  // All who could be among those, each once. It takes nobody's turn.
+  std::vector<std::string_view> client_ids_for(std::string_view topic, const Subscriber& sender) const;
 
  private:
   struct Member {

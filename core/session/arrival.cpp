@@ -99,14 +99,26 @@ bool Arrival::make_way_for(const Login& login, bool session_exists) {
   return goes_on;
 }
 
+// Whoever had the old password may have made them. If that was the device, it is told to make them again.
+void Arrival::disown_subscriptions() {
+  session_.handle.report(Severity::warning, "subscriptions discarded",
+                         "they were changed while cut off, under a password that the broker has not accepted "
+                         "since");
+  session_.subscriptions.erase_unsynced();
+  session_.expect_any_command();
+  session_.deny_session();
+}
+
 bool Arrival::accept(Login login, std::unique_ptr<Connection> device, const codec::Connack& connack,
                      AcceptedLink link) {
   // A session begun while cut off is real to the device, though the broker hears of it only now.
   const bool begun_here = session_.lifetime.state() == Lifetime::State::local_only;
   const bool written_first = must_be_written(login);
+  const bool unvouched =
+      session_.credentials.unchecked() && session_.credentials.matches(login) != Credentials::Match::yes;
+  if (unvouched && session_.has_untold_changes()) disown_subscriptions();
   const bool goes_on = make_way_for(login, connack.session_present || begun_here);
-  if (session_.credentials.unchecked() && session_.credentials.matches(login) != Credentials::Match::yes &&
-      session_.flows.handover.set_apart() > 0) {
+  if (unvouched && session_.flows.handover.set_apart() > 0) {
     session_.handle.report(
         Severity::warning, "spool kept apart",
         "it was published while cut off, under a password that the broker has not accepted since");

@@ -30,6 +30,7 @@ class Arrival {
   void accept_served(Login login, std::unique_ptr<Connection> device);
 
  private:
+  void disown_subscriptions();
   bool make_way_for(const Login& login, bool session_exists);
   void attach_device(Login login, std::unique_ptr<Connection> device, bool session_present,
                      bool written_first, codec::Properties connack);

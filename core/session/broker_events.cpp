@@ -201,7 +201,9 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
   after_close();
   if (replaced) return session_.give_way();
   if (taken_over && !expected) session_.note_use_elsewhere();
-  if (by_broker && disconnect == nullptr) session_.ownership.on_bare_close(blamed);
+  if (!by_broker || disconnect != nullptr) return;
+  session_.ownership.on_bare_close(blamed);
+  if (!expected) session_.broker.upstream().note_bare_close();
 }
 
 // After the gateway's own DISCONNECT.

@@ -2,6 +2,9 @@
 // gateway's own endpoints for the device of its own login.
 #pragma once
 
+#include <string_view>
+#include <vector>
+
 #include "core/runtime/scheduler.hpp"
 #include "core/session/views.hpp"
 
@@ -27,6 +30,8 @@ class LocalEnd {
   virtual void on_subscribed(const SubscriptionRecord& /*subscription*/) {}
   // To that connection, if the recorder has been asked to tell.
   virtual void on_written(const Entry& /*entry*/) {}
+  // Who would get a message from that connection: client ids, and an empty one for the broker.
+  virtual std::vector<std::string_view> audience_of(std::string_view /*topic*/) const { return {}; }
   // Before the flows take their step.
   virtual void step(Alarm& alarm) = 0;
   // Reading from that connection should pause.

@@ -61,6 +61,7 @@ bool Reconnector::take_turn() {
 
 void Reconnector::on_accepted(const codec::Connack& connack, AcceptedLink link) {
   session_.broker.cancel_attempt();
+  session_.broker.upstream().note_connected(session_.handle.id());
   bool session_missing =
       !connack.session_present && !link.clean_start && !session_.lifetime.owes_clean_start();
   session_.profile.remember_limits(connack.properties);
@@ -86,6 +87,11 @@ void Reconnector::on_accepted(const codec::Connack& connack, AcceptedLink link) 
 void Reconnector::on_refused(const codec::Connack& connack) {
   session_.broker.cancel_attempt();
   session_.handle.touch();
+  const bool only_holds = !session_.device.is_connected() && session_.flows.spool.empty();
+  if (only_holds && refuses_for_now(connack.reason) &&
+      session_.broker.upstream().note_no_room(session_.handle.id())) {
+    return session_.ownership.crowd_out();
+  }
   session_.handle.report(Severity::warning, "broker refused the connection", describe_refusal(connack));
   session_.broker.back_off();
   if (refuses_credentials(connack.reason)) return revoke_login();

@@ -143,14 +143,22 @@ void Session::move_messages(Alarm& alarm) {
   if (parts_.flows.queue.poll_too_many_withheld()) parts_.deny_session();
   parts_.broker.send(alarm);
   const bool held_up = parts_.local && parts_.local->overloaded();
+  const bool spool_declines = parts_.flows.spool.leaves_unread(device, alarm);
+  // For an absent device, holding stops instead.
+  const bool queue_declines =
+      parts_.flows.queue.leaves_unread(device != nullptr ? parts_.broker.connection() : nullptr, alarm);
   if (device != nullptr) {
-    device->pause(held_up || parts_.flows.spool.overloaded(device->paused()) ||
+    device->pause(held_up || spool_declines || parts_.flows.spool.overloaded(device->paused()) ||
                   parts_.requests.overloaded() || device->held_back() > max_bytes_behind_connack);
-    if (const auto why = parts_.flows.queue.delivery().dead_end(alarm))
+    if (const auto why = parts_.flows.queue.delivery().dead_end(alarm)) {
       DeviceEvents(parts_).dismiss(ReasonCode::implementation_specific_error, *why);
+    } else if (parts_.flows.spool.hoards_memory()) {
+      DeviceEvents(parts_).dismiss(ReasonCode::quota_exceeded,
+                                   "its spool has no room for a large message, and others need that memory");
+    }
   }
   if (parts_.broker.is_connected())
-    parts_.broker.connection()->pause(held_up ||
+    parts_.broker.connection()->pause(held_up || queue_declines ||
                                       parts_.flows.queue.overloaded(parts_.broker.connection()->paused()));
 }
 

@@ -47,6 +47,10 @@ struct SessionParts {
   Holding holding() const;
   bool could_connect() const;
   bool needs_broker() const;
+  // To its subscriptions, a clean start included, of which the broker has yet to hear.
+  bool has_untold_changes() const {
+    return subscriptions.any_unsynced() || lifetime.state() == Lifetime::State::local_only;
+  }
   bool wants_broker() const { return ownership.is_ours() && could_connect() && needs_broker(); }
   std::optional<Will> vetted_will() const;
   // Its spool has messages that the gateway cannot send by itself, however long it waits.

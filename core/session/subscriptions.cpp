@@ -74,6 +74,10 @@ void Subscriptions::erase(std::string_view filter) {
   std::erase_if(all_, [&](const SubscriptionRecord& known) { return known.filter == filter; });
 }
 
+void Subscriptions::erase_unsynced() {
+  std::erase_if(all_, [](const SubscriptionRecord& known) { return known.sync != Sync::done; });
+}
+
 void Subscriptions::clear() {
   all_ = {};
   incomplete_ = doubted_ = false;

@@ -38,6 +38,7 @@ class Subscriptions {
   // After any of these, and after a change of policy or version, call refresh().
   void put(SubscriptionRecord subscription);
   void erase(std::string_view filter);
+  void erase_unsynced();
   void clear();
   // The session has subscriptions that were made elsewhere, or may have. Returns whether that is news.
   bool mark_incomplete() { return !std::exchange(incomplete_, true); }

@@ -140,8 +140,13 @@ std::vector<DeviceView> find_namesakes(Context& context, const Request& request)
   const auto upstream = request.target.text("upstream");
   if (upstream) std::erase_if(found, [&](const DeviceView& device) { return device.upstream != *upstream; });
   if (found.empty()) {
+    const bool any_site =
+        std::ranges::any_of(context.gateway().status().upstreams, &core::UpstreamView::is_site);
     throw Refusal(404, "no device has the client id " + quote(id) +
-                           (upstream ? " on the upstream " + quote(*upstream) : ""));
+                           (upstream ? " on the upstream " + quote(*upstream) : "") +
+                           (any_site ? "; a site forgets one with a clean session when it leaves, and keeps "
+                                       "nothing for it, unless a rule has \"mailbox\": true"
+                                     : ""));
   }
   std::set<std::string> upstreams;
   for (const DeviceView& device : found) upstreams.insert(device.upstream);

@@ -45,8 +45,13 @@ auto fields(Is<core::Identity> auto& r) {
   return std::tie(r.user_name, r.certificate);
 }
 
+auto fields(Is<core::Void> auto& r) {
+  return std::tie(r.before, r.reason);
+}
+
 auto fields(Is<core::FlowRecord> auto& r) {
-  return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten, r.repeats, r.heard_since_restore);
+  return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten, r.repeats, r.heard_since_restore,
+                  r.earlier_voids);
 }
 
 auto fields(Is<core::SessionRecord> auto& r) {

@@ -207,6 +207,17 @@ def test_a_search_that_finds_nothing_says_where_to_look(site, broker):
         assert 'did you mean "gate-7"?' in freshgate(gateway, verb, "--device", "Gate").stdout
 
 
+def test_a_site_names_the_mailbox_wherever_a_sleepers_command_is_looked_for(site, broker):
+    gateway = site.site_gateway(broker, rules=[GATE])
+    site.subscriber(gateway, "gate", "site/7/cmd").disconnect()
+    gateway.wait_for(lambda: gateway.api("devices/gate").status == 404, "the end of its session")
+    site.connect(gateway, "controller").publish("site/7/cmd", "open")
+    for words in (["commands"], ["commands", "--device", "gate"], ["commands", "--id", "7"], ["drops"],
+                  ["drops", "--device", "gate"], ["devices", "gate"], ["queue", "gate"]):
+        result = freshgate(gateway, *words)
+        assert '"mailbox": true' in result.stdout + result.stderr, words
+
+
 def test_payloads_can_be_left_out(site, broker):
     gateway = site.gateway(broker, rules=[GATE], journal={"payloads": False})
     device = site.subscriber(gateway, "gate", "site/7/cmd")

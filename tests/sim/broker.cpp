@@ -146,6 +146,7 @@ std::string Broker::connack_properties() const {
 }
 
 void Broker::log_in(Client& client, const codec::Connect& connect) {
+  if (leaves_open_on && leaves_open_on(connect, client)) return;
   if (closes_on && closes_on(connect)) return client.socket->close();
   if (const ReasonCode reason = admit(connect); reason != ReasonCode::success) {
     if (!options.speaks_v5) client.version = Version::v3_1_1;

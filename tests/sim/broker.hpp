@@ -45,6 +45,7 @@ class Broker {
   std::string fatal_filter;  // a publish here, or a subscription to it, closes the connection
 
   std::function<bool(const codec::Connect&)> closes_on;
+  std::function<bool(const codec::Connect&, Wire&)> leaves_open_on;  // without a CONNACK
   std::function<ReasonCode(const codec::Connect&)> objects_to;
   bool scopes_ids_by_user = false;
 

@@ -200,15 +200,23 @@ std::string device_perhaps_meant(const Client& client, const RemoteCommand& comm
          printable(document::quote(found.front()["id"].text())) + "?\n";
 }
 
+std::string mailbox_hint() {
+  return "What is sent to a device with a clean session while it is away is not kept, unless its rule says "
+         "\"mailbox\": true.\n";
+}
+
 std::string why_nothing_is_kept(const Client& client, const RemoteCommand& command) {
   if (command.device.empty()) return {};
-  const std::string_view start = document::utf8_prefix(command.device, admin::id_bytes_in_drops);
-  const Json gone(client.ask(Path("devices").with("state", "gone").with("search", start)));
-  for (const Json& device : gone["devices"].items()) {
-    if (device["id"].text() == command.device && !device["shares_id"].flag() && !device["note"].is_null())
+  if (client.is_stopped()) return mailbox_hint();
+  try {
+    const Json device(client.ask(device_path(command)));
+    if (device["state"].text() == "gone" && !device["note"].is_null())
       return "The device is away, and " + device["note"].text() + ".\n";
+    return device["session_expiry_s"].number() == 0 ? "This device has a clean session. " + mailbox_hint()
+                                                    : "";
+  } catch (const std::runtime_error&) {
+    return mailbox_hint();  // a site forgets such a device as soon as it leaves
   }
-  return {};
 }
 
 void release_spool(const Client& client, const RemoteCommand& command) {

@@ -79,19 +79,6 @@ std::string gap_lines(const std::vector<Json>& gaps) {
   return lines;
 }
 
-// Its broker kept nothing for it, so the gateway never saw what was sent meanwhile.
-std::string hint_for(const Client& client, const RemoteCommand& command) {
-  if (command.device.empty() || client.is_stopped()) return "";
-  try {
-    const Json device(client.ask(Path::device(command.device)));
-    if (device["session_expiry_s"].number() != 0) return "";
-  } catch (const std::runtime_error&) {
-    return "";  // an unknown device, or one on several upstreams
-  }
-  return "This device has a clean session: what is sent while it is away is not kept, unless its rule "
-         "says \"mailbox\": true.\n";
-}
-
 void print_stories(const Client& client, const Stories& stories, const RemoteCommand& command) {
   if (command.json) {
     return print(R"({"commands":)" + array_of(stories.commands) + R"(,"gaps":)" + array_of(stories.gaps) +
@@ -103,8 +90,9 @@ void print_stories(const Client& client, const Stories& stories, const RemoteCom
             ? "No commands match. Only messages under a rule of the kind \"command\" are in "
               "the journal, and only if they reached this gateway.\n"
             : table.take());
-  if (stories.commands.empty()) print(device_perhaps_meant(client, command));
-  print(gap_lines(stories.gaps) + hint_for(client, command));
+  if (stories.commands.empty())
+    print(command.device.empty() ? mailbox_hint() : device_perhaps_meant(client, command));
+  print(gap_lines(stories.gaps) + why_nothing_is_kept(client, command));
   if (stories.more)
     complain("these are the latest " + std::to_string(stories.commands.size()) + "; --limit shows more");
 }

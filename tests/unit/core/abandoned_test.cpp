@@ -144,5 +144,40 @@ TEST_CASE("large logins and subscriptions keep to a quarter of store_size") {
   }
 }
 
+TEST_CASE("holds that made way are resumed once the broker has room, and are seldom tried until then") {
+  Rig rig;
+  std::size_t limit = 3;
+  rig.broker.objects_to = [&](const codec::Connect&) {
+    return rig.broker.connections() >= limit ? ReasonCode::quota_exceeded : ReasonCode::success;
+  };
+  for (int number = 0; number < 6; ++number) rig.leave(rig.join(waking(number)));
+  rig.logins.clear();
+  rig.wait(2h);
+  CHECK(rig.logins.size() < 8);
+  CHECK(rig.machine.gateway().status().devices_crowded_out == 3);
+  limit = 10;
+  SUBCASE("in time") {
+    rig.wait(1h);
+  }
+  SUBCASE("after an outage") {
+    rig.broker.go_down(10s, true);
+    rig.wait(2min);
+  }
+  CHECK(rig.broker.connections() == 6);
+  CHECK(rig.machine.gateway().status().devices_crowded_out == 0);
+}
+
+TEST_CASE("holding goes on after a restart of the broker that is over before it can be probed") {
+  Rig rig;
+  for (int number = 0; number < 3; ++number) rig.leave(rig.join(waking(number)));
+  rig.broker.go_down(0s, true);
+  rig.wait(1min);
+  CHECK(rig.broker.connections() == 3);
+  // So soon again, it may be devices that want their sessions back.
+  rig.broker.go_down(0s, true);
+  rig.wait(1min);
+  CHECK(rig.broker.connections() == 0);
+}
+
 }  // namespace
 }  // namespace freshgate::sim

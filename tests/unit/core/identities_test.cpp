@@ -178,5 +178,29 @@ TEST_CASE("the broker decides whether two user names may share a client id") {
   }
 }
 
+TEST_CASE("subscriptions that were changed while cut off stand only under the password of that time") {
+  for (const bool restart : {false, true}) {
+    for (const std::string password : {"secret", "new"}) {
+      CAPTURE(restart);
+      CAPTURE(password);
+      Rig rig;
+      Puppet& early = rig.cut_off(10s, old_library);
+      rig.broker.passwords["user"] = password;
+      rig.subscribe(early, "private/#");
+      early.send(codec::Unsubscribe{2, {"to/d0/#"}, {}});
+      rig.wait(1s);
+      if (restart) rig.machine.crash(true), rig.machine.start();
+      rig.wait(1min);
+      const Puppet& owner = rig.connect(old_library, false, password);
+      rig.wait(5s);
+      rig.broker.publish({"private/x", "private"});
+      rig.publish("plain", "own");
+      rig.wait(1s);
+      CHECK(owner.session_present == (password == "secret"));
+      CHECK(owner.payloads() == (password == "secret" ? "private" : "own"));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace freshgate::sim

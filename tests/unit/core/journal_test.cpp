@@ -393,5 +393,34 @@ TEST_CASE("awaited replies are bounded for a device and in all, and late ones go
   CHECK(awaited.excess(2)->number == AwaitedReplies::max_for_a_device + 1);
 }
 
+TEST_CASE("at a site a command that is dropped before it is routed has a story for each who was to get it") {
+  SiteRig site(R"("timestamp": {"field": "/at"})");
+  site.outage(1h);
+  site.device("pump", "both/#");
+  site.rig.leave(site.device("sleeper", "$share/pumps/both/+/cmd"));
+  site.device("bystander", "other/#");
+  Puppet& controller = site.device("controller", "both/#", {.no_local = true});
+  site.publish(controller, {"both/pump/cmd", "no time"});
+  CHECK(told(site.rig) == "dropped, dropped, dropped");
+  std::string parties;
+  for (const store::Story& story : stories_of(site.rig)) parties += story.sender + ">" + story.receiver + " ";
+  CHECK(parties == "controller>pump controller>sleeper controller> ");
+  CHECK(site.rig.drops() == "timestamp_missing");
+}
+
+TEST_CASE("a device's absence is told only of a drop that it can have caused") {
+  Rig rig(R"("id": {"field": "/id"})");
+  rig.leave(rig.join());
+  rig.wait(5s);
+  rig.publish("cmd", R"({"id":1})");
+  rig.publish("cmd", R"({"id":1})");
+  rig.wait(20s);
+  rig.connect();
+  const auto stories = stories_of(rig);
+  REQUIRE(rig.drops() == "duplicate ttl_exceeded");
+  CHECK(stories.at(0).absence.value().until);
+  CHECK_FALSE(stories.at(1).absence);
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -109,5 +109,35 @@ TEST_CASE("an MQTT 5 broker's message beyond the limit is recorded") {
   CHECK(rig.drops() == "too_large");
 }
 
+TEST_CASE("full spools do not keep the memory that other devices need for a large message") {
+  sim::Rig rig;
+  rig.machine.settings.limits.queue_messages = 1;
+  rig.lan.bytes_per_second = 100'000'000;
+  std::vector<sim::Puppet*> cameras;
+  const auto name = [](std::size_t number) { return "camera" + std::to_string(number); };
+  for (std::size_t number = 0; number < 5; ++number) rig.join({.id = name(number)});
+  sim::Puppet* other = &rig.cut_off(1h);
+  for (std::size_t number = 0; number < 5; ++number) {
+    cameras.push_back(&rig.connect({.id = name(number)}));
+    cameras.back()->send({"from/camera/plain", "fills the spool"}, 1);
+  }
+  const auto upload = [&](std::size_t number) {
+    cameras[number]->send({"from/camera/plain", large_payload(9'000'000, static_cast<char>('0' + number))},
+                          2);
+  };
+  SUBCASE("one after the other") {
+    for (std::size_t number = 0; number < 5; ++number) upload(number), rig.wait(1s);
+    CHECK(rig.machine.gateway().status().devices_full == 5);
+  }
+  SUBCASE("at once") {
+    for (std::size_t number = 0; number < 5; ++number) upload(number);
+    rig.wait(1s);
+  }
+  other->send({"from/d0/plain", large_payload(100'000)}, 1);
+  rig.wait(10s);
+  CHECK(other->has_heard("PUBACK"));
+  CHECK(rig.drops().empty());
+}
+
 }  // namespace
 }  // namespace freshgate::core::test

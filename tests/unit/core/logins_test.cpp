@@ -218,5 +218,31 @@ TEST_CASE("a device's answers to nothing are ignored") {
   CHECK(device.payloads() == "x");
 }
 
+TEST_CASE(
+    "a CONNECT that is ignored, or answered with nonsense, is an outage only if the others fall silent") {
+  for (const bool says_something : {false, true}) {
+    for (const bool serves_others : {true, false}) {
+      CAPTURE(says_something);
+      CAPTURE(serves_others);
+      Rig rig;
+      rig.upstream().url_tags = {1, 2};
+      rig.join();
+      rig.broker.socket_of("d0")->pause(!serves_others);
+      rig.broker.leaves_open_on = [&](const codec::Connect& connect, Wire& wire) {
+        if (serves_others && connect.client_id != "odd") return false;
+        if (says_something) wire.send(codec::Pingresp{});
+        return true;
+      };
+      const Puppet& odd = rig.connect({.id = "odd"});
+      rig.wait(25s);
+      CHECK_FALSE(odd.is_accepted());
+      CHECK(is_reachable(rig) == serves_others);
+      if (!serves_others) continue;
+      REQUIRE(rig.connect({.id = "d1"}).is_accepted());
+      CHECK(rig.machine.gateway().status().upstreams.at(0).url == 0);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace freshgate::sim

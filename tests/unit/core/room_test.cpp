@@ -124,5 +124,74 @@ TEST_CASE("a large message is not written to a disk that may have no room for it
   CHECK(lone.sender->acks.size() == 1);
 }
 
+TEST_CASE("a QoS 2 message that is too large for a nearly full disk holds up only its own topic") {
+  for (const FlowTraits* traits : {&queue_traits, &spool_traits}) {
+    for (const bool connected : {true, false}) {
+      CAPTURE(connected);
+      LoneFlow lone(*traits);
+      if (connected) lone.connect_receiver();
+      lone.disk_room = 3U << 20U;
+      lone.publish("cmd/firmware", std::string(2U << 20U, 'x'), QoS::exactly_once);
+      lone.publish("cmd/firmware", "behind");
+      lone.wait(5s);
+      CHECK_FALSE(lone.flow().overloaded(true));
+      lone.publish("cmd/gate", "open");
+      lone.publish("event", "news");
+      lone.publish("event", "once", QoS::exactly_once);
+      if (!connected) lone.connect_receiver();
+      lone.answer_all();
+      CHECK(lone.payloads() == "open news once");
+      CHECK(lone.sender->acks.size() >= 3);
+      CHECK(lone.log.size() == 1);
+
+      lone.disk_room = UINT64_MAX;
+      lone.wait(3s);
+      lone.answer_all();
+      REQUIRE(lone.receiver->all.size() == 5);
+      CHECK(lone.receiver->all[4].payload == "behind");
+      CHECK(lone.drops() == "");
+    }
+  }
+}
+
+TEST_CASE("on a full disk a large message that waits does not stop the reading of those that can pass it") {
+  LoneFlow lone;
+  lone.connect_receiver();
+  lone.quota().set_disk_full(true);
+  lone.publish("firmware", std::string(2U << 20U, 'x'), QoS::exactly_once);
+  CHECK_FALSE(lone.flow().overloaded(false));
+  lone.publish("firmware", std::string(2U << 20U, 'y'), QoS::exactly_once);
+  CHECK(lone.flow().overloaded(false));
+}
+
+TEST_CASE("a message keeps the fate that it was given first") {
+  for (const bool purged_first : {true, false}) {
+    const DropReason first = purged_first ? DropReason::purged : DropReason::identity_changed;
+    const DropReason second = purged_first ? DropReason::identity_changed : DropReason::purged;
+    LoneFlow lone(spool_traits);
+    lone.publish("event", "older");
+    const Sequence number = lone.publish("event", "newer");
+    lone.flow().drop_all(first, number);
+    lone.flow().drop_all(second);
+    FlowRecord record;
+    lone.flow().messages().write_to(record);
+    CHECK((record.earlier_voids == std::vector<Void>{{number, first}}));
+    lone.wait(1s);
+    CHECK(lone.drops() == "older:" + std::string(name_of(first)) + " newer:" + std::string(name_of(second)));
+  }
+}
+
+TEST_CASE("a purge spares what has been released into the spool since its messages were counted") {
+  LoneFlow lone(spool_traits);
+  const Sequence counted = lone.publish("event", "counted");
+  Message released{.topic = "event", .payload = std::string("released"), .qos = QoS::at_least_once};
+  released.number = counted;
+  released.arrived = lone.now();
+  lone.flow().messages().take_over(released);
+  lone.connect_receiver();
+  lone.flow().drop_all(DropReason::purged, counted + 1);
+  CHECK(lone.drops() == "counted:purged");
+}
+
 }  // namespace
 }  // namespace freshgate::core::test

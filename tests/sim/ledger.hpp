@@ -40,6 +40,7 @@ struct ReportedDrop {
   bool as_command = false;
   core::Drop record;
   bool of_another = false;  // at a site: of this copy's original, or of its echo
+  enum class Story : std::uint8_t { its_own, any_receivers, maybe_none } told_in = Story::its_own;
 };
 
 struct Entry {

@@ -117,6 +117,7 @@ void StoryAudit::audit(const std::vector<const Entry*>& ledger) {
     const Entry* entry = entry_of(story);
     if (entry == nullptr) continue;
     by_entry[entry].push_back(&story);
+    if (tells(story, Told::dropped)) dropped_topics_.insert(story.topic);
     check_shape(story, *entry);
     check_truth(story, *entry);
     if (story.outcome() != Told::queued && story.outcome() != Told::refused)
@@ -161,7 +162,10 @@ void StoryAudit::check_completeness(const Entry& entry, const Stories& stories) 
   if (entry.was_written() && !may_be_lost(entry.first_write))
     require(any_tells(stories, Told::sent), entry, "was written, and no story says so");
   for (const ReportedDrop& drop : entry.drops) {
-    require(drop.of_another || may_be_lost(drop.time) || any_tells(stories, Told::dropped), entry,
+    using enum ReportedDrop::Story;
+    const bool is_told = drop.told_in == any_receivers ? dropped_topics_.contains(entry.letter.topic)
+                                                       : any_tells(stories, Told::dropped);
+    require(drop.told_in == maybe_none || may_be_lost(drop.time) || is_told, entry,
             "was dropped, and no story says so");
   }
   // An acknowledgement can also come for a copy that has been dropped, or has gone back to its sender.

@@ -64,6 +64,7 @@ class StoryAudit {
   Finder find_;
   std::map<std::pair<std::string, std::string>, Time> answers_read_;  // first, by topic and payload
   std::vector<std::pair<std::size_t, Time>> renames_;
+  std::set<std::string> dropped_topics_;
   std::set<core::Sequence> stored_;  // the numbers that have ever had a row
   std::vector<Loss> losses_;
   bool gap_is_due_ = false;

@@ -39,7 +39,7 @@ void SiteOracle::on_session_created() {
   facts_.parties[cloud].denial_unheard = true;
 }
 
-// Each copy has its own story. The original has one only if it is dropped before it is copied.
+// Each copy has its own story. So has each that was not made, because the original was dropped.
 const Entry* SiteOracle::subject_of(const store::Story& story, std::size_t serial) const {
   if (serial >= facts_.posts.all().size()) return nullptr;
   const Post& post = facts_.posts.all()[serial];
@@ -310,11 +310,18 @@ void SiteOracle::on_settled() {
     // A message can be dropped before it is copied.
     const bool before_copying = (party == cloud) == (drop.direction == Direction::to_device);
     const bool of_an_echo = party == cloud && !post->echoes.empty();
-    if (before_copying)
-      post->common.drops.push_back({engine_.now(), facts_.event, drop.reason, false, drop, of_an_echo});
+    using Story = ReportedDrop::Story;
+    if (before_copying) {
+      post->common.drops.push_back({engine_.now(), facts_.event, drop.reason, false, drop, of_an_echo,
+                                    of_an_echo ? Story::maybe_none : Story::any_receivers});
+    }
     if (before_copying && of_an_echo) continue;
     for (auto& [receiver, copy] : post->copies) {
       if (before_copying || receiver == party) checks_.on_drop(*post, copy, drop, before_copying);
+      const bool was_to_get_it = party != cloud && receiver != cloud && copy.arrivals.size() == 1 &&
+                                 std::ranges::count(post->subscribed, receiver) > 0;
+      if (before_copying && !was_to_get_it && !copy.drops.empty())
+        copy.drops.back().told_in = Story::maybe_none;
     }
   }
   ++facts_.event;

@@ -100,9 +100,13 @@ bool Bridge::on_publish(const codec::Publish& publish) {
   if (!crossing) return false;
   codec::Publish local = publish;
   local.topic = crossing->topic;
+  const bool is_retained_copy = publish.retain && session().subscriptions.follows_its_copy(publish);
   const std::optional<Position> entry = login_.receive(local);
   if (!entry) return true;
-  if (!publish.retain && echoes_.take(publish)) {
+  if (is_retained_copy) {
+    sync_.on_retained_there(**entry);  // it may be the answer to a question by name
+    inlet().pass_on(*entry);
+  } else if (!publish.retain && echoes_.take(publish)) {
     inlet().pass_on(*entry);
   } else if (!has_caught_up_ && !publish.retain &&
              session().flows.ids.contains(echo_id(publish.topic, publish.payload))) {

@@ -56,9 +56,9 @@ class Subscriptions {
   // and says whether a retained message is wanted at all.
   bool emulate_options(const codec::Publish& publish, std::string& properties) const;
   // Whether the device has just been given this message for another of its subscriptions.
-  bool is_copy(const codec::Publish& publish) {
-    return copies_ && !publish.retain && copies_->is_copy(publish, all_);
-  }
+  bool is_copy(const codec::Publish& publish) { return !publish.retain && follows_its_copy(publish); }
+  // Whatever its retain flag, which under Retain As Published a live message has too.
+  bool follows_its_copy(const codec::Publish& publish) { return copies_ && copies_->is_copy(publish, all_); }
   // The last message was not kept, so its next copy counts.
   void forget_last_message() {
     if (copies_) copies_->reset();

@@ -135,12 +135,13 @@ def test_taking_over_a_bridges_session_neither_loses_nor_doubles_a_message(site,
     assert pump.texts_until() == numbers
 
 
-def test_overlapping_filters_bring_a_command_once(site, broker):
+@pytest.mark.parametrize("retain", [False, True])
+def test_overlapping_filters_bring_a_command_once(site, broker, retain):
     bridge = [{"filter": name, "direction": "in"} for name in ("cmnd/+/power", "cmnd/pump/+")]
-    gateway = site.site_gateway(broker, bridge=bridge)
-    broker.wait_count("Sending SUBACK to site", 2)
+    gateway = site.site_gateway(broker, bridge=bridge, rules=RULES)
+    broker.wait_count("Sending SUBACK to site", 4)
     pump = site.subscriber(gateway, "pump", "cmnd/#", "cmnd/pump/#")
-    site.connect(broker, "cloud").publish_all("cmnd/pump/power", ["toggle", "toggle", "end"])
+    site.connect(broker, "cloud").publish_all("cmnd/pump/power", ["toggle", "toggle", "end"], retain=retain)
     assert pump.texts_until() == ["toggle", "toggle"]
 
 

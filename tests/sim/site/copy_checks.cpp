@@ -79,7 +79,10 @@ Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish,
         expiry_s > 0 && std::chrono::seconds(expiry_s - 1) <= std::max(latest - engine_.now(), 0ms);
     require(is_right || may_be_lost_to_a_reboot(copy), "expiry", copy, "left with too much");
   }
-  if (copy.was_written() && !publish.dup && !is_value(copy)) {
+  // A broker that has lost the session is given the site's retained values once more.
+  const bool restores =
+      receiver == cloud && publish.retain && facts_.parties[cloud].session_ended >= copy.last_write;
+  if (copy.was_written() && !publish.dup && !is_value(copy) && !restores) {
     const bool came_again = post->common.arrivals.size() > 1 || survived_a_death;
     require(came_again || is_echo_excused(*post), "no echo, and one copy", copy, "was sent anew");
   }

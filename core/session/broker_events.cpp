@@ -197,13 +197,15 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
                                              : Loss::unseen_by_broker,
                                  session_.flows.spool.empty());
   }
+  // After a stall or a hold-up, closes that were far apart are read together.
+  const bool is_recent = !session_.broker.is_stalled() && session_.services.links.hold_ups.since() == never;
   session_.broker.detach_and_back_off(closure);
   after_close();
   if (replaced) return session_.give_way();
   if (taken_over && !expected) session_.note_use_elsewhere();
   if (!by_broker || disconnect != nullptr) return;
   session_.ownership.on_bare_close(blamed);
-  if (!expected) session_.broker.upstream().note_bare_close();
+  if (!expected && is_recent) session_.broker.upstream().note_bare_close();
 }
 
 // After the gateway's own DISCONNECT.

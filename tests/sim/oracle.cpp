@@ -131,7 +131,8 @@ void Oracle::on_takeover(const std::string& client_id, bool by_gateway) {
   if (!by_gateway) return;
   const Time outage = std::max({incidents.death, incidents.broker_down, incidents.uplink_down});
   if (track.takeover_heard != far_future && outage < track.takeover_heard &&
-      !excuse(Excuse::takeover_or_refusal, track.takeover_unclear)) {
+      !excuse(Excuse::takeover_or_refusal, track.takeover_unclear) &&
+      !excuse(Excuse::takeovers_or_restart, track.closed_with_all)) {
     engine_.fail("holding never fights", "the gateway took the session of " + client_id + " back");
   }
 }
@@ -140,7 +141,7 @@ void Oracle::hear_takeover(const Hop& hop, Link& link) {
   if (!link.accepted || hop.shut_down || link.protocol.said_goodbye()) return;
   if (hop.number != link.track->newest_uplink || !std::exchange(link.track->taken_over, false)) return;
   link.track->takeover_heard = engine_.now();
-  link.track->takeover_unclear = false;
+  link.track->takeover_unclear = link.track->closed_with_all = false;
   situations_.reach("device: moved, and the gateway let go");
 }
 
@@ -317,6 +318,13 @@ void Oracle::on_closed(const Hop& hop, Closure /*closure*/) {
   hear_takeover(hop, link);
   if (link.track->takeover_heard == engine_.now())
     link.track->takeover_unclear = link.protocol.awaits_answers() || !link.qos_0.empty();
+  if (!link.accepted) return;
+  link.track->uplink_closed = engine_.now();
+  const auto just_closed = [&](const Track& track) { return engine_.now() - track.uplink_closed <= 100ms; };
+  const auto is_left = [&](const Track& track) { return track.uplinks > 0 && !just_closed(track); };
+  if (std::ranges::count_if(tracks_, just_closed) < 2 || std::ranges::any_of(tracks_, is_left)) return;
+  // One that was closed a little earlier awaits the same probe.
+  for (Track& track : tracks_) track.closed_with_all |= engine_.now() - track.uplink_closed <= 2s;
 }
 
 void Oracle::on_released(const Hop& hop) {

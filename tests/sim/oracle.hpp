@@ -77,11 +77,13 @@ class Oracle final : public Judge {
     std::uint64_t new_session_event = 0;  // as the device was told
     Time end_undone = -far_future;        // of its session, by a crash on a full disk
     Time takeover_heard = far_future;
+    Time uplink_closed = -far_future;
     bool denial_unheard = false;
 
     bool login_lost = false;
     bool status_dropped = false;
     bool takeover_unclear = false;
+    bool closed_with_all = false;
     bool was_reset = false;  // for a command in one of its sockets
     bool taken_over = false;
   };

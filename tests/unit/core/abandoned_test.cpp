@@ -179,5 +179,16 @@ TEST_CASE("holding goes on after a restart of the broker that is over before it 
   CHECK(rig.broker.connections() == 0);
 }
 
+TEST_CASE("takeovers that are read together after a hold-up do not pass for a restart") {
+  Rig rig;
+  for (int number = 0; number < 2; ++number) rig.leave(rig.join(waking(number)));
+  rig.machine.hold_up(8s);
+  const Puppet& first = rig.greet(rig.open(true), waking(0));
+  rig.wait(3s);
+  const Puppet& second = rig.greet(rig.open(true), waking(1));
+  rig.wait(1min);
+  CHECK((first.is_open() && second.is_open()));
+}
+
 }  // namespace
 }  // namespace freshgate::sim

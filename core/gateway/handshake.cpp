@@ -21,6 +21,11 @@ constexpr std::size_t max_connect_size = 256U << 10U;
 constexpr std::uint32_t smallest_connack = 5;
 constexpr std::size_t max_early_bytes = 16U << 10U;
 
+// Its will and its birth are tied to one connection, and it stores its own data while it has no broker.
+bool speaks_sparkplug(const Login& login) {
+  return login.will && login.will->topic.starts_with("spBv1.0/");
+}
+
 Login login_from(const codec::Connect& connect, ClientInfo& client) {
   Login login{.client_id = std::string(connect.client_id),
               .identity = {std::optional<std::string>(connect.user_name), std::move(client.certificate)},
@@ -286,6 +291,7 @@ void Handshake::consider_cut_off() {
   Session* session = known_session();
   if (session == nullptr || !session->arrival().allows_offline_login())
     return turn_away("it has no recent login here");
+  if (speaks_sparkplug(login_)) return turn_away("a Sparkplug node must know that");
   if ((closed_on_ || (attempt_ && attempt_->was_closed_on())) && !session->arrival().is_as_before(login_))
     return turn_away("its connection was closed on a CONNECT unlike the one that the broker last accepted");
   const Credentials::Match match = session->credentials().matches(login_);

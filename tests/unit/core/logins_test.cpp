@@ -244,5 +244,24 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("a Sparkplug node is never served cut off") {
+  for (const std::string_view will_topic : {"spBv1.0/plant/NDEATH/node", "plant/status"}) {
+    Rig rig;
+    const auto log_in = [&] {
+      Puppet& node = rig.open();
+      node.version = Version::v3_1_1;
+      node.send(codec::Connect{.version = node.version,
+                               .clean_start = true,
+                               .client_id = "node",
+                               .will = {{.topic = will_topic, .payload = "gone"}}});
+      rig.wait(3s);
+      return node.is_accepted();
+    };
+    REQUIRE(log_in());
+    rig.broker.go_down(1min, true);
+    CHECK(log_in() == (will_topic == "plant/status"));
+  }
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -17,6 +17,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/modules.cmake)
+if(FRESHGATE_PORTABLE)
+  include(cmake/portable.cmake)
+endif()
 
 foreach(folder util codec policy core proxy/log proxy/store proxy/net proxy/orders proxy/config
                proxy/traffic proxy/admin proxy/cli proxy/app)

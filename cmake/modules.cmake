@@ -7,6 +7,9 @@ set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG -fstack-protector-strong -U_FORTIFY_SOUR
 set(CMAKE_CXX_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}")
 set(CMAKE_EXE_LINKER_FLAGS_RELEASE "-Wl,-z,relro,-z,now")
 
+# On 32-bit gateways, stat and statvfs would otherwise fail for large files and disks.
+add_compile_definitions(_FILE_OFFSET_BITS=64)
+
 add_library(freshgate_options INTERFACE)
 target_include_directories(freshgate_options INTERFACE ${PROJECT_SOURCE_DIR})
 # Designated initialisers leave members at their defaults on purpose.

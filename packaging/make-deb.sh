@@ -23,9 +23,8 @@ command -v dpkg-shlibdeps >/dev/null || fail "dpkg-shlibdeps is missing. Run scr
 
 version=${FRESHGATE_DEB_VERSION:-$(setting CMAKE_PROJECT_VERSION)}
 dpkg --validate-version "$version" || fail "'$version' cannot be the version of a package."
-architecture=$(setting FRESHGATE_DEB_ARCHITECTURE)
-architecture=${architecture:-$(dpkg --print-architecture)}
-sysroot=$(setting FRESHGATE_SYSROOT)
+portable=$(setting FRESHGATE_PORTABLE)
+architecture=${portable:-$(dpkg --print-architecture)}
 # With the time of the last commit, the same build always gives the same package.
 : "${SOURCE_DATE_EPOCH:=$(git -C "$project" log -1 --format=%ct 2>/dev/null || date +%s)}"
 export SOURCE_DATE_EPOCH
@@ -51,8 +50,8 @@ install_notices() {
   local library notice
   for library in libcli11-dev libhowardhinnant-date-dev libfmt-dev node-llhttp nlohmann-json3-dev rapidjson-dev \
     libspdlog-dev libboost-url1.81-dev libprotozero-dev; do
+    [[ -z $portable ]] || break # that build has installed its own
     notice=/usr/share/doc/$library/copyright
-    [[ ! -f $sysroot$notice ]] || notice=$sysroot$notice
     if [[ -f $notice ]]; then
       install -D -m 0644 "$notice" "$manual/third-party/$library"
     else
@@ -67,18 +66,14 @@ install_notices() {
 needed_libraries() (
   cd "$scratch"
   touch debian/control
-  local options=()
-  [[ -z $sysroot ]] || options=(--admindir="$sysroot/var/lib/dpkg" -l"$sysroot"/{,usr/}lib/"$(
-    dpkg-architecture --host-arch "$architecture" --query DEB_HOST_MULTIARCH 2>/dev/null)")
-  DEB_HOST_ARCH=$architecture dpkg-shlibdeps --warnings=0 -O "${options[@]}" "$tree/usr/bin/freshgate" |
-    sed -n 's/^shlibs:Depends=//p'
+  dpkg-shlibdeps --warnings=0 -O "$tree/usr/bin/freshgate" | sed -n 's/^shlibs:Depends=\(.*\)/\1, /p'
 )
 
 write_control() {
-  local size libraries
+  local size libraries=
   size=$(du --summarize --apparent-size --block-size=1K "$tree" | cut -f1)
   mkdir "$tree/DEBIAN"
-  libraries=$(needed_libraries)
+  [[ -n $portable ]] || libraries=$(needed_libraries)
   sed "s/@version@/$version/; s/@architecture@/$architecture/; s/@size@/$size/; s/@libraries@/$libraries/" \
     "$project/packaging/debian/control" >"$tree/DEBIAN/control"
   install -m 0644 "$project/packaging/debian/conffiles" "$tree/DEBIAN"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing from the named groups.
-# Usage: scripts/install-packages.sh [build] [demo] [test] [package] [arm64] [lint] [sanitize] [bench]    (default: build)
+# Usage: scripts/install-packages.sh [build] [demo] [test] [package] [portable] [emulators] [lint] [sanitize] [bench]
+# (default: build)
 set -euo pipefail
 
 declare -A groups=(
@@ -13,11 +14,13 @@ declare -A groups=(
           chromium chromium-driver python3-selenium prometheus haproxy dpkg-dev lintian systemd adduser ca-certificates
           rabbitmq-server erlang-base nats-server"
   [package]="dpkg-dev"
-  [arm64]="g++-aarch64-linux-gnu qemu-user"
+  [portable]="cmake ninja-build pkg-config clang-19 lld-19 llvm-19 dpkg-dev"
+  [emulators]="qemu-user-static openssl tzdata"
   [sanitize]="clang-19 libclang-rt-19-dev llvm-19"
   [lint]="git clang-19 clang-format-19 clang-tidy-19 shellcheck python3-flake8 python3-markdown-it mypy npm"
   [bench]="doctest-dev mosquitto haproxy iproute2 gnuplot-nox"
 )
+groups[arm64]="${groups[portable]} qemu-user"
 # Debian starts these as services. The project runs its own copies, on ports of their own.
 services=(mosquitto haproxy prometheus rabbitmq-server)
 # These have units for systemd only.

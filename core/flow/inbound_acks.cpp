@@ -2,6 +2,7 @@
 #include "core/flow/inbound_acks.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/flow/fanout.hpp"
 #include "core/runtime/fingerprint.hpp"
@@ -295,7 +296,7 @@ void InboundAcks::check_invariants() const {
   require(!index_ || index_->size() == owed(), "the index lists every owed acknowledgement");
   const auto current =
       std::ranges::count_if(exchanges_, [](const auto& open) { return open.second.current; });
-  require(current == current_exchanges_, "the exchanges of this connection are counted");
+  require(std::cmp_equal(current, current_exchanges_), "the exchanges of this connection are counted");
 }
 
 }  // namespace freshgate::core

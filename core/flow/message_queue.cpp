@@ -17,7 +17,7 @@ constexpr std::size_t max_spare_capacity = 1024;
 constexpr std::size_t max_voids = 16;
 
 std::size_t footprint(const Entry& entry) {
-  return entry.size() + sizeof(Entry);
+  return static_cast<std::size_t>(entry.size()) + sizeof(Entry);
 }
 
 std::size_t unshared_footprint(const Entry& entry) {

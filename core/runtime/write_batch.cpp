@@ -11,7 +11,8 @@ Ticket WriteBatch::wrote(std::size_t bytes) {
 
 Ticket WriteBatch::put(Message message) {
   message_bytes_ += message.size();
-  return wrote(batch_.messages.emplace_back(std::move(message)).size() + sizeof(Message));
+  return wrote(static_cast<std::size_t>(batch_.messages.emplace_back(std::move(message)).size()) +
+               sizeof(Message));
 }
 
 Ticket WriteBatch::update(const Message& message) {

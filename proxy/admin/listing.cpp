@@ -38,7 +38,7 @@ void Page::add(Json item) {
 }
 
 std::size_t page_limit(const Target& target) {
-  return target.number("limit", 1, 1000).value_or(100);
+  return static_cast<std::size_t>(target.number("limit", 1, 1000).value_or(100));
 }
 
 std::string cursor_text(std::string_view name, std::string_view upstream) {

@@ -11,15 +11,17 @@
 
 #include "codec/topic.hpp"
 #include "proxy/admin/listing.hpp"
+#include "util/text.hpp"
 
 namespace freshgate::admin {
 namespace {
 
 constexpr std::size_t max_search_bytes = 1024;
 
-// In lower case, in every alphabet.
+// In lower case: in every alphabet, or on a system without that locale from A to Z.
 std::string folded(std::string_view text) {
   static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  if (unicode == nullptr) return util::lower_case(text);
   const locale_t usual = uselocale(unicode);
   std::string lower;
   std::mbstate_t state{};

@@ -46,7 +46,8 @@ CaughtUpFile::~CaughtUpFile() {
 }
 
 std::vector<core::CaughtUpNote> CaughtUpFile::read() const {
-  std::vector<core::CaughtUpNote> notes(std::max<off_t>(lseek(fd_, 0, SEEK_END), 0) / note_size);
+  std::vector<core::CaughtUpNote> notes(
+      static_cast<std::size_t>(std::max<off_t>(lseek(fd_, 0, SEEK_END), 0)) / note_size);
   notes.resize(std::max<ssize_t>(pread(fd_, notes.data(), notes.size() * note_size, 0), 0) / note_size);
   return notes;
 }

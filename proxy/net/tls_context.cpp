@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
+#include <filesystem>
 
 #include <fcntl.h>
 #include <openssl/err.h>
@@ -179,6 +181,28 @@ std::string offer_protocols(SSL_CTX* ssl, const std::vector<std::string>& names)
   return "cannot use the alpn names (" + take_openssl_error() + ")";
 }
 
+bool has_contents(const char* path) {
+  std::error_code error;
+  return !std::filesystem::is_empty(path, error) && !error;
+}
+
+// A portable program runs on systems that keep their store elsewhere than its OpenSSL was told.
+std::string trust_system(SSL_CTX* ssl) {
+  const auto loaded = [](int status) {
+    return status == 1 ? ""
+                       : "cannot load the system's CA certificates (" + take_openssl_error() + "): set ca";
+  };
+  if (std::getenv(X509_get_default_cert_file_env()) != nullptr ||
+      std::getenv(X509_get_default_cert_dir_env()) != nullptr || has_contents(X509_get_default_cert_file()) ||
+      has_contents(X509_get_default_cert_dir()))
+    return loaded(SSL_CTX_set_default_verify_paths(ssl));
+  for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (has_contents(bundle)) return loaded(SSL_CTX_load_verify_file(ssl, bundle));
+  }
+  return "this system has no CA certificates: install ca-certificates, or name the broker's CA in ca";
+}
+
 std::string set_up_client(SSL_CTX* ssl, const TlsClientOptions& options) {
   SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, nullptr);
   SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
@@ -188,8 +212,7 @@ std::string set_up_client(SSL_CTX* ssl, const TlsClientOptions& options) {
     if (std::string error = use_identity(ssl, options.cert, options.key); !error.empty()) return error;
   }
   if (!options.ca.empty()) return trust(ssl, options.ca, false);
-  if (SSL_CTX_set_default_verify_paths(ssl) == 1) return {};
-  return "cannot load the system's CA certificates (" + take_openssl_error() + "): set ca";
+  return trust_system(ssl);
 }
 
 }  // namespace

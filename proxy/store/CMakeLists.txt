@@ -1,5 +1,3 @@
 find_package(SQLite3 3.35 REQUIRED)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd>=1.4)
 freshgate_module(store freshgate_core SQLite::SQLite3 PkgConfig::ZSTD Threads::Threads)
-# On 32-bit gateways, stat and statvfs would otherwise fail for large files and disks.
-target_compile_definitions(freshgate_store PRIVATE _FILE_OFFSET_BITS=64)

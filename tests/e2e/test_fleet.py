@@ -104,6 +104,23 @@ def test_bad_orders_are_refused_and_recorded_across_a_crash_with_a_wrong_clock(s
     assert gateway.policy_file.read_text() == policy_with("10s")
 
 
+def test_an_earlier_policy_that_is_left_at_the_broker_is_recorded_as_a_replay(site, broker, fleet):
+    gateway = fleet.add("a")
+    spy = site.subscriber(broker, "spy", POLICY)
+    for ttl in ("1d", "30s"):
+        assert fleet.push(policy_with(ttl))[0] == 0
+    gateway.stop()
+    fleet.watcher.publish(POLICY, spy.receive().payload, retain=True)
+    gateway.start().wait_log("order refused", result="replayed")
+    assert gateway.policy_file.read_text() == policy_with("30s")
+
+
+def test_a_site_without_a_journal_does_not_pass_for_one_without_the_command(fleet):
+    fleet.add("a", journal={"history": 0})
+    row = fleet.cancel("open")[1]["a"]
+    assert row["result"] == "refused" and "journal is off" in row["detail"]
+
+
 def test_a_damaged_record_lets_no_old_order_in(fleet):
     gateway = fleet.add("a")
     old = fleet.key.seal("fleet/a", policy=policy_with("1d"))

@@ -117,6 +117,9 @@ class Cancelling : public std::enable_shared_from_this<Cancelling> {
 
 void carry_out(admin::Context& context, const orders::Order& order, OrderDone done) {
   if (order.kind == orders::Kind::policy) return replace_policy(context, order.subject, done);
+  // "Not found" would pass for "not here".
+  if (context.backend.loaded().config.journal.history == 0)
+    return done(Result::failed, "the journal is off here, so no command can be found by its id");
   std::make_shared<Cancelling>(context, order.subject, std::move(done))->search({});
 }
 

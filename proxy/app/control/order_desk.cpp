@@ -78,8 +78,11 @@ void OrderDesk::receive(std::string_view bytes, bool may_be_repeat) {
 }
 
 void OrderDesk::refuse(const Answer& answer, bool may_be_repeat) {
-  // The broker brings the retained order again on every connection.
-  if (may_be_repeat && (answer.result == Result::replayed || file_.ledger().has_refused(answer))) return;
+  // The broker brings the retained order again on every connection, but never an earlier one by itself.
+  const bool is_expected =
+      answer.result == Result::replayed &&
+      (answer.kind == Kind::cancel || file_.ledger().taken(Kind::policy).back().id == answer.id);
+  if (may_be_repeat && (is_expected || file_.ledger().has_refused(answer))) return;
   log_answer(log::Level::warn, "order refused", answer);
   file_.change().refuse(answer);
   file_.save_sparingly();

@@ -101,7 +101,9 @@ class HelpFormatter : public CLI::Formatter {
 
 CLI::Option* add_value(CLI::App& app, const std::string& name, const char* type, const char* help,
                        const Reader& read, Repeat repeat = Repeat::refused) {
-  const auto read_all = [name, read, repeat](const CLI::results_t& texts) {
+  const auto read_all = [name, read, repeat](CLI::results_t texts) {
+    // CLI11 2.4 takes "{}" for an empty list, and adds a mark.
+    if (texts == CLI::results_t{"{}", "%%"}) texts.pop_back();
     if (texts.size() > 1 && repeat == Repeat::refused)
       throw std::invalid_argument(name + " is given more than once");
     try {

@@ -14,6 +14,16 @@ void Scheduler::touch_due(Instant now) {
     Actor& actor = *timers_.earliest().owner;
     timers_.remove(actor);
     touch(actor);
+    correct_first_timer();
+  }
+}
+
+// Nearly every message sets a timer that its acknowledgement makes needless. Moving each back at once would
+// cost more than the message, and so would waking for it.
+void Scheduler::correct_first_timer() {
+  while (!timers_.empty() && next() < timers_.earliest().owner->not_before_) {
+    Actor& actor = *timers_.earliest().owner;
+    actor.not_before_ == never ? timers_.remove(actor) : timers_.schedule(actor, actor.not_before_);
   }
 }
 
@@ -33,9 +43,12 @@ void Scheduler::run(Instant now) {
     if (actor.retired_) continue;
     Alarm alarm(now);
     actor.step(alarm);
-    if (actor.retired_ || alarm.next() == never) continue;
-    timers_.schedule_no_later_than(actor, std::max(alarm.next(), now + Duration{1}));
+    if (actor.retired_) continue;
+    const Instant due = std::max(alarm.next(), now + Duration{1});
+    actor.not_before_ = alarm.replaces_earlier() ? due : long_ago;
+    if (due != never) timers_.schedule_no_later_than(actor, due);
   }
+  correct_first_timer();
   ready_.clear();
   retired_.clear();
 }

@@ -24,10 +24,14 @@ class Alarm {
   }
   void set(Instant moment) { next_ = std::min(next_, moment); }
   Instant next() const { return next_; }
+  // This step names every moment that matters, so the timers of earlier steps need not fire.
+  void replace_earlier() { replaces_earlier_ = true; }
+  bool replaces_earlier() const { return replaces_earlier_; }
 
  private:
   Instant now_;
   Instant next_ = never;
+  bool replaces_earlier_ = false;
 };
 
 // Something that may be discarded from inside its own callback.
@@ -47,8 +51,13 @@ class Part : public util::TimerHook {
 
 class Actor : public Part {
  public:
-  // Does whatever is due. An early or repeated call is harmless, so timers are never moved back.
+  // Does whatever is due. An early or repeated call is harmless.
   virtual void step(Alarm& alarm) = 0;
+
+ private:
+  friend class Scheduler;
+
+  Instant not_before_ = long_ago;  // a timer that is set earlier is outdated
 };
 
 class Scheduler {
@@ -61,6 +70,8 @@ class Scheduler {
   Instant next() const { return timers_.empty() ? never : timers_.earliest().deadline; }
 
  private:
+  void correct_first_timer();
+
   util::TimerHeap<Actor, Instant> timers_;
   std::vector<Actor*> ready_;
   std::vector<std::unique_ptr<Part>> retired_;

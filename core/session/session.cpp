@@ -89,6 +89,7 @@ bool Session::dispensable() const {
 }
 
 void Session::step(Alarm& alarm) {
+  alarm.replace_earlier();
   if (const auto dismissal = parts_.device.is_connected() ? parts_.device.watch(alarm) : std::nullopt) {
     if (dismissal->reason) parts_.device.send_disconnect(*dismissal->reason, dismissal->why);
     DeviceEvents(parts_).on_gone({ReasonCode::disconnect_with_will}, dismissal->why);

@@ -15,7 +15,9 @@ namespace freshgate::app {
 // Goes by the last week. It needs no calendar, so a wrong wall clock cannot disturb it.
 class MonthProjection {
  public:
-  // `bytes` is the total so far. Call it every few seconds.
+  // Whether note() is due. It may be called at any other time too.
+  bool wants_note(net::Millis now) const;
+  // `bytes` is the total so far.
   core::DataUse note(net::Millis now, net::WireBytes bytes);
 
  private:
@@ -30,6 +32,10 @@ class MonthProjection {
 
 struct DataMeter {
   core::DataUse read(net::Millis now) { return projection.note(now, sockets->read()); }
+  // Every few seconds.
+  void keep_up(net::Millis now) {
+    if (projection.wants_note(now) || sockets->takes_turns()) read(now);
+  }
 
   std::shared_ptr<net::Meter> sockets = std::make_shared<net::Meter>();
   MonthProjection projection;

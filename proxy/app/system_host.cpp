@@ -45,7 +45,7 @@ core::DataUse SystemHost::data_use(std::size_t upstream) {
 }
 
 void SystemHost::read_meters() {
-  for (DataMeter& meter : meters_) meter.read(net::boot_now());
+  for (DataMeter& meter : meters_) meter.keep_up(net::boot_now());
 }
 
 void SystemHost::submit(net::Worker& worker, std::function<void()> work, const std::function<void()>& done) {

@@ -12,7 +12,6 @@
 namespace freshgate::net {
 namespace {
 
-constexpr std::size_t sockets_per_read = 512;
 constexpr std::uint32_t ipv4_header = 20;
 constexpr std::uint32_t ipv6_header = 40;
 constexpr std::uint32_t tcp_header = 20;

@@ -1,6 +1,7 @@
 // Adds up what some TCP connections cost on the link, from the kernel's counts of their bytes and segments.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 
@@ -23,8 +24,10 @@ class Meter {
 
   // Each open connection costs a system call, so beyond a few hundred they take turns.
   WireBytes read();
+  bool takes_turns() const { return open_.size() > sockets_per_read; }
 
  private:
+  static constexpr std::size_t sockets_per_read = 512;
   struct Counted {
     WireBytes payload;
     std::uint32_t segments_sent = 0;  // these wrap

@@ -32,6 +32,7 @@ class Admission {
 
   void on_receiver_gone();
   void on_memory_empty();
+  bool can_rest() const { return !full() && !evicting_; }
 
   // The first arriving message has no room.
   bool blocked() const { return blockage_ != Blockage::none; }

@@ -34,6 +34,13 @@ void Delivery::attach(Connection& receiver) {
   retries_.on_attached();
 }
 
+bool Delivery::can_rest() const {
+  if (strikes_ != 0 || !retries_.can_rest()) return false;
+  return queue_.inflight().receiver() == nullptr ||
+         !(window_.awaits_round_trip() || wants_round_trip() || any_at_most_once_on_its_way() ||
+           receiver().is_sending_large());
+}
+
 void Delivery::deliver(Alarm& alarm, Sequence barrier) {
   if (queue_.any_release_due()) write_releases();
   if (throttled()) retries_.step(alarm);

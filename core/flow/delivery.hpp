@@ -28,6 +28,7 @@ class Delivery {
   // Why only a new connection to the receiver will get the flow going again, if that is so.
   std::optional<std::string_view> dead_end(Alarm& alarm);
   bool is_holding_back() const { return queue_.has_receiver() && throttled() && retries_.is_holding_back(); }
+  bool can_rest() const;
   void slow_down() { retries_.slow_down(); }
   // The receiver ended the connection. True if a stored message may be the cause.
   bool suspect_in_flight();

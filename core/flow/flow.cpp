@@ -24,6 +24,23 @@ void Flow::write_to(FlowRecord& record) const {
   record.heard_since_restore = heard_since_restore_;
 }
 
+bool Flow::can_rest() const {
+  return queue_.can_rest() && admission_.can_rest() && delivery_.can_rest() && paging_.can_rest();
+}
+
+Flow::Rest Flow::rest() const {
+  const Inflight& inflight = queue_.inflight();
+  return {acks().sender(), inflight.receiver(), inflight.attached_at(),
+          queue_.cursor(), inflight.last_id(),  heard_since_restore_};
+}
+
+void Flow::resume(const Rest& rest) {
+  if (rest.sender != nullptr) acks().attach(*rest.sender);
+  queue_.inflight().resume(rest.receiver, rest.attached_at, rest.last_id);
+  queue_.set_cursor(rest.cursor);
+  heard_since_restore_ = rest.heard_since_restore;
+}
+
 bool Flow::overloaded(bool paused) const {
   const std::size_t limit =
       queue_.services().quota.memory_is_tight() ? max_relayed_bytes_when_tight : max_relayed_bytes;

@@ -26,6 +26,20 @@ class Flow {
 
   void write_to(FlowRecord& record) const;
 
+  // All that must be kept of a flow that can rest. Whatever else a part remembers belongs in its can_rest().
+  struct Rest {
+    Connection* sender = nullptr;
+    Connection* receiver = nullptr;
+    Instant attached_at;
+    Sequence cursor = 0;
+    codec::PacketId last_id = 0;
+    bool heard_since_restore = false;
+  };
+  bool can_rest() const;
+  Rest rest() const;
+  // For a new flow.
+  void resume(const Rest& rest);
+
   MessageQueue& messages() { return queue_; }
   const MessageQueue& messages() const { return queue_; }
   bool empty() const { return queue_.empty(); }

@@ -56,6 +56,11 @@ class InboundAcks {
   // Returns whether anything waits for a commit.
   bool flush() { return owed() > 0 && !held_back_ && flush_both(); }
 
+  Connection* sender() const { return sender_; }
+  bool can_rest() const {
+    return owed() == 0 && unfinished_ == 0 && exchanges_.empty() && unanswered_.empty() &&
+           services_.writes.committed(last_close_);
+  }
   bool sender_speaks_5() const { return sender_ != nullptr && sender_->speaks_5(); }
   std::size_t owed() const { return acks_.size() + completions_.size(); }
   // Counts against Receive Maximum.

@@ -15,6 +15,12 @@ void Inflight::attach(Connection& receiver, Instant now) {
   attached_at_ = now;
 }
 
+void Inflight::resume(Connection* receiver, Instant attached_at, codec::PacketId last_id) {
+  receiver_ = receiver;
+  attached_at_ = attached_at;
+  last_id_ = last_id;
+}
+
 void Inflight::detach() {
   receiver_ = nullptr;
   abandoned_ = {};

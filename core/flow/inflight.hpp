@@ -27,6 +27,9 @@ class Inflight {
   Instant attached_at() const { return attached_at_; }
   void attach(Connection& receiver, Instant now);
   void detach();
+  bool can_rest() const { return abandoned_.empty() && withheld_.empty() && !forgotten_ && !overflowed_; }
+  codec::PacketId last_id() const { return last_id_; }
+  void resume(Connection* receiver, Instant attached_at, codec::PacketId last_id);
 
   bool has_slot(codec::QoS qos) const { return slots_used_ + abandoned_.size() < receiver_->window(qos); }
   std::size_t slots_used() const { return slots_used_; }

@@ -473,6 +473,11 @@ void MessageQueue::end_voids() {
   session_.save();
 }
 
+bool MessageQueue::can_rest() const {
+  return empty() && voids_.empty() && services_.writes.committed(std::max(last_put_, last_drop_)) &&
+         acks_.can_rest() && inflight_.can_rest() && overtaking_.can_rest();
+}
+
 bool MessageQueue::has_unwritten_before(Sequence sequence) const {
   const auto starts_before = [&](const Entries& list) {
     return !list.empty() && list.front().key.sequence < sequence;

@@ -164,6 +164,7 @@ class MessageQueue {
            in_socket_.empty();
   }
   bool empty() const { return only_on_disk_ == 0 && memory_is_empty(); }
+  bool can_rest() const;
   bool any_arriving() const { return !arriving_.empty(); }
   bool any_in_flight() const { return !in_flight_.empty(); }
   bool any_release_due() const { return releases_due_ > 0; }

@@ -31,6 +31,7 @@ class Overtaking {
   bool resuming() const { return resuming_; }
   bool needs_written() const { return needs_written_; }
   bool asking() const { return question_ != Question::none; }
+  bool can_rest() const { return !asking() && loaded_.empty(); }
   bool wants_to_ask() const { return !asking() && (search_ || next_after_); }
   // Whatever is stored from now on lies at or beyond `end`.
   Span ask(Sequence end);

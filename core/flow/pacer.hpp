@@ -23,6 +23,9 @@ class Pacer {
   Instant paused_until() const { return paused_until_; }
   void resume(Instant now);
   unsigned setbacks() const { return setbacks_; }
+  bool can_rest(Instant now) const {
+    return setbacks_ == 0 && learnt_rate_ == 0 && next_send_ <= now.time_since_epoch();
+  }
 
   // When nothing has been taken for a while, a few go at once. That tells a receiver that takes nothing from
   // one that does not take the first of them.

@@ -22,6 +22,7 @@ class Paging {
   explicit Paging(MessageQueue& queue) : queue_(queue) {}
 
   void ask_for_more(Alarm& alarm);
+  bool can_rest() const { return !loading_; }
 
   void on_written(std::vector<Message>& messages);
   void on_page(Answer& answer);

@@ -35,6 +35,7 @@ class Retries {
   bool is_holding_back() const;
   // Its answer shows that the broker has read what it does not acknowledge.
   bool wants_ping() const;
+  bool can_rest() const { return state_ == State::flowing && pacer_.can_rest(queue_.now()); }
   // MQTT 5 forbids a resend on the same connection.
   bool needs_new_connection() const { return state_ == State::needs_new_connection; }
 

@@ -21,7 +21,8 @@ void Cancellations::begin(Sequence number, Done done) {
 std::optional<Cancellation> Cancellations::cancel_in_memory(Sequence number) {
   for (const auto& [name, session] : sessions_.all()) {
     for (const Direction direction : {Direction::to_device, Direction::from_device}) {
-      if (const auto result = session->flows()[direction].cancel(number)) return result;
+      Flow* flow = session->flows()[direction].if_awake();
+      if (const auto result = flow != nullptr ? flow->cancel(number) : std::nullopt) return result;
     }
   }
   return std::nullopt;
@@ -36,7 +37,7 @@ void Cancellations::on_answer(Answer& answer, Gone& gone) {
   for (Message& message : answer.messages) {
     Session* session = sessions_.find(message.key.session);
     if (result || session == nullptr) break;
-    result = session->flows()[message.key.direction].paging().cancel(message, gone);
+    result = session->flows()[message.key.direction]->paging().cancel(message, gone);
     session->handle().touch();
   }
   settle(*request, result.value_or(Cancellation::not_waiting));

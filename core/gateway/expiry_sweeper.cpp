@@ -58,7 +58,7 @@ void ExpirySweeper::on_result(BatchResult& result, Gone& gone) {
     Session* session = sessions_.find(key.session);
     if (session == nullptr) return nullptr;
     scheduler_.touch(*session);
-    return &session->flows()[key.direction];
+    return &*session->flows()[key.direction];
   };
   Flow::sort_for_handling(result.answers);
   for (Answer& answer : result.answers) {

@@ -132,11 +132,11 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
     sessions.add(parts_->upstreams.named(record.upstream), record)
         .recover(record, snapshot.was_stuck || !same_boot);
   for (const FlowUsage& flow : snapshot.flows) {
-    if (Session* session = sessions.find(flow.session)) session->flows()[flow.direction].restore(flow.usage);
+    if (Session* session = sessions.find(flow.session)) session->flows()[flow.direction]->restore(flow.usage);
   }
   for (const Exchange& exchange : snapshot.exchanges) {
     if (Session* session = sessions.find(exchange.session))
-      session->flows()[exchange.direction].acks().restore(exchange);
+      session->flows()[exchange.direction]->acks().restore(exchange);
   }
   for (const SeenId& id : snapshot.ids) {
     if (Session* session = sessions.find(id.session)) session->flows().ids.restore(id);
@@ -145,7 +145,8 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
   if (snapshot.last_commit_unheard && same_boot) {
     for (const MessageKey& key : snapshot.meta.about_to_send) parts_->writes.unsend(key);
     for (const auto& [id, fingerprint] : snapshot.meta.about_to_acknowledge) {
-      if (Session* session = sessions.find(id)) session->flows().queue.acks().restore_unanswered(fingerprint);
+      if (Session* session = sessions.find(id))
+        session->flows().queue->acks().restore_unanswered(fingerprint);
     }
   }
   if (snapshot.meta.policy_fingerprint != parts_->settings.policy_fingerprint ||
@@ -359,7 +360,7 @@ std::uint64_t Gateway::purge(SessionId id, Direction direction, const Clocks& cl
   Session* session = parts_->sessions.find(id);
   if (session == nullptr) return 0;
   session->handle().touch();
-  return session->flows()[direction].drop_all(DropReason::purged, before);
+  return session->flows()[direction]->drop_all(DropReason::purged, before);
 }
 
 std::uint64_t Gateway::release(SessionId id, SessionId heir_id, const Clocks& clocks) {

@@ -38,7 +38,7 @@ std::uint64_t release_spool(Session& owner, Session& heir) {
   parts.credentials.on_checked();
   parts.ownership.reclaim();
   parts.handle.save();
-  return parts.flows.spool.messages().usage().messages;
+  return parts.flows.spool.usage().messages;
 }
 
 }  // namespace freshgate::core

@@ -75,7 +75,7 @@ MessageQueue& SessionTable::spool_of_heir(SessionId owner, SessionId heir) {
     session = &begin(from.parts().broker.upstream(), from.client_id(), from.credentials().identity(),
                      Standing::apart);
   }
-  return session->flows().spool.messages();
+  return session->flows().spool->messages();
 }
 
 void SessionTable::ping_one(const UpstreamHealth& upstream, std::size_t url) {
@@ -156,7 +156,9 @@ void SessionTable::check_invariants() const {
     session->check_invariants();
     charged += session->parts().charged_bytes;
     for (const Direction direction : {Direction::to_device, Direction::from_device}) {
-      const MessageQueue& messages = session->flows()[direction].messages();
+      const Flow* flow = session->flows()[direction].if_awake();
+      if (flow == nullptr) continue;
+      const MessageQueue& messages = flow->messages();
       stored += messages.usage().bytes;
       in_memory += messages.unshared_bytes();
     }

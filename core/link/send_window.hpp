@@ -20,6 +20,7 @@ class SendWindow {
   bool allows_more() const { return !is_full() && !is_burst_complete(); }
   void note(std::uint64_t bytes, bool at_most_once);
   bool wants_ping() const { return sent_.bytes != pinged_bytes_ && !allows_more(); }
+  bool awaits_round_trip() const { return pinged_bytes_ != confirmed_.bytes; }
   bool any_at_most_once() const { return sent_.at_most_once != confirmed_.at_most_once; }
   Mark end_burst();
   // `delay` is how much longer the burst's ping took than the connection's quickest.

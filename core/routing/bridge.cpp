@@ -63,7 +63,7 @@ void Bridge::send_own_values() {
     Copy copy;
     if (!message || !crosses(Entry{{*message}}, copy)) continue;
     copy.sender = message->sender;
-    session().flows.spool.receive_copy(*message, copy, nullptr, nullptr);
+    session().flows.spool->receive_copy(*message, copy, nullptr, nullptr);
   }
   session().handle.touch();
 }
@@ -157,7 +157,7 @@ void Bridge::route_waiting() {
 void Bridge::clear_retained(std::string topic) {
   Message message{.topic = std::move(topic), .qos = codec::QoS::at_least_once, .retain = true};
   session().clock().stamp_arrival(message);
-  session().flows.queue.add(std::move(message));
+  session().flows.queue->add(std::move(message));
   throttle_.route(router_, inlet().last(), {.inlet = inlet(), .source = Router::Source::broker_replay});
 }
 

@@ -29,7 +29,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
   SessionParts& session() override { return login_.session(); }
   bool crosses(const Entry& message, Copy& copy) override;
   bool would_cross(std::string_view topic) const override { return map_.to_remote(topic).has_value(); }
-  Inlet inlet() { return session().flows.queue.inlet(); }
+  Inlet inlet() { return session().flows.queue->inlet(); }
   bool speaks_5() { return session().broker.connection()->speaks_5(); }
   bool replaces_a_value(const Entry& entry) const;
   void route_from_broker(Position entry, const codec::Publish& packet);

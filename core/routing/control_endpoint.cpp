@@ -35,7 +35,7 @@ bool ControlEndpoint::on_publish(const codec::Publish& publish) {
   if (!topics_.has(publish.topic)) return false;
   const std::optional<Position> entry = login_.receive(publish);
   if (!entry) return true;
-  login_.session().flows.queue.inlet().pass_on(*entry);
+  login_.session().flows.queue->inlet().pass_on(*entry);
   if (publish.topic == topics_.ask) {
     tell_host({ControlEvent::Kind::asked});
   } else if (publish.topic != topics_.status && !publish.payload.empty()) {

@@ -73,12 +73,12 @@ void OwnLogin::on_publish(const codec::Publish& publish) {
   }
   // By a subscription from an earlier use of this client id.
   session_.handle.report(Severity::debug, "message on a topic that is not bridged", publish.topic);
-  if (const auto entry = receive(publish)) session_.flows.queue.inlet().pass_on(*entry);
+  if (const auto entry = receive(publish)) session_.flows.queue->inlet().pass_on(*entry);
 }
 
 std::optional<Position> OwnLogin::receive(const codec::Publish& publish) {
   if (session_.broker.receive(publish).result != Screening::Result::passed) return std::nullopt;
-  return session_.flows.queue.inlet().last();
+  return session_.flows.queue->inlet().last();
 }
 
 void OwnLogin::step(Alarm& alarm) {
@@ -86,8 +86,8 @@ void OwnLogin::step(Alarm& alarm) {
   // No device can have moved away with this session, so a takeover is only a lost connection.
   session_.ownership.reclaim();
   for (const auto& endpoint : endpoints_) endpoint->step(alarm);
-  while (const auto unclaimed = session_.flows.queue.inlet().next())
-    session_.flows.queue.inlet().pass_on(*unclaimed);
+  while (const auto unclaimed = session_.flows.queue->inlet().next())
+    session_.flows.queue->inlet().pass_on(*unclaimed);
   session_.flows.ids.forget_expired(alarm);
   steer(alarm);
 }

@@ -21,7 +21,7 @@ constexpr unsigned max_interrupted_askings = 3;
 }  // namespace
 
 bool RetainedSync::spool_has_backlog() const {
-  const Flow& spool = login_.session().flows.spool;
+  const Flow& spool = *login_.session().flows.spool;
   return spool.any_only_on_disk() || spool.messages().has_unwritten_before(no_barrier);
 }
 

@@ -94,9 +94,9 @@ bool Router::record_refusals(const Entry& entry, std::string_view sender_id) {
     SessionParts& session = refused->session;
     const policy::Rule* rule = flows_.settings.policy->match(entry.view(session.handle.client_id()));
     if (rule == nullptr || rule->kind != policy::Kind::command) continue;
-    session.flows.queue.refuse_copy(entry, {.qos = entry.qos, .sender = sender_id},
-                                    DropReason::not_authorized,
-                                    "the ACL does not let this device read its topic");
+    session.flows.queue->refuse_copy(entry, {.qos = entry.qos, .sender = sender_id},
+                                     DropReason::not_authorized,
+                                     "the ACL does not let this device read its topic");
     session.handle.touch();
     any = true;
   }
@@ -109,10 +109,10 @@ std::vector<std::string_view> Router::audience_of(std::string_view topic, const 
   return audience;
 }
 
-void Router::copy_to(SessionParts& session, Flow& flow, const Copy& copy, Dispatch& dispatch) {
+void Router::copy_to(SessionParts& session, FlowSlot& flow, const Copy& copy, Dispatch& dispatch) {
   if (dispatch.fanout && dispatch.fanout->has_served(session.handle.id())) return;
   const Message& message = dispatch.message;
-  const Screening screening = flow.receive_copy(message, copy, dispatch.packet, dispatch.fanout);
+  const Screening screening = flow->receive_copy(message, copy, dispatch.packet, dispatch.fanout);
   session.handle.touch();
   // The uplink is probed as often as the commands that it brings need it.
   const bool is_live_from_broker =
@@ -125,7 +125,9 @@ void Router::copy_to(SessionParts& session, Flow& flow, const Copy& copy, Dispat
 }
 
 bool Router::disk_is_behind() {
-  std::erase_if(strained_, [](const Flow* flow) { return !flow->messages().any_arriving(); });
+  std::erase_if(strained_, [](const FlowSlot* flow) {
+    return flow->empty() || !flow->if_awake()->messages().any_arriving();
+  });
   const WriteBatch& writes = flows_.writes;
   return !flows_.quota.disk_full() &&
          (writes.congested() || (!strained_.empty() && (writes.in_flight() || writes.has_work())));

@@ -61,7 +61,7 @@ class Router {
   // A sender that has done so is not read from while this holds. Unlike a slow receiver, the disk soon
   // catches up.
   bool disk_is_behind();
-  void forget(const Flow& receiver) { strained_.erase(&receiver); }
+  void forget(const FlowSlot& receiver) { strained_.erase(&receiver); }
 
  private:
   struct Dispatch;
@@ -69,13 +69,13 @@ class Router {
   Ticket retain_from_broker(const Message& message);
   bool retain_flag_for(const SubscriptionIndex::Match& match, const Entry& entry, Source source) const;
   bool record_refusals(const Entry& entry, std::string_view sender_id);
-  void copy_to(SessionParts& session, Flow& flow, const Copy& copy, Dispatch& dispatch);
+  void copy_to(SessionParts& session, FlowSlot& flow, const Copy& copy, Dispatch& dispatch);
 
   FlowServices& flows_;
   SubscriptionIndex index_;
   RetainedStore retained_;
   Uplink* uplink_ = nullptr;
-  std::set<const Flow*> strained_;  // receivers with too much in memory
+  std::set<const FlowSlot*> strained_;  // receivers with too much in memory
 };
 
 }  // namespace freshgate::core

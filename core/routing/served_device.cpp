@@ -94,8 +94,8 @@ void ServedDevice::refuse(const codec::Publish& publish) {
     const bool is_command = rule != nullptr && rule->kind == policy::Kind::command;
     if (!is_command) return;
   }
-  session().flows.spool.refuse(publish, DropReason::not_authorized,
-                               "the ACL does not let this device write its topic");
+  session().flows.spool->refuse(publish, DropReason::not_authorized,
+                                "the ACL does not let this device write its topic");
 }
 
 // Empty if nothing does. A will speaks long after its login, when its user may be gone.
@@ -110,7 +110,8 @@ std::string_view ServedDevice::what_forbids_will(std::string_view topic) const {
 // `packet` brought the first of them.
 void ServedDevice::route_waiting(const codec::Publish* packet) {
   if (indexed_revision_ != session().subscriptions.revision()) update_index();
-  const Inlet inlet = session().flows.spool.inlet();
+  if (session().flows.spool.empty()) return;
+  const Inlet inlet = session().flows.spool->inlet();
   while (const std::optional<Position> next = inlet.next()) {
     const auto entry = *next;
     const std::string_view objection = entry->origin == Origin::will ? what_forbids_will(entry->topic) : "";
@@ -138,7 +139,7 @@ void ServedDevice::on_subscribed(const SubscriptionRecord& subscription) {
 
 // A few at a time, as the device takes them, so that thousands need neither memory nor the disk.
 void ServedDevice::replay_retained() {
-  Flow& queue = session().flows.queue;
+  Flow& queue = *session().flows.queue;
   const auto has_room = [&] {
     return session().device.is_connected() && !queue.overloaded(true) && !queue.any_only_on_disk();
   };
@@ -163,10 +164,11 @@ void ServedDevice::replay_retained() {
     }
     if (subscription == nullptr || values.empty()) replays_.erase(replays_.begin());
   }
+  if (replays_.empty()) replays_.shrink_to_fit();
 }
 
 void ServedDevice::drop_unreadable() {
-  Flow& queue = session().flows.queue;
+  Flow& queue = *session().flows.queue;
   queue.drop_queued_if([&](const Entry& entry) { return !subscriber_.permissions.may_receive(entry.topic); },
                        DropReason::not_authorized, "the ACL no longer lets this device read its topic");
   may_hold_unreadable_ = queue.empty() ? false : !session().device.is_connected() || queue.any_only_on_disk();

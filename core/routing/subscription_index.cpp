@@ -13,11 +13,16 @@ std::pair<std::string_view, std::string_view> share_and_filter(std::string_view 
   return {whole.substr(0, whole.size() - filter.size()), filter};
 }
 
+bool has_wildcard(std::string_view filter) {
+  return filter.find_first_of("+#") != std::string_view::npos;
+}
+
 enum class Readiness : std::uint8_t { absent, behind, ready };
 
 Readiness readiness_of(const SessionParts& session) {
   if (!session.device.is_connected()) return Readiness::absent;
-  return session.flows.queue.messages().receiver_lags() ? Readiness::behind : Readiness::ready;
+  const Flow* queue = session.flows.queue.if_awake();
+  return queue != nullptr && queue->messages().receiver_lags() ? Readiness::behind : Readiness::ready;
 }
 
 }  // namespace
@@ -25,22 +30,31 @@ Readiness readiness_of(const SessionParts& session) {
 void SubscriptionIndex::add(Subscriber& subscriber, const SubscriptionRecord& subscription) {
   const auto [share, filter] = share_and_filter(subscription.filter);
   if (codec::is_too_deep(filter)) return;
-  const bool sifts =
-      filter.find_first_of("+#") != std::string_view::npos && subscriber.permissions.may_subscribe(filter);
-  tree_[filter][std::string(share)].members.insert_or_assign(
+  const bool sifts = has_wildcard(filter) && subscriber.permissions.may_subscribe(filter);
+  Groups& groups = has_wildcard(filter) ? wildcards_[filter] : exact_[std::string(filter)];
+  groups[std::string(share)].members.insert_or_assign(
       subscriber.session.handle.id(),
       Member{&subscriber, subscription.options, subscription.identifier, sifts});
 }
 
 void SubscriptionIndex::remove(const Subscriber& subscriber, std::string_view whole) {
   const auto [share, filter] = share_and_filter(whole);
-  Groups* groups = tree_.find(filter);
+  const auto exact = exact_.find(filter);
+  Groups* groups = exact != exact_.end() ? &exact->second : wildcards_.find(filter);
   if (groups == nullptr) return;
   const auto group = groups->find(share);
   if (group == groups->end()) return;
   group->second.members.erase(subscriber.session.handle.id());
   if (group->second.members.empty()) groups->erase(group);
-  if (groups->empty()) tree_.erase(filter);
+  if (!groups->empty()) return;
+  if (exact == exact_.end()) return wildcards_.erase(filter);
+  exact_.erase(exact);
+}
+
+template <class Index, class Visit>
+void SubscriptionIndex::visit(Index& index, std::string_view topic, const Visit& visit_groups) {
+  if (const auto exact = index.exact_.find(topic); exact != index.exact_.end()) visit_groups(exact->second);
+  index.wildcards_.visit_filters(topic, visit_groups);
 }
 
 const std::vector<SubscriptionIndex::Match>& SubscriptionIndex::match(std::string_view topic,
@@ -48,7 +62,7 @@ const std::vector<SubscriptionIndex::Match>& SubscriptionIndex::match(std::strin
   matches_.clear();
   refused_.clear();
   ++search_;
-  tree_.visit_filters(topic, [&](Groups& groups) {
+  visit(*this, topic, [&](Groups& groups) {
     for (auto& [share, group] : groups) {
       if (!share.empty()) {
         if (const Member* member = choose(group, topic)) merge(*member, matches_.emplace_back());
@@ -65,7 +79,7 @@ const std::vector<SubscriptionIndex::Match>& SubscriptionIndex::match(std::strin
 std::vector<std::string_view> SubscriptionIndex::client_ids_for(std::string_view topic,
                                                                 const Subscriber& sender) const {
   std::set<std::string_view> ids;
-  tree_.visit_filters(topic, [&](const Groups& groups) {
+  visit(*this, topic, [&](const Groups& groups) {
     for (const auto& [share, group] : groups) {
       for (const auto& [id, member] : group.members) {
         const Subscriber& subscriber = *member.subscriber;

@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "core/routing/topic_tree.hpp"
@@ -58,11 +59,19 @@ class SubscriptionIndex {
   // By what stands before the filter: "$share/NAME/", or nothing for those who do not share.
   using Groups = std::map<std::string, Group, std::less<>>;
 
+  struct TopicHash : std::hash<std::string_view> {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming)
+  };
+
+  template <class Index, class Visit>
+  static void visit(Index& index, std::string_view topic, const Visit& visit_groups);
   static const Member* choose(Group& group, std::string_view topic);
   static void merge(const Member& member, Match& match);
   void include(const Member& member, std::string_view topic);
 
-  TopicTree<Groups> tree_;
+  // Most filters name one topic, and need no node for each level.
+  std::unordered_map<std::string, Groups, TopicHash, std::equal_to<>> exact_;
+  TopicTree<Groups> wildcards_;
   std::vector<Match> matches_;
   std::vector<Subscriber*> refused_;
   std::uint64_t search_ = 0;

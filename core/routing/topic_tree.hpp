@@ -61,6 +61,10 @@ class TopicTree {
     std::map<std::string, std::unique_ptr<Node>, std::less<>> children;
     std::unique_ptr<Value> value;
 
+    // Both sort before digits and letters.
+    bool may_have_wildcard() const {
+      return !children.empty() && std::string_view(children.begin()->first) <= "+";
+    }
     Node* child(std::string_view level) const {
       const auto found = children.find(level);
       return found == children.end() ? nullptr : found->second.get();
@@ -80,6 +84,7 @@ class TopicTree {
 
   template <class Visit>
   static void filters_below(const Node& node, codec::Levels levels, bool wildcards, const Visit& visit) {
+    wildcards = wildcards && node.may_have_wildcard();
     if (const Node* all = wildcards ? node.child("#") : nullptr; all != nullptr && all->value)
       visit(*all->value);
     const auto level = levels.next();

@@ -32,7 +32,7 @@ void UplinkState::say_here(std::string_view state) {
                   .retain = true,
                   .origin = Origin::notice};
   login_.session().clock().stamp_arrival(message);
-  login_.session().flows.queue.add(std::move(message));
+  login_.session().flows.queue->add(std::move(message));
 }
 
 }  // namespace freshgate::core

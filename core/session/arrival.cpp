@@ -83,18 +83,18 @@ bool Arrival::make_way_for(const Login& login, bool session_exists) {
 
   // Mail that is here does not depend on what becomes of the session at the broker.
   if (login.clean_start && !(login.mailbox && session_.profile.mailbox))
-    session_.flows.queue.drop_all(DropReason::session_ended);
-  const bool goes_on = !session_.flows.queue.poll_too_many_withheld() && !login.clean_start &&
+    session_.flows.queue->drop_all(DropReason::session_ended);
+  const bool goes_on = !session_.flows.queue->poll_too_many_withheld() && !login.clean_start &&
                        !session_.lifetime.lost() && session_exists;
   // A delayed will is cancelled by a session that goes on, and due when it ends.
   if (session_.will.is_due() && (!goes_on || session_.will_delay() == 0ms)) session_.spool_will();
   session_.will.cancel();
   // Before MQTT 5 a device may keep its half of an exchange whatever the CONNACK says.
   if (login.clean_start || login.mailbox || (!goes_on && login.version == codec::Version::v5)) {
-    session_.flows.queue.receiver_forgot();
-    session_.flows.spool.acks().forget_all();
+    session_.flows.queue->receiver_forgot();
+    session_.flows.spool->acks().forget_all();
   } else if (!goes_on && login.version == codec::Version::v3_1_1) {
-    session_.flows.queue.receiver_may_have_forgotten();
+    session_.flows.queue->receiver_may_have_forgotten();
   }
   return goes_on;
 }

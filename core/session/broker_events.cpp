@@ -58,7 +58,7 @@ void BrokerEvents::on_packet(const codec::Packet& packet) {
   if (session_.broker.has_sent_disconnect()) return;
   if (const auto* ack = std::get_if<codec::Ack>(&packet)) {
     ack->kind == codec::AckKind::pubrel ? session_.broker.on_pubrel(ack->packet_id)
-                                        : session_.flows.spool.delivery().on_ack(*ack);
+                                        : session_.flows.spool->delivery().on_ack(*ack);
   } else if (const auto* suback = std::get_if<codec::Suback>(&packet)) {
     session_.requests.visit_answered(*suback, [this](std::string_view filter, Sequence sent_at) {
       session_.services.state_cache.on_subscribed(session_.reader(), filter, sent_at);
@@ -112,10 +112,10 @@ void BrokerEvents::on_publish(codec::Publish publish) {
     std::string& properties = session_.services.flows.scratch;
     properties.clear();
     if (!session_.subscriptions.emulate_options(publish, properties))
-      return session_.flows.queue.skip(publish);
+      return session_.flows.queue->skip(publish);
     publish.properties = codec::Properties(properties);
   }
-  if (session_.subscriptions.is_copy(publish)) return session_.flows.queue.skip(publish);
+  if (session_.subscriptions.is_copy(publish)) return session_.flows.queue->skip(publish);
   if (session_.local) return session_.local->on_publish(publish);
   if (!session_.device.is_connected() && publish.qos == codec::QoS::at_most_once)
     session_.subscriptions.forget_last_message();
@@ -129,14 +129,14 @@ void BrokerEvents::on_oversize(const codec::Publish& publish, std::size_t size) 
   session_.broker.heard();
   if (!session_.broker.ignores(publish))
     session_.services.state_cache.on_delivered(session_.reader(), publish,
-                                               session_.flows.queue.receive_oversize(publish, size));
+                                               session_.flows.queue->receive_oversize(publish, size));
 }
 
 void BrokerEvents::on_malformed(const codec::Publish& publish, std::string_view fault) {
   session_.broker.heard();
   if (!session_.broker.ignores(publish))
     session_.services.state_cache.on_delivered(session_.reader(), publish,
-                                               session_.flows.queue.receive_malformed(publish, fault));
+                                               session_.flows.queue->receive_malformed(publish, fault));
 }
 
 void BrokerEvents::on_fault(const codec::Error& error) {
@@ -152,15 +152,15 @@ bool BrokerEvents::blames_own_packets() {
   const SubscribeRequests::Blame blame = session_.requests.blame_unanswered();
   if (blame == SubscribeRequests::Blame::given_up) session_.deny_session();
   if (blame != SubscribeRequests::Blame::none) return true;
-  const std::uint64_t spooled = session_.flows.spool.messages().usage().messages;
-  if (!session_.flows.spool.delivery().suspect_in_flight()) {
+  const std::uint64_t spooled = session_.flows.spool.usage().messages;
+  if (!session_.flows.spool->delivery().suspect_in_flight()) {
     // A spooled QoS 0 message is gone once it is written. The back-off stays, in case this was a takeover.
-    if (session_.flows.spool.empty() || !session_.flows.spool.delivery().any_at_most_once_on_its_way())
+    if (session_.flows.spool.empty() || !session_.flows.spool->delivery().any_at_most_once_on_its_way())
       return false;
     session_.ownership.on_cause_removed();
     return true;
   }
-  if (session_.flows.spool.messages().usage().messages < spooled) {
+  if (session_.flows.spool.usage().messages < spooled) {
     // The message that the broker objects to is gone, and the rest need not pay for it.
     session_.ownership.on_cause_removed();
     session_.broker.reset_backoff();
@@ -181,7 +181,7 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
   const bool expected = session_.device.is_logging_in();
   session_.handle.report(expected ? Severity::debug : Severity::info, "broker connection ended", why);
   const bool throttled = may_succeed_later(reason);
-  if (throttled) session_.flows.spool.delivery().slow_down();
+  if (throttled) session_.flows.spool->delivery().slow_down();
   const bool blamed = by_broker && !throttled && !taken_over && !replaced &&
                       reason != ReasonCode::server_shutting_down && !expected && blames_own_packets();
   const bool triggers_will =

@@ -101,12 +101,12 @@ void BrokerLink::attach(AcceptedLink link, ConnectionOwner& owner, bool session_
                                     link, session_present, caught_up_);
   if (!session_present) {
     repeats_ = {};
-    flows_.queue.acks().forget_all();
-    flows_.spool.receiver_forgot();
+    flows_.queue->acks().forget_all();
+    flows_.spool->receiver_forgot();
     session_.report(Severity::debug, "caught up", "the broker has no session, and so no backlog");
   }
-  flows_.queue.acks().attach(*connection_);
-  flows_.spool.delivery().attach(*connection_);
+  flows_.queue->acks().attach(*connection_);
+  flows_.spool->delivery().attach(*connection_);
   requests_.resync();
   session_.save();
   session_.touch();
@@ -151,14 +151,15 @@ void BrokerLink::read_tag(codec::Publish& publish, std::string& scratch) {
 }
 
 AgeWatch::Owed BrokerLink::owed() const {
-  const InboundAcks& acks = flows_.queue.acks();
-  return {acks.unfinished(), acks.owed_since()};
+  const Flow* queue = flows_.queue.if_awake();
+  return queue == nullptr ? AgeWatch::Owed{}
+                          : AgeWatch::Owed{queue->acks().unfinished(), queue->acks().owed_since()};
 }
 
 Screening BrokerLink::receive(const codec::Publish& publish) {
   const bool maybe_run = publish.dup && repeats_.may_have_passed(publish.packet_id);
   const Unseen unseen = age_->before_message(publish);
-  const Screening screening = flows_.queue.receive(publish, unseen, maybe_run);
+  const Screening screening = flows_.queue->receive(publish, unseen, maybe_run);
   if (publish.qos != codec::QoS::at_most_once) repeats_.note(publish.packet_id);
   // If it is stored, a restart has to know that its repeat is not the only copy.
   if (screening.rule != nullptr && screening.rule->kind == policy::Kind::command) session_.save_lazily();
@@ -171,7 +172,7 @@ Screening BrokerLink::receive(const codec::Publish& publish) {
 
 void BrokerLink::on_pubrel(codec::PacketId id) {
   const std::size_t before = owed().count;
-  flows_.queue.acks().on_pubrel(id);
+  flows_.queue->acks().on_pubrel(id);
   if (owed().count > before) age_->after_resent_pubrel(owed());
 }
 
@@ -182,15 +183,15 @@ void BrokerLink::note_acknowledgements() {
 void BrokerLink::ping() {
   if (!keep_alive().may_ping()) return;
   connection_->send(codec::Pingreq{});
-  if (flows_.queue.acks().finished() && !is_closing()) repeats_.on_ping();
-  age_->pinged(flows_.spool.delivery().end_burst());
+  if (flows_.queue->acks().finished() && !is_closing()) repeats_.on_ping();
+  age_->pinged(flows_.spool->delivery().end_burst());
 }
 
 void BrokerLink::on_pingresp() {
   if (!keep_alive().awaiting()) return;
   if (const KeepAlive::Ping& ping = keep_alive().oldest(); ping.burst) {
     cut_bursts_ = 0;
-    flows_.spool.delivery().on_round_trip(
+    flows_.spool->delivery().on_round_trip(
         *ping.burst, std::max(now() - ping.sent - keep_alive().quickest_round_trip(), 0ms));
   }
   const BacklogWatch& backlog = age_->backlog();
@@ -204,7 +205,7 @@ void BrokerLink::on_pingresp() {
   if (!keep_alive().awaiting()) repeats_.on_caught_up();
   if (!was_behind) return;
   // What a closing connection has ignored will come again.
-  if (!is_closing()) flows_.queue.acks().forget_inherited();
+  if (!is_closing()) flows_.queue->acks().forget_inherited();
   session_.report(std::exchange(reported_behind_, false) ? Severity::info : Severity::debug, "caught up");
   if (was_resuming && worth_saving) session_.save();
 }
@@ -226,7 +227,7 @@ bool BrokerLink::holds_back_messages(Alarm& alarm) const {
 }
 
 void BrokerLink::send(Alarm& alarm) {
-  Flow& spool = flows_.spool;
+  FlowSlot& spool = flows_.spool;
   if (!is_open() || has_sent_disconnect()) return spool.step(alarm, 0);
   const bool held_back = holds_back_messages(alarm);
   // Requests keep their place among the device's messages, but do not wait for a whole spool.
@@ -234,7 +235,7 @@ void BrokerLink::send(Alarm& alarm) {
     const Sequence position = requests_.empty() ? no_barrier : requests_.next_position();
     spool.step(alarm, held_back ? 0 : position);
     sent = position != no_barrier &&
-           (spool.any_only_on_disk() || !spool.messages().has_unwritten_before(position)) &&
+           (spool.any_only_on_disk() || !spool->messages().has_unwritten_before(position)) &&
            requests_.send_next(*connection_, tag(), marks_replays());
   }
 }
@@ -260,7 +261,7 @@ std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_comm
   age_->step(alarm,
              {brings_commands && !has_sent_disconnect(), flows_.queue.full() || connection_->paused()});
   if (is_closing()) return std::nullopt;
-  if (const auto why = flows_.spool.delivery().dead_end(alarm)) return give_up(*why);
+  if (const auto why = flows_.spool.dead_end(alarm)) return give_up(*why);
 
   if (connection_->paused()) {
     connection_->restart_silence();
@@ -282,7 +283,9 @@ std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_comm
 }
 
 void BrokerLink::ping_if_wanted(Alarm& alarm) {
-  if (!keep_alive().may_ping() || !(age_->wants_ping(alarm) || flows_.spool.delivery().wants_round_trip()))
+  const Flow* spool = flows_.spool.if_awake();
+  if (!keep_alive().may_ping() ||
+      !(age_->wants_ping(alarm) || (spool != nullptr && spool->delivery().wants_round_trip())))
     return;
   ping();
   session_.touch();
@@ -301,8 +304,8 @@ bool BrokerLink::is_drained(Alarm& alarm, bool session_present) {
   // A spool on disk is left for the next connection.
   const bool spool_waits = flows_.spool.any_only_on_disk();
   const bool sent =
-      spool_waits ? !flows_.spool.messages().any_in_flight() : flows_.spool.empty() && requests_.empty();
-  const bool received = flows_.queue.acks().finished() || flows_.queue.full() || !session_present;
+      spool_waits ? !flows_.spool->messages().any_in_flight() : flows_.spool.empty() && requests_.empty();
+  const bool received = flows_.queue->acks().finished() || flows_.queue.full() || !session_present;
   if ((sent && received) || alarm.reached(std::get<Draining>(state_).deadline)) return true;
   // Without its usual pings the wait would look like a stall, and be charged to the next commands.
   ping_if_wanted(alarm);
@@ -328,9 +331,9 @@ void BrokerLink::send_disconnect(ReasonCode reason, bool session_present, std::u
 }
 
 void BrokerLink::detach_flows() {
-  flows_.spool.detach_receiver();
-  flows_.queue.return_unacknowledged();
-  flows_.queue.detach_sender();
+  flows_.spool->detach_receiver();
+  flows_.queue->return_unacknowledged();
+  flows_.queue->detach_sender();
   requests_.broker_left();
   session_.touch();
 }
@@ -360,8 +363,7 @@ void BrokerLink::check_invariants() const {
   require(is_open() == (is_connected() || is_closing()),
           "a broker connection exists from CONNACK to its close");
   const Connection* receiver = has_sent_disconnect() ? nullptr : connection();
-  require(flows_.spool.messages().inflight().receiver() == receiver,
-          "the spool drains until DISCONNECT is sent");
+  require(flows_.spool.receiver() == receiver, "the spool drains until DISCONNECT is sent");
   require(is_open() == (age_ != nullptr), "the age of what a connection brings is watched");
   if (!is_open()) return;
   connection_->check_invariants();

@@ -23,8 +23,8 @@ void DeviceEvents::on_packet(const codec::Packet& packet) {
     session_.services.state_cache.on_published(session_.reader(), publish.topic,
                                                session_.device.receive(publish));
   } else if (const auto* ack = std::get_if<codec::Ack>(&packet)) {
-    ack->kind == codec::AckKind::pubrel ? session_.flows.spool.acks().on_pubrel(ack->packet_id)
-                                        : session_.flows.queue.delivery().on_ack(*ack);
+    ack->kind == codec::AckKind::pubrel ? session_.flows.spool->acks().on_pubrel(ack->packet_id)
+                                        : session_.flows.queue->delivery().on_ack(*ack);
   } else if (std::holds_alternative<codec::Pingreq>(packet)) {
     device.send(codec::Pingresp{});
   } else if (const auto* subscribe = std::get_if<codec::Subscribe>(&packet)) {
@@ -91,7 +91,7 @@ void DeviceEvents::dismiss(ReasonCode reason, std::string_view why) {
 void DeviceEvents::displace(const codec::Disconnect* disconnect, std::string_view why) {
   if (disconnect != nullptr) session_.device.send_disconnect(*disconnect);
   session_.handle.report(Severity::info, "device disconnected", why);
-  session_.flows.spool.return_unacknowledged();
+  session_.flows.spool->return_unacknowledged();
   detach();
 }
 

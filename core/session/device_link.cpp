@@ -50,14 +50,14 @@ void DeviceLink::attach(std::unique_ptr<Connection> connection, ConnectionOwner&
   device.send(codec::Connack{session_present, ReasonCode::success, codec::Properties(properties)});
   device.pause(false);
   flows_.narrator.on_device_back();
-  flows_.queue.delivery().attach(device);
-  flows_.spool.acks().attach(device);
+  flows_.queue->delivery().attach(device);
+  flows_.spool->acks().attach(device);
 }
 
 void DeviceLink::answer_if_committed(Alarm& alarm) {
   Connected& device = std::get<Connected>(state_);
   if (device.answer_by == never) return;
-  const FlowServices& disk = flows_.queue.messages().services();
+  const FlowServices& disk = flows_.queue.services();
   if (!disk.writes.committed(answer_after_) && !disk.quota.disk_full() && !alarm.reached(device.answer_by))
     return session_.await_commit();
   if (holds_back_denial()) session_.save();
@@ -89,9 +89,9 @@ void DeviceLink::send_disconnect(ReasonCode reason, std::string_view why) {
 void DeviceLink::detach() {
   flows_.narrator.on_device_left(services_.clock.now());
   // Without a session to wait in, nothing is worth storing.
-  if (profile_.expiry_s == 0) flows_.queue.drop_all(DropReason::session_ended);
-  flows_.queue.detach_receiver();
-  flows_.spool.detach_sender();
+  if (profile_.expiry_s == 0) flows_.queue->drop_all(DropReason::session_ended);
+  flows_.queue->detach_receiver();
+  flows_.spool->detach_sender();
   services_.scheduler.retire(std::move(std::get<Connected>(state_).connection));
   restart_absence();
   session_.save();
@@ -109,14 +109,14 @@ std::optional<codec::Error> DeviceLink::accept(codec::Publish& publish, std::str
     return {{ReasonCode::retain_not_supported, "the broker does not support retain"}};
   }
   if (publish.qos != codec::QoS::at_most_once && !publish.dup &&
-      flows_.spool.acks().unfinished() >= receive_maximum) {
+      flows_.spool->acks().unfinished() >= receive_maximum) {
     return {{ReasonCode::receive_maximum_exceeded, "more messages in flight than Receive Maximum"}};
   }
   return std::nullopt;
 }
 
 Screening DeviceLink::receive(const codec::Publish& publish) {
-  return flows_.spool.receive(publish, {.stall = connection()->unread_for()}, publish.dup);
+  return flows_.spool->receive(publish, {.stall = connection()->unread_for()}, publish.dup);
 }
 
 std::optional<DeviceLink::Dismissal> DeviceLink::watch(Alarm& alarm) {
@@ -149,8 +149,7 @@ void DeviceLink::let_logins_proceed() {
 }
 
 void DeviceLink::check_invariants() const {
-  require(flows_.queue.messages().inflight().receiver() == connection(),
-          "the queue delivers to the connected device");
+  require(flows_.queue.receiver() == connection(), "the queue delivers to the connected device");
   if (is_connected()) connection()->check_invariants();
 }
 

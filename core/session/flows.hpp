@@ -24,10 +24,13 @@ struct Flows {
                                      : own_spool_traits,
               session, ids, handover, record.flows[index_of(Direction::from_device)]) {}
 
-  Flow& operator[](Direction direction) { return direction == Direction::to_device ? queue : spool; }
+  FlowSlot& operator[](Direction direction) { return direction == Direction::to_device ? queue : spool; }
   bool empty() const { return queue.empty() && spool.empty(); }
   bool any_full() const {
-    return queue.full() || spool.full() || queue.messages().overflows() || spool.messages().overflows();
+    const auto is_full = [](const Flow* flow) {
+      return flow != nullptr && (flow->full() || flow->messages().overflows());
+    };
+    return is_full(queue.if_awake()) || is_full(spool.if_awake());
   }
 
   void write_to(SessionRecord& record) const {
@@ -37,16 +40,17 @@ struct Flows {
   }
   void check_invariants() const {
     ids.check_invariants();
-    queue.messages().check_invariants();
-    spool.messages().check_invariants();
+    for (const Flow* flow : {queue.if_awake(), spool.if_awake()}) {
+      if (flow != nullptr) flow->messages().check_invariants();
+    }
   }
 
   CommandIds ids;
   Narrator narrator;
   OutcomeRecorder recorder;
   SpoolHandover handover;
-  Flow queue;
-  Flow spool;
+  FlowSlot queue;
+  FlowSlot spool;
 };
 
 }  // namespace freshgate::core

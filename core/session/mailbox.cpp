@@ -81,7 +81,7 @@ void Mailbox::close_visit() {
   });
   end_others();
   if (session_.profile.expiry_s == 0) return;
-  session_.flows.queue.messages().each([this](Position entry) {
+  session_.flows.queue->messages().each([this](Position entry) {
     if (!entry->is_mail()) discard(entry);
   });
 }
@@ -112,7 +112,7 @@ Mailbox::Fit Mailbox::fit(Position entry) const {
 
 // Without the gateway it would have ended with the session, or never have been sent.
 void Mailbox::discard(Position entry) {
-  MessageQueue& queue = session_.flows.queue.messages();
+  MessageQueue& queue = session_.flows.queue->messages();
   if (entry->stored() || (entry->written && entry->is_command())) {
     queue.drop(entry, DropReason::session_ended,
                "the device's session is clean, and its rule has no mailbox");
@@ -136,8 +136,8 @@ bool Mailbox::lower_qos(Position entry) {
     subscribed = true;
   }
   if (subscribed && entry->written) {
-    session_.flows.queue.messages().drop(entry, DropReason::unconfirmed,
-                                         "it was written before, and QoS 0 is never resent");
+    session_.flows.queue->messages().drop(entry, DropReason::unconfirmed,
+                                          "it was written before, and QoS 0 is never resent");
     return false;
   }
   if (subscribed) entry->qos = QoS::at_most_once;
@@ -145,7 +145,7 @@ bool Mailbox::lower_qos(Position entry) {
 }
 
 Sequence Mailbox::sort(Alarm& alarm) {
-  MessageQueue& queue = session_.flows.queue.messages();
+  MessageQueue& queue = session_.flows.queue->messages();
   std::vector<Position> waiting;
   bool holds_up_others = queue.only_on_disk() > 0;
   for (Entries* list : {&queue.queued(), &queue.arriving()}) {

@@ -69,7 +69,7 @@ void OutcomeRecorder::notify(policy::Occasion occasion) {
                     .qos = codec::QoS::at_least_once,
                     .origin = Origin::notice};
     services().clock.stamp_arrival(message);
-    spool_.add(std::move(message));
+    spool_->add(std::move(message));
     session().touch();
   }
 }

@@ -1,7 +1,7 @@
 // What a session makes of its messages' outcomes: counters, drop records, and notices to their senders.
 #pragma once
 
-#include "core/flow/flow.hpp"
+#include "core/flow/flow_slot.hpp"
 #include "core/journal/narrator.hpp"
 #include "core/session/local_end.hpp"
 
@@ -10,7 +10,7 @@ namespace freshgate::core {
 class OutcomeRecorder final : public OutcomeSink {
  public:
   // Notices leave through `spool`.
-  OutcomeRecorder(Host& host, Narrator& narrator, Flow& spool)
+  OutcomeRecorder(Host& host, Narrator& narrator, FlowSlot& spool)
       : host_(host), narrator_(narrator), spool_(spool) {}
 
   void tell_of_writes(LocalEnd& end) { told_of_writes_ = &end; }
@@ -24,13 +24,13 @@ class OutcomeRecorder final : public OutcomeSink {
   void notify(policy::Occasion occasion);
 
  private:
-  FlowServices& services() const { return spool_.messages().services(); }
-  SessionHandle& session() const { return spool_.messages().session(); }
+  FlowServices& services() const { return spool_.services(); }
+  SessionHandle& session() const { return spool_.session(); }
   Ticket record(const Entry& entry, const Outcome& outcome, bool observed);
 
   Host& host_;
   Narrator& narrator_;
-  Flow& spool_;
+  FlowSlot& spool_;
   LocalEnd* told_of_writes_ = nullptr;
 };
 

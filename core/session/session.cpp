@@ -73,8 +73,10 @@ Instant Session::forgettable_at() const {
   const UpstreamSettings& upstream = parts_.handle.upstream();
   const Instant last_used = parts_.clock().timeline().corrected(parts_.credentials.last_used());
   // Should the broker have kept the session, the device will go on with its QoS 2 exchanges.
-  if (parts_.profile.expiry_s != 0 && (parts_.flows.queue.messages().inflight().has_withheld() ||
-                                       parts_.flows.spool.acks().has_exchanges())) {
+  const Flow* queue = parts_.flows.queue.if_awake();
+  const Flow* spool = parts_.flows.spool.if_awake();
+  if (parts_.profile.expiry_s != 0 && ((queue != nullptr && queue->messages().inflight().has_withheld()) ||
+                                       (spool != nullptr && spool->acks().has_exchanges()))) {
     return last_used + std::max<Duration>(upstream.offline_login, exchange_memory);
   }
   if (parts_.lifetime.owes_clean_start())
@@ -109,8 +111,7 @@ void Session::step(Alarm& alarm) {
 
   Host& host = parts_.services.links.host;
   if (parts_.handle.poll_stored()) {
-    host.report_stored(client_id(), parts_.flows.queue.messages().usage().messages,
-                       parts_.flows.spool.messages().usage().messages);
+    host.report_stored(client_id(), parts_.flows.queue.usage().messages, parts_.flows.spool.usage().messages);
   }
   // The log names only the client id, which is another session's by now.
   if (parts_.standing == Standing::apart || parts_.standing == Standing::replaced) {
@@ -118,6 +119,8 @@ void Session::step(Alarm& alarm) {
   } else if (const DeviceState now = state_of(parts_); now != parts_.reported) {
     host.report_state(client_id(), parts_.reported = now);
   }
+  parts_.flows.queue.rest_if_idle(alarm);
+  parts_.flows.spool.rest_if_idle(alarm);
   if (!parts_.lifetime.present() && dispensable() &&
       alarm.reached(std::max(forgettable_at(), parts_.flows.narrator.needed_until())))
     parts_.services.forget(*this);
@@ -132,16 +135,20 @@ void Session::move_messages(Alarm& alarm) {
       if (parts_.local) return parts_.local->on_subscribed(subscription);
       if (parts_.flows.queue.overloaded(false)) return;  // it has not even read the last lot
       for (Message& value : parts_.services.state_cache.read(parts_.reader(), client_id(), subscription))
-        parts_.flows.queue.add(std::move(value));
+        parts_.flows.queue->add(std::move(value));
     });
   }
-  // The returning device's CONNECT may reach the broker first, which would then repeat these messages.
-  parts_.flows.queue.acks().hold_back(
-      (parts_.device.is_logging_in() && device == nullptr && !parts_.broker.is_closing()) ||
-      parts_.broker.holds_acks());
-  parts_.flows.queue.step(alarm, parts_.profile.mailbox ? Mailbox(parts_).sort(alarm) : no_barrier);
+  const Sequence barrier = parts_.profile.mailbox ? Mailbox(parts_).sort(alarm) : no_barrier;
+  Flow* queue = parts_.flows.queue.if_awake();
+  if (queue != nullptr) {
+    // The returning device's CONNECT may reach the broker first, which would then repeat these messages.
+    queue->acks().hold_back(
+        (parts_.device.is_logging_in() && device == nullptr && !parts_.broker.is_closing()) ||
+        parts_.broker.holds_acks());
+    queue->step(alarm, barrier);
+  }
   parts_.broker.note_acknowledgements();
-  if (parts_.flows.queue.poll_too_many_withheld()) parts_.deny_session();
+  if (queue != nullptr && queue->poll_too_many_withheld()) parts_.deny_session();
   parts_.broker.send(alarm);
   const bool held_up = parts_.local && parts_.local->overloaded();
   const bool spool_declines = parts_.flows.spool.leaves_unread(device, alarm);
@@ -151,9 +158,9 @@ void Session::move_messages(Alarm& alarm) {
   if (device != nullptr) {
     device->pause(held_up || spool_declines || parts_.flows.spool.overloaded(device->paused()) ||
                   parts_.requests.overloaded() || device->held_back() > max_bytes_behind_connack);
-    if (const auto why = parts_.flows.queue.delivery().dead_end(alarm)) {
+    if (const auto why = parts_.flows.queue.dead_end(alarm)) {
       DeviceEvents(parts_).dismiss(ReasonCode::implementation_specific_error, *why);
-    } else if (parts_.flows.spool.hoards_memory()) {
+    } else if (parts_.flows.spool.full() && parts_.flows.spool->hoards_memory()) {
       DeviceEvents(parts_).dismiss(ReasonCode::quota_exceeded,
                                    "its spool has no room for a large message, and others need that memory");
     }
@@ -167,9 +174,9 @@ void Session::move_messages(Alarm& alarm) {
 void Session::finish_forgetting() {
   parts_.lifetime.forget();
   parts_.will.cancel();
-  for (Flow* flow : {&parts_.flows.queue, &parts_.flows.spool}) {
-    if (flow->empty() || flow->messages().voided().before != 0) continue;
-    flow->drop_all(DropReason::session_ended);
+  for (FlowSlot* flow : {&parts_.flows.queue, &parts_.flows.spool}) {
+    if (flow->empty() || flow->void_before() != 0) continue;
+    (*flow)->drop_all(DropReason::session_ended);
     parts_.handle.touch();
   }
 }
@@ -193,7 +200,7 @@ void Session::tend_absence(Alarm& alarm) {
   }
   parts_.flows.ids.forget_expired(alarm);
   // That message would keep its memory until the device is back. Unacknowledged, it stays at the broker.
-  if (parts_.flows.queue.full() && parts_.flows.queue.messages().holds_large_payload() && !parts_.local &&
+  if (parts_.flows.queue.full() && parts_.flows.queue->messages().holds_large_payload() && !parts_.local &&
       !parts_.device.is_logging_in() && parts_.holding() == Holding::held &&
       parts_.services.flows.quota.payloads().is_contended(parts_.clock().now())) {
     parts_.handle.report(Severity::warning, "holding stopped",
@@ -229,8 +236,9 @@ void Session::on_lost(Connection& connection, Closure closure, std::string_view 
 }
 
 void Session::on_reconfigured() {
-  parts_.flows.queue.judge_again();
-  parts_.flows.spool.judge_again();
+  for (Flow* flow : {parts_.flows.queue.if_awake(), parts_.flows.spool.if_awake()}) {
+    if (flow != nullptr) flow->judge_again();
+  }
   if (parts_.profile.mailbox) Mailbox(parts_).on_policy_changed();
   parts_.requests.refresh_table();
   if (parts_.local) parts_.local->on_reconfigured();

@@ -75,7 +75,7 @@ bool SessionParts::spool_is_stranded() const {
                            ownership.state() != Ownership::State::elsewhere &&
                            handle.upstream().url_count() > 0;
   return !could_drain && role == Role::relayed && is_idle() && standing != Standing::forgotten &&
-         flows.spool.messages().usage().messages > 0 && flows.spool.messages().voided().before == 0;
+         flows.spool.usage().messages > 0 && flows.spool.void_before() == 0;
 }
 
 std::uint64_t SessionParts::charge_for(std::uint64_t bytes) {
@@ -107,10 +107,10 @@ void SessionParts::give_way() {
   credentials.revoke();
   will.cancel();
   requests.clear();
-  flows.queue.drop_all(DropReason::identity_changed);
-  flows.queue.receiver_forgot();
-  flows.spool.receiver_forgot();
-  flows.spool.acks().forget_all();
+  flows.queue->drop_all(DropReason::identity_changed);
+  flows.queue->receiver_forgot();
+  flows.spool->receiver_forgot();
+  flows.spool->acks().forget_all();
   services.state_cache.forget_reader(credentials.identity_tag());
   handle.save();
   handle.touch();
@@ -120,8 +120,8 @@ void SessionParts::give_way() {
 void SessionParts::forget(DropReason reason) {
   standing = Standing::forgotten;
   credentials.revoke();
-  flows.queue.drop_all(reason);
-  if (reason == DropReason::purged) flows.spool.drop_all(reason);
+  flows.queue->drop_all(reason);
+  if (reason == DropReason::purged) flows.spool->drop_all(reason);
   if (broker.is_connected()) broker.begin_draining({});
   settle_charge();
   handle.save();
@@ -137,7 +137,7 @@ void SessionParts::end_session() {
   // An empty one that the gateway began unawares may outlive it at the broker, and must not pass for it.
   if (subscriptions.doubted()) lifetime.on_lost();
   // QoS 2 exchanges are forgotten only at a login: the broker may yet say that the session goes on.
-  flows.queue.drop_all(DropReason::session_ended);
+  flows.queue->drop_all(DropReason::session_ended);
   if (!broker.is_open()) requests.clear();
   handle.save();
 }
@@ -149,7 +149,7 @@ void SessionParts::deny_session() {
 
 void SessionParts::spool_will() {
   const Message message = will.take(clock());
-  services.state_cache.on_published(reader(), message.topic, flows.spool.add(message));
+  services.state_cache.on_published(reader(), message.topic, flows.spool->add(message));
   handle.save();
   handle.touch();
 }

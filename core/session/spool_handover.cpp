@@ -7,12 +7,12 @@ namespace freshgate::core {
 
 std::uint64_t SpoolHandover::pass_to(SessionId heir) {
   heir_ = heir;
-  spool_.messages().session().save();
-  const MessageQueue& messages = spool_.messages();
+  spool_.session().save();
+  const MessageQueue& messages = spool_->messages();
   const std::uint64_t already_void =
       messages.voided().before > messages.cursor() ? messages.only_on_disk() : 0;
   const std::uint64_t stored = messages.usage().messages - already_void;
-  return stored + spool_.drop_all(DropReason::identity_changed);
+  return stored + spool_->drop_all(DropReason::identity_changed);
 }
 
 Ticket SpoolHandover::on_outcome(Entry& entry, const Outcome& outcome) {
@@ -25,7 +25,7 @@ Ticket SpoolHandover::on_outcome(Entry& entry, const Outcome& outcome) {
     return next_.on_outcome(entry, {Outcome::Kind::dropped, DropReason::unconfirmed,
                                     "its QoS 2 exchange cannot be finished under another login"});
   }
-  SessionHandle& session = spool_.messages().session();
+  SessionHandle& session = spool_.session();
   MessageQueue& spool = heirs_.spool_of_heir(session.id(), heir_);
   if (std::exchange(heir_, spool.session().id()) != spool.session().id()) session.save();
   spool.take_over(static_cast<const Message&>(entry));

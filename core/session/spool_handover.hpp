@@ -5,7 +5,7 @@
 // that reason is caught here, and is written to the heir's spool in the commit that erases it.
 #pragma once
 
-#include "core/flow/flow.hpp"
+#include "core/flow/flow_slot.hpp"
 
 namespace freshgate::core {
 
@@ -20,7 +20,7 @@ class SpoolHandover final : public OutcomeSink {
     ~Heirs() = default;
   };
 
-  SpoolHandover(Heirs& heirs, Flow& spool, OutcomeSink& next, SessionId heir)
+  SpoolHandover(Heirs& heirs, FlowSlot& spool, OutcomeSink& next, SessionId heir)
       : heirs_(heirs), spool_(spool), next_(next), heir_(heir) {}
 
   SessionId heir() const { return heir_; }
@@ -34,7 +34,7 @@ class SpoolHandover final : public OutcomeSink {
 
  private:
   Heirs& heirs_;
-  Flow& spool_;
+  FlowSlot& spool_;
   OutcomeSink& next_;
   SessionId heir_;
 };

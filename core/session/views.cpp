@@ -39,8 +39,9 @@ DeviceState state_of(const SessionParts& session) {
 }
 
 DeviceView view_of(const SessionParts& session) {
-  const MessageQueue& queue = session.flows.queue.messages();
-  const MessageQueue& spool = session.flows.spool.messages();
+  const FlowSlot& queue = session.flows.queue;
+  const FlowSlot& spool = session.flows.spool;
+  const auto unstored = [](const Flow* flow) { return flow == nullptr ? 0 : flow->messages().unstored(); };
   DeviceView view{.id = session.handle.id(),
                   .upstream = session.handle.upstream().name,
                   .client_id = session.handle.client_id(),
@@ -56,8 +57,8 @@ DeviceView view_of(const SessionParts& session) {
                   .could_connect = session.could_connect() && session.ownership.is_ours(),
                   .standing = session.standing,
                   .stored = {queue.usage(), spool.usage()},
-                  .unstored = {queue.unstored(), spool.unstored()},
-                  .void_before = {queue.voided().before, spool.voided().before},
+                  .unstored = {unstored(queue.if_awake()), unstored(spool.if_awake())},
+                  .void_before = {queue.void_before(), spool.void_before()},
                   .subscriptions = session.subscriptions.all()};
   if (!session.device.is_connected()) {
     if (!session.local) view.note = note_on_absent(session);
@@ -86,7 +87,8 @@ void count_into(StatusView& status, const SessionParts& session) {
     status.first_stranded = session.handle.client_id();
   if (session.ownership.state() == Ownership::State::crowded_out && session.holding() == Holding::crowded_out)
     ++status.devices_crowded_out;
-  for (const Flow* flow : {&session.flows.queue, &session.flows.spool}) {
+  for (const Flow* flow : {session.flows.queue.if_awake(), session.flows.spool.if_awake()}) {
+    if (flow == nullptr) continue;
     Usage& total = status.stored[index_of(flow->messages().traits().direction)];
     total.messages += flow->messages().usage().messages;
     total.bytes += flow->messages().usage().bytes;

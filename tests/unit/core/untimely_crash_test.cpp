@@ -127,6 +127,18 @@ TEST_CASE("a hold-up is not charged to a broker connection that was opened after
   CHECK(device.payloads() == "open");
 }
 
+TEST_CASE("draining the spool does not cancel a delayed will whose DISCONNECT a stall held up") {
+  Rig rig(R"("notify": {"topic": "notice"})");
+  Puppet& device = rig.join({.has_will = true, .will_delay_s = 3});
+  device.acknowledges = false;
+  rig.publish("cmd", "open", 2);  // its notice is the spool
+  rig.uplink.down_until = rig.engine.now() + 7s;
+  device.socket->close();
+  rig.wait(1min);
+  CHECK(rig.broker.retained("from/d0/status") == "offline");
+  CHECK(rig.stored() == 0);
+}
+
 TEST_CASE("a dropped message does not come back after a later one") {
   Rig rig;
   Puppet& device = rig.join();

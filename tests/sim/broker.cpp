@@ -262,10 +262,10 @@ void Broker::handle(Client& client, const codec::Packet& packet) {
 
 void Broker::take(Client& client, const codec::Publish& publish) {
   const Letter letter = Letter::of(publish);
-  if (!client.direct) on_received.tell(letter);
-  if (matches(fatal_filter, letter.topic)) return leave(client, true);
-  const bool is_excess = publish.qos != QoS::at_most_once && client.is_over_rate() &&
+  const bool is_excess = publish.qos != QoS::at_most_once && !client.direct && client.is_over_rate() &&
                          !client.session->incoming.contains(publish.packet_id);
+  if (!client.direct) (is_excess ? on_throttled : on_received).tell(letter);
+  if (matches(fatal_filter, letter.topic)) return leave(client, true);
   if (is_excess && client.version != Version::v5) return;
   const bool denied = is_excess || (client.version == Version::v5 && matches(denied_filter, letter.topic));
   const bool twice = publish.qos == QoS::exactly_once;

@@ -58,6 +58,7 @@ class Broker {
   };
   Hook<const Letter&> on_sent;       // to the gateway
   Hook<const Letter&> on_received;   // a PUBLISH from the gateway
+  Hook<const Letter&> on_throttled;  // one that it refuses or ignores for its rate instead
   Hook<const Letter&> on_routed;     // from the gateway, to the back end
   Hook<const Letter&> on_forgotten;  // from the gateway, lost with its session before PUBREL
   Hook<const std::string&> on_session_created;

@@ -34,6 +34,8 @@ class Judge : public Witness {
   virtual void on_rules(const Rules& rules) = 0;
   virtual void on_death() = 0;  // just after it
   virtual void on_purge(std::size_t device) = 0;
+  // Null for a row that is not in the ledger.
+  virtual Entry* entry_in(const core::MessageKey& row) = 0;
 
   // Just before the machine's disk is made full.
   void on_disk_filling(const Machine& machine, Time now) {

@@ -65,11 +65,14 @@ struct Entry {
   Time must_be_out_by = -far_future;  // of the gateway's socket
   Time confirmed = far_future;        // by its receiver, to the gateway
   unsigned receipts = 0;
+  Time first_receipt = far_future;
   unsigned runs = 0;
   bool ran_elsewhere = false;  // it came straight from the broker, or as a retained value
   bool forgotten = false;      // by its receiver, who had acknowledged it
   bool must_be_observed = false;
   bool noticed = false;
+  unsigned throttled = 0;  // how often the broker refused it for its rate, or ignored it
+  enum class Cancel : std::uint8_t { none, asked, promised } cancel = Cancel::none;
   bool drop_undone = false;  // by a crash on a full disk
   bool marked_sent = false;  // on the disk
 
@@ -80,6 +83,11 @@ struct Entry {
 
   bool was_written() const { return first_write != far_future; }
   bool is_done() const { return runs > 0 || ran_elsewhere || forgotten; }
+  // Another copy of it may come, for which an operator's cancel does not hold.
+  bool has_other_copies() const { return arrivals.size() + replays > 1; }
+  bool must_stay_cancelled() const {
+    return cancel == Cancel::promised && !has_other_copies() && !drop_undone;
+  }
   bool is_qos(QoS qos) const { return !arrivals.empty() && arrivals.front().letter.qos == qos; }
   std::string name() const { return letter.topic + " " + letter.payload.substr(0, letter.payload.find(',')); }
 };

@@ -323,6 +323,7 @@ void Machine::welcome(Port& port) {
 core::Transport& Machine::connect(const core::Destination& destination, core::Connection& peer) {
   Port& port = add_port(true);
   port.peer = &peer;
+  port.hop.url = destination.url;
   if (engine_.tracing()) {
     engine_.note("machine", "opens broker/" + std::to_string(port.hop.number) + " for " +
                                 (destination.probe ? "a probe" : std::string(destination.client_id)));

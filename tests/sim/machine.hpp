@@ -20,6 +20,7 @@ namespace freshgate::sim {
 struct Hop {
   std::size_t number = 0;
   bool upstream = false;
+  std::size_t url = 0;
   std::string client_id;  // once there has been a CONNECT
   Version version = Version::v5;
   Socket* socket = nullptr;

@@ -196,7 +196,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
       stories_.on_renamed(static_cast<std::size_t>(&track - tracks_.data()));
     }
     track.linked = engine_.now();
-    way_of(track).unlinked.set(false, engine_.now());
+    age.on_linked(way_of(track), hop.url, hop.version, engine_.now());
     if (!connack.session_present) way_of(track).session_began = link.opened;
     if (std::exchange(track.denial_unheard, false) && connack.session_present)
       track.denial_lost = engine_.now();
@@ -304,8 +304,12 @@ void Oracle::on_ack_written(const Hop& hop, Link& link, const codec::Ack& ack) {
     }
   } else if (ack.kind != AckKind::pubcomp) {
     const auto answered = link.unanswered.extract(ack.packet_id);
-    if (!answered || codec::is_failure(ack.reason)) return;
+    if (!answered) return;
     Entry& entry = *answered.mapped();
+    if (codec::is_failure(ack.reason)) {
+      if (entry.sort == Sort::status && entry.throttled > 0) link.track->status_dropped = true;
+      return;
+    }
     entry.acknowledged = std::min(entry.acknowledged, engine_.now());
     if (entry.arrivals.back().device_absent && entry.stored)
       situations_.reach("message: held for an absent device");

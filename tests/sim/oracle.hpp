@@ -29,6 +29,9 @@ class Oracle final : public Judge {
 
   void on_rules(const Rules& rules) override;
   void on_death() override;
+  Entry* entry_in(const core::MessageKey& row) override {
+    return rows_.contains(row) ? rows_.at(row) : nullptr;
+  }
   void on_purge(std::size_t device) override { tracks_[device].purged = engine_.now(); }
   void on_release(std::size_t device) { tracks_[device].released = engine_.now(); }
   void on_session_created(const std::string& client_id);
@@ -42,7 +45,8 @@ class Oracle final : public Judge {
   bool lost_denial(std::size_t device) const { return tracks_[device].denial_lost > 0ms; }
 
   bool has_link(std::size_t device) const { return tracks_[device].accepted > 0; }
-  // Whether its last "online", or a will since, has a drop record.
+  // Whether its last "online", or a will since, has a drop record, or the device was told that the broker
+  // refused it.
   bool dropped_status(std::size_t device) const { return tracks_[device].status_dropped; }
 
   // Once the world has healed and drained.

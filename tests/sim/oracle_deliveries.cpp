@@ -46,6 +46,7 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
   }
 
   check_identity(entry, link);
+  require(!entry.must_stay_cancelled(), "cancel", entry, "was written all the same");
   const Time arrived = entry.arrivals.front().time;
   const bool survived_a_death = entry.stored && incidents.death >= arrived;
   check_deadline(entry, publish.dup && (entry.was_written() || survived_a_death));
@@ -163,7 +164,8 @@ void Oracle::on_received(const Letter& letter, bool dup) {
   // Once its first copy has been dropped, it is only the repeat of a sender that arrives.
   if (entry->receipts == 0 && (entry->drops.empty() || entry->arrivals.size() == 1)) check_order(*entry);
   if (entry->direction == Direction::to_device && is_command(entry->sort)) check_repeat(*entry, dup);
-  ++entry->receipts;
+  if (entry->throttled > 0) situations_.reach("message: got through after the broker had throttled it");
+  if (entry->receipts++ == 0) entry->first_receipt = engine_.now();
 }
 
 void Oracle::check_order(const Entry& entry) {
@@ -174,6 +176,12 @@ void Oracle::check_order(const Entry& entry) {
     // Each user name has a session of its own, and a spool that is released goes behind what is there.
     const Track& track = tracks_[entry.device];
     if (std::max(track.renamed, track.released) >= arrived) continue;
+    // The broker took a later one that was already on its way. That is harmless but for a value on one topic.
+    if (entry.throttled > 0 && earlier->letter.topic != entry.letter.topic) continue;
+    if (earlier->sort == Sort::command && std::ranges::any_of(history_, &Rules::overtake)) {
+      situations_.reach("command: overtook by its rule");
+      continue;
+    }
     // A broker that paces its resends puts them behind newer messages itself.
     if (plan_.broker.pace > 0ms && earlier->place < entry.last_place) continue;
     // What is resent by its sender cannot be ahead of a QoS 0 message, which is never resent.

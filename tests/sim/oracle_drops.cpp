@@ -46,9 +46,12 @@ void Oracle::check_drop(Entry& entry, core::Drop record) {
   }
 }
 
-// Another copy with its id has been sent, or may still be.
+// Another copy with its id has been sent, or may still be, or an operator has removed it.
 bool Oracle::has_twin(const Entry& entry) const {
-  if (entry.arrivals.size() > 1) return entry.sort == Sort::once || entry.sort == Sort::toggle;
+  const bool by_an_operator = !entry.drops.empty() && (entry.cancel != Entry::Cancel::none ||
+                                                       tracks_[entry.device].purged >= entry.published);
+  if (entry.arrivals.size() > 1)
+    return entry.sort == Sort::once || entry.sort == Sort::toggle || by_an_operator;
   return entry.sort == Sort::once && std::any_of(entries_.begin(), entries_.end(), [&](const Entry& other) {
            const bool may_be_sent =
                other.drops.size() < other.arrivals.size() ||
@@ -122,7 +125,7 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
     case unconfirmed: {
       const auto others = {timestamp_future, timestamp_missing, clock_untrusted, retained_command, duplicate,
                            not_queued,       queue_full,        too_large,       upstream_refused, purged,
-                           identity_changed};
+                           identity_changed, cancelled,         superseded};
       const auto holds = [&](DropReason other) { return is_justified(entry, other, too_old); };
       // The receiver's half of a QoS 2 exchange ends with its session.
       const bool unrepeatable = (ruled && entry.sort == Sort::toggle) || entry.is_qos(QoS::at_most_once);
@@ -130,6 +133,8 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
              may_have_run(entry);
     }
     case superseded:
+      if (entry.throttled > 0)
+        return entry.letter.retain || (ruled && is_command(entry.sort) && entry.arrivals.size() > 1);
       return ruled && entry.sort == Sort::state &&
              std::any_of(entries_.begin(), entries_.end(), [&](const Entry& other) {
                return other.letter.topic == entry.letter.topic && !other.arrivals.empty() &&
@@ -146,7 +151,9 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
     case too_large:
       return to_device && device.max_packet_size != 0 && entry.letter.payload.size() > 200;
     case upstream_refused:
-      return entry.sort == Sort::denied;
+      return entry.sort == Sort::denied || entry.throttled > 1;
+    case cancelled:
+      return entry.cancel != Entry::Cancel::none;
     case session_ended:
       return to_device && may_have_ended;
     case identity_changed:
@@ -230,6 +237,10 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     }
     for (const ReportedDrop& drop : entry.drops) {
       if (!drop.as_command || entry.receipts == 0 || drop.time <= entry.first_write) continue;
+      // The broker had refused it, and it was its sender's repeat that got through.
+      if (entry.throttled > 0 && entry.arrivals.back().time > drop.time &&
+          entry.first_receipt >= entry.arrivals.back().time)
+        continue;
       // Each user name had a copy of its own.
       if (any_arrival(entry,
                       [&](const Arrival& one) { return one.user_name != entry.arrivals.front().user_name; }))

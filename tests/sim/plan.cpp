@@ -11,7 +11,7 @@ constexpr std::array fault_names{
     "device_stall", "device_cut", "device_deaf",  "device_wipe",   "device_move",    "device_rename",
     "lock_out",     "impostor",   "uplink_stall", "uplink_cut",    "broker_restart", "broker_wipe",
     "failover",     "crash",      "reboot",       "new_container", "clean_stop",     "hold_up",
-    "clock_step",   "disk_full",  "reload",       "purge"};
+    "clock_step",   "disk_full",  "reload",       "purge",         "cancel",         "throttle"};
 
 Route draw_route(Random& random) {
   return {.delay = random.one_of({1ms, 1ms, 10ms, 50ms, 100ms}), .splits = random.chance(30)};
@@ -126,7 +126,8 @@ Rules draw_rules(Random& random) {
   return {.mode = random.chance(85) ? enforce : random.one_of({observe, observe, none}),
           .command_ttl = random.between(3s, 10s),
           .event_ttl = random.between(2s, 15s),
-          .max_age = random.between(3s, 10s)};
+          .max_age = random.between(3s, 10s),
+          .overtake = random.chance(20)};
 }
 
 Plan::Plan(Random& random, Kind its_kind)

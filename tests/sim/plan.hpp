@@ -39,6 +39,8 @@ enum class Fault : std::uint8_t {
   disk_full,
   reload,
   purge,
+  cancel,
+  throttle,
 };
 
 enum class Weather : std::uint8_t {

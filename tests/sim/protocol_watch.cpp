@@ -47,6 +47,8 @@ std::string_view ProtocolWatch::on_written(const codec::Packet& packet, std::siz
                                     : std::holds_alternative<codec::Connack>(packet);
   if (is_greeting == greeted_) return "CONNECT or CONNACK comes first, and once";
   greeted_ = true;
+  if (const auto* connect = std::get_if<codec::Connect>(&packet))
+    may_resend_ = connect->version != Version::v5;
   said_goodbye_ = std::holds_alternative<codec::Disconnect>(packet);
   if (size > max_packet_size_) return "Maximum Packet Size";
   if (std::holds_alternative<codec::Subscribe>(packet)) ++subacks_awaited_;
@@ -63,7 +65,9 @@ std::string_view ProtocolWatch::on_written(const codec::Packet& packet, std::siz
 std::string_view ProtocolWatch::check_publish(const codec::Publish& publish) {
   if (publish.properties.number(PropertyId::topic_alias) > topic_alias_maximum_) return "Topic Alias Maximum";
   if (publish.qos == QoS::at_most_once) return {};
-  if (!in_flight_.emplace(publish.packet_id, answer_to(publish.qos)).second) return "its packet id is in use";
+  const auto [awaited, is_new] = in_flight_.emplace(publish.packet_id, answer_to(publish.qos));
+  if (!is_new && !(may_resend_ && publish.dup && awaited->second == answer_to(publish.qos)))
+    return "its packet id is in use";
   return in_flight_.size() > receive_maximum_ ? "Receive Maximum" : "";
 }
 

@@ -26,6 +26,7 @@ class ProtocolWatch {
   std::string_view check_ack(const codec::Ack& ack);
 
   bool greeted_ = false;
+  bool may_resend_ = false;  // on the same connection, which MQTT 5 forbids
   bool said_goodbye_ = false;
   std::size_t receive_maximum_ = 65'535;
   std::size_t max_packet_size_ = codec::max_remaining_length;

@@ -32,7 +32,8 @@ std::string Rules::text() const {
          rule(Sort::event, R"("kind": "event", "ttl": )" + duration(event_ttl)) +
          rule(Sort::state, R"("kind": "state")") + rule(Sort::live, R"("kind": "event", "queue": "none")") +
          rule(Sort::command,
-              command + R"(, "reply": {"topics": ["answer/+"], "id": {"field": "/re"}, "within": "2s",
+              command + (overtake ? R"(, "overtake": true)" : "") +
+                  R"(, "reply": {"topics": ["answer/+"], "id": {"field": "/re"}, "within": "2s",
            "command_id": {"field": "/n"}, "rejected_when": {"field": "/error", "exists": true}})") +
          rule(Sort::dated,
               command + R"(, "timestamp": {"field": "/at", "max_age": )" + duration(max_age) + "}") +

@@ -38,6 +38,7 @@ struct Rules {
   Duration command_ttl = 5s;
   Duration event_ttl = 10s;
   Duration max_age = 5s;
+  bool overtake = false;  // for Sort::command
 
   bool enforced() const { return mode == Mode::enforce; }
   // Whatever the mode.

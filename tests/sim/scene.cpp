@@ -272,6 +272,11 @@ void Scene::strike(Fault fault) {
       return;
     case Fault::purge:
       return purge(resident);
+    case Fault::cancel:
+      return cancel_until(end);
+    case Fault::throttle:
+      announce("the broker throttles");
+      return throttle_until(end);
   }
 }
 
@@ -366,6 +371,37 @@ void Scene::purge(Resident& resident) {
       gateway.purge(view.id, direction, clocks);
     }
   });
+}
+
+// An operator who watches the queues, and now and then cancels a command.
+void Scene::cancel_until(Time end) {
+  if (engine_.now() >= end || !is_busy()) return;
+  engine_.after(random_.between(0ms, 2s), [this, end] { cancel_until(end); });
+  if (!is_responsive()) return;
+  std::vector<core::Message> commands = machine_.database.all_messages();
+  std::erase_if(commands, [](const core::Message& message) { return !message.progress.command; });
+  if (commands.empty()) return;
+  const core::Message& command = commands[random_.below(commands.size())];
+  Entry* entry = judge_->entry_in(command.key);
+  if (entry == nullptr) return;
+  engine_.note("fault", "cancel of " + entry->name());
+  entry->cancel = std::max(entry->cancel, Entry::Cancel::asked);
+  const auto judge_answer = [this, entry](core::Cancellation answer) {
+    engine_.note("operator", describe(answer));
+    if (answer != core::Cancellation::cancelled) return;
+    entry->cancel = Entry::Cancel::promised;
+    if (entry->receipts > 0 && !entry->has_other_copies())
+      engine_.fail("cancel", entry->name() + " is said never to have been sent");
+    situations_.reach("command: cancelled in time");
+  };
+  machine_.call([&](core::Gateway& gateway, const core::Clocks& clocks) {
+    gateway.cancel(command.number != 0 ? command.number : command.key.sequence, judge_answer, clocks);
+  });
+}
+
+void Scene::throttle_until(Time end) {
+  broker_.options.publishes_per_second = random_.one_of({1U, 2U, 5U});
+  engine_.at(end, [this] { broker_.options.publishes_per_second = 0; });
 }
 
 }  // namespace freshgate::sim

@@ -81,6 +81,8 @@ class Scene : public Device::Listener {
   void restart_after(Duration downtime);
   void step_clock();
   void purge(Resident& resident);
+  void cancel_until(Time end);
+  void throttle_until(Time end);
   bool has_stored_messages() const;
 };
 

@@ -8,6 +8,8 @@ namespace freshgate::sim {
 
 Situations::Situations() {
   for (const char* name : {
+           "command: cancelled in time",
+           "command: overtook by its rule",
            "command: overtook others in a full queue",
            "command: reached a device, then recorded unconfirmed",
            "command: released after a reconnect",
@@ -23,6 +25,7 @@ Situations::Situations() {
            "device: refused because the broker closed",
            "device: told that its session was lost",
            "device: was served a state value while cut off",
+           "drop: cancelled",
            "drop: clock_untrusted",
            "drop: duplicate",
            "drop: expired",
@@ -51,6 +54,7 @@ Situations::Situations() {
            "message: QoS 2 came again from its sender",
            "message: QoS 2 resent after a crash",
            "message: delivered from the disk after a crash",
+           "message: got through after the broker had throttled it",
            "message: forwarded from the spool",
            "message: held for an absent device",
            "message: left with expiry counted down",

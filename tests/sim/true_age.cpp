@@ -40,6 +40,13 @@ Duration TrueAge::longest_unseen_stall(std::span<const Rules> history) const {
   return probe_interval(history) + std::max<Duration>(1s, 8 * plan_.uplink.delay);
 }
 
+void TrueAge::on_linked(Way& way, std::size_t url, Version version, Time now) const {
+  way.unlinked.set(false, now);
+  const bool has_identifiers =
+      version == Version::v5 && plan_.broker.identifiers != BrokerOptions::Identifiers::never;
+  if (std::exchange(way.url, url) != url && !has_identifiers) way.changed_queue = now;
+}
+
 void TrueAge::charge_from_broker(const Entry& entry, Arrival& arrival, std::span<const Rules> history) const {
   const Time now = arrival.time;
   arrival.may_charge = most_to_assume(ways[entry.device], now, false, history);
@@ -90,7 +97,8 @@ Duration TrueAge::most_to_assume(const Way& way, Time now, bool doubts_traffic,
   }
   if (began == now) return longest_doubt;
   const Duration at_most = now - way.session_began + longest_doubt + longest_unseen_stall(history);
-  if (std::max(memory_lost, way.changed_hands) >= std::max(began, way.session_began)) return far_future;
+  if (std::max({memory_lost, way.changed_hands, way.changed_queue}) >= std::max(began, way.session_began))
+    return far_future;
   return std::min(now - began + longest_doubt + longest_unseen_stall(history), at_most);
 }
 

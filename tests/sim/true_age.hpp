@@ -20,10 +20,13 @@ class TrueAge {
     Spells busy;       // some message was unacknowledged
     Time session_began{0};
     Time changed_hands = -far_future;  // to another user name, which has no past
+    std::size_t url = 0;
+    Time changed_queue = -far_future;  // to another address, with nothing to show that they share sessions
   };
 
   explicit TrueAge(const Plan& plan) : ways(plan.devices.size()), plan_(plan) {}
 
+  void on_linked(Way& way, std::size_t url, Version version, Time now) const;
   void charge_from_broker(const Entry& entry, Arrival& arrival, std::span<const Rules> history) const;
   // It reached the gateway's machine at `landed`.
   void charge_from_device(const Entry& entry, Arrival& arrival, Time landed,

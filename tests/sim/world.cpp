@@ -31,6 +31,9 @@ void World::listen_to_broker() {
     way.busy.set(outbox.size() > 0, engine_.now());
   };
   broker_.on_received = [this](const Letter& letter) { oracle_.on_received(letter, false); };
+  broker_.on_throttled = [this](const Letter& letter) {
+    if (Entry* entry = oracle_.entry_of(letter.payload)) ++entry->throttled;
+  };
   broker_.on_forgotten = [this](const Letter& letter) { on_forgotten(letter); };
   broker_.on_session_created = [this](const std::string& id) { oracle_.on_session_created(id); };
   broker_.on_will_lost = [this](const std::string& id) { residents_[id.back() - '0'].will_lost = true; };

@@ -61,6 +61,7 @@ Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish,
   Entry& copy = *found;
   const std::string topic = (receiver == cloud ? std::string(site_prefix) : "") + copy.letter.topic;
   require(publish.topic == topic && publish.payload == copy.letter.payload, "unaltered", copy, "was altered");
+  require(!copy.must_stay_cancelled(), "cancel", copy, "was written all the same");
   require(publish.qos == copy.letter.qos, "unaltered", copy, "changed its QoS");
   if (is_live_command(copy) && enforced(copy, true))
     require(!publish.retain, "no retained command", copy, "was sent");
@@ -83,7 +84,7 @@ Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish,
   const bool restores =
       receiver == cloud && publish.retain && facts_.parties[cloud].session_ended >= copy.last_write;
   if (copy.was_written() && !publish.dup && !is_value(copy) && !restores) {
-    const bool came_again = post->common.arrivals.size() > 1 || survived_a_death;
+    const bool came_again = post->common.arrivals.size() > 1 || survived_a_death || copy.throttled > 0;
     require(came_again || is_echo_excused(*post), "no echo, and one copy", copy, "was sent anew");
   }
   if (copy.sort == Sort::live && receiver != cloud && enforced(copy, true)) {
@@ -164,6 +165,9 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
       situations_.reach("site: command went ahead in the spool");
       continue;
     }
+    // The broker took a later one that was already on its way.
+    if (copy.throttled > 0 && earlier->letter.topic != copy.letter.topic) continue;
+    if (earlier->sort == Sort::command && std::ranges::any_of(facts_.history, &Rules::overtake)) continue;
     // Only a command may use the end of a quota.
     if (plan_.has_tight_quotas() && is_command(earlier->sort) && !is_command(copy.sort) && earlier->stored)
       continue;
@@ -204,7 +208,9 @@ void CopyChecks::on_run(std::size_t receiver, const Letter& letter) {
 // Another copy with its id has been accepted for this receiver.
 bool CopyChecks::has_twin(const Post& post, const Entry& copy) const {
   if (copy.arrivals.size() + post.echoes.size() > 1)
-    return copy.sort == Sort::once || copy.sort == Sort::toggle;
+    return copy.sort == Sort::once || copy.sort == Sort::toggle ||
+           (!copy.drops.empty() &&
+            (copy.cancel != Entry::Cancel::none || facts_.parties[copy.device].purged >= copy.published));
   return copy.sort == Sort::once && std::ranges::any_of(facts_.posts.all(), [&](const Post& other) {
            const auto twin = other.copies.find(copy.device);
            return &other != &post && twin != other.copies.end() && twin->second.id == copy.id &&
@@ -253,7 +259,9 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
              excuse(Excuse::marked_sent, copy.marked_sent && judge_.incidents.death >= arrived) ||
              excuse(Excuse::repeat_of_unknown, any_arrival(&Arrival::dup));
     case superseded:
-      return ruled && copy.sort == Sort::state && was_absent;
+      return (ruled && copy.sort == Sort::state && was_absent) ||
+             (copy.throttled > 0 &&
+              (copy.letter.retain || (is_command(copy.sort) && copy.has_other_copies())));
     case not_queued:
       return copy.device != cloud && (std::ranges::count(post.subscribed, copy.device) == 0 ||
                                       (was_absent && (copy.letter.qos == QoS::at_most_once ||
@@ -261,7 +269,9 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
     case queue_full:
       return plan_.has_tight_quotas() || judge_.age.full.touches(arrived, engine_.now());
     case upstream_refused:
-      return copy.sort == Sort::denied;
+      return copy.sort == Sort::denied || copy.throttled > 1;
+    case cancelled:
+      return copy.cancel != Entry::Cancel::none;
     case session_ended:
       return copy.device != cloud && may_have_ended;
     case purged:

@@ -146,7 +146,7 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
     if (facts_.parties[cloud].links == 0) situations_.reach("site: login without the uplink");
     return;
   }
-  age.ways.front().unlinked.set(false, now);
+  age.on_linked(age.ways.front(), hop.url, hop.version, now);
   if (is_new) age.ways.front().session_began = link.opened;
   if (std::exchange(party.denial_unheard, false) && !is_new) party.denial_lost = now;
   if (is_new) party.denial_event = facts_.event;

@@ -27,6 +27,9 @@ class SiteOracle final : public Judge {
 
   void on_rules(const Rules& rules) override;
   void on_death() override;
+  Entry* entry_in(const core::MessageKey& row) override {
+    return rows_.contains(row) ? rows_.at(row) : nullptr;
+  }
   void on_purge(std::size_t device) override;
 
  private:

@@ -37,6 +37,9 @@ void SiteWorld::listen_to_broker() {
     if (letter.topic.starts_with(std::string(site_prefix) + "notice/")) oracle_.checks().on_notice(letter);
     oracle_.checks().on_run(cloud, letter);
   };
+  broker_.on_throttled = [this](const Letter& letter) {
+    if (Entry* copy = oracle_.posts().find(letter.payload, cloud)) ++copy->throttled;
+  };
   broker_.on_forgotten = [this](const Letter& letter) {
     if (Entry* copy = oracle_.posts().find(letter.payload, cloud)) copy->forgotten = true;
   };

@@ -50,6 +50,7 @@ void Puppet::on_packet(const codec::Packet& packet) {
 Rig::Rig(const std::string& more_keys) : engine(1, std::getenv("FRESHGATE_TRACE") != nullptr) {
   broker.passwords["user"] = "secret";
   broker.on_received = [this](const Letter& letter) { received.push_back(letter); };
+  broker.on_throttled = broker.on_received;
   machine.options = {.fastest_commit = 0ms, .slowest_commit = 0ms};
   set_policy(machine.settings, R"({"rules": [
       {"name": "state", "topics": ["to/+/state"], "kind": "state"},

@@ -76,12 +76,14 @@ struct Entry {
   bool drop_undone = false;  // by a crash on a full disk
   bool marked_sent = false;  // on the disk
 
+  const Socket* socket = nullptr;  // that it was last written to, at QoS 0
   std::uint64_t end_in_stream = 0;
   bool may_be_discarded = false;  // QoS 0 for a device that was away
   std::optional<Excuse> loss_excuse;
   std::vector<ReportedDrop> drops;
 
   bool was_written() const { return first_write != far_future; }
+  bool is_in_socket() const { return socket != nullptr && socket->acknowledged() < end_in_stream; }
   bool is_done() const { return runs > 0 || ran_elsewhere || forgotten; }
   // Another copy of it may come, for which an operator's cancel does not hold.
   bool has_other_copies() const { return arrivals.size() + replays > 1; }

@@ -341,7 +341,7 @@ void Oracle::on_released(const Hop& hop) {
   }
   for (Entry* entry : link.qos_0) {
     // A command that the gateway knows may not have left needs its record.
-    const bool in_socket = hop.socket->acknowledged() < entry->end_in_stream && machine_.is_running();
+    const bool in_socket = entry->is_in_socket() && machine_.is_running();
     if (!in_socket || !is_command(entry->sort) || !always_enforced(*entry))
       entry->loss_excuse = Excuse::qos_0_in_dead_connection;
   }

@@ -85,6 +85,7 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
   if (publish.qos != QoS::at_most_once) {
     in_flight[publish.packet_id] = &entry;
   } else {
+    entry.socket = hop.socket;
     entry.end_in_stream = link.written;
     link.qos_0.push_back(&entry);
   }

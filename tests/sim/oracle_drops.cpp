@@ -128,7 +128,9 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
                            identity_changed, cancelled,         superseded};
       const auto holds = [&](DropReason other) { return is_justified(entry, other, too_old); };
       // The receiver's half of a QoS 2 exchange ends with its session.
-      const bool unrepeatable = (ruled && entry.sort == Sort::toggle) || entry.is_qos(QoS::at_most_once);
+      const bool unrepeatable = (ruled && entry.sort == Sort::toggle) ||
+                                (entry.is_qos(QoS::at_most_once) &&
+                                 (entry.is_in_socket() || (entry.marked_sent && incidents.death >= arrived)));
       return (too_old || may_have_ended || unrepeatable || std::ranges::any_of(others, holds)) &&
              may_have_run(entry);
     }

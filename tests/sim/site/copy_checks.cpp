@@ -254,10 +254,19 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
              (post.sender == cloud || !enforced(copy, true));
     case duplicate:
       return ruled && has_twin(post, copy);
-    case unconfirmed:
-      return copy.was_written() ||
-             excuse(Excuse::marked_sent, copy.marked_sent && judge_.incidents.death >= arrived) ||
+    case unconfirmed: {
+      const auto others = {timestamp_future, timestamp_missing, clock_untrusted, retained_command, duplicate,
+                           superseded,       not_queued,        queue_full,      upstream_refused, purged,
+                           cancelled};
+      const auto holds = [&](DropReason other) { return is_justified(post, copy, other, in_traffic); };
+      const bool died_marked = copy.marked_sent && judge_.incidents.death >= arrived;
+      const bool unrepeatable =
+          (ruled && copy.sort == Sort::toggle) ||
+          (copy.letter.qos == QoS::at_most_once && (copy.is_in_socket() || died_marked));
+      if (!too_old && !may_have_ended && !unrepeatable && std::ranges::none_of(others, holds)) return false;
+      return copy.was_written() || excuse(Excuse::marked_sent, died_marked) ||
              excuse(Excuse::repeat_of_unknown, any_arrival(&Arrival::dup));
+    }
     case superseded:
       return (ruled && copy.sort == Sort::state && was_absent) ||
              (copy.throttled > 0 &&

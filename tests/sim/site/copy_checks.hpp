@@ -28,6 +28,8 @@ class CopyChecks {
   void on_drop(const Post& post, Entry& copy, const core::Drop& drop, bool before_copying);
   void on_notice(const Letter& notice);
   void audit(const std::vector<core::Drop>& drops);
+  // Under any, or under every, policy since its first arrival.
+  bool enforced(const Entry& copy, bool always) const;
 
  private:
   void check_socket(const Entry& copy);
@@ -37,7 +39,6 @@ class CopyChecks {
   bool has_twin(const Post& post, const Entry& copy) const;
   void audit_notice(const Entry& copy, const std::vector<core::Drop>& drops);
   bool is_owed(const Post& post, const Entry& copy) const;
-  bool enforced(const Entry& copy, bool always) const;
   bool is_live_command(const Entry& copy) const {
     return is_command(copy.sort) && facts_.history.back().enforced();
   }

@@ -39,6 +39,7 @@ struct SiteLink {
   bool clean_start = false;
   Time opened{0};
   std::map<PacketId, Post*> unanswered;
+  std::uint64_t written = 0;
   std::vector<Entry*> qos_0;  // written to it
 };
 

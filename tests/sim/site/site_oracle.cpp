@@ -214,6 +214,7 @@ void SiteOracle::on_read(const Hop& hop, const codec::Packet& packet) {
 
 void SiteOracle::on_written(const Hop& hop, const codec::Packet& packet, std::size_t size) {
   SiteLink& link = link_of(hop);
+  link.written += size;
   if (const auto rule = link.protocol.on_written(packet, size, hop.upstream); !rule.empty())
     return engine_.fail("protocol", describe(packet) + " breaks the rule: " + std::string(rule));
   if (const auto* connect = std::get_if<codec::Connect>(&packet)) return on_connect(hop, link, *connect);
@@ -227,8 +228,13 @@ void SiteOracle::on_written(const Hop& hop, const codec::Packet& packet, std::si
   party.in_flight.erase(publish->packet_id);
   Entry* copy = checks_.on_write(*link.party, *publish, hop.version);
   if (copy == nullptr) return;
-  publish->qos == QoS::at_most_once ? link.qos_0.push_back(copy)
-                                    : void(party.in_flight[publish->packet_id] = copy);
+  if (publish->qos != QoS::at_most_once) {
+    party.in_flight[publish->packet_id] = copy;
+  } else {
+    copy->socket = hop.socket;
+    copy->end_in_stream = link.written;
+    link.qos_0.push_back(copy);
+  }
 }
 
 void SiteOracle::on_ack_written(SiteLink& link, const codec::Ack& ack) {
@@ -252,7 +258,12 @@ void SiteOracle::on_ack_written(SiteLink& link, const codec::Ack& ack) {
 
 void SiteOracle::on_released(const Hop& hop) {
   SiteLink& link = link_of(hop);
-  for (Entry* copy : link.qos_0) copy->loss_excuse = Excuse::qos_0_in_dead_connection;
+  for (Entry* copy : link.qos_0) {
+    // A command that the gateway knows may not have left needs its record.
+    if (!copy->is_in_socket() || !machine_.is_running() || !is_command(copy->sort) ||
+        !checks_.enforced(*copy, true))
+      copy->loss_excuse = Excuse::qos_0_in_dead_connection;
+  }
   if (link.party) on_party_gone(*link.party, link.accepted);
 }
 

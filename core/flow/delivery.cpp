@@ -183,6 +183,7 @@ void Delivery::write_publish(Position entry) {
   note_written(*entry);
   if (publish.qos == QoS::at_most_once) {
     wrote_at_most_once_ = true;
+    if (throttled()) retries_.on_written_at_most_once(*entry);
     if (entry->position != 0 && entry->qos == QoS::at_most_once) return queue_.move(entry, Phase::in_socket);
     queue_.finish(entry, {Outcome::Kind::sent});
     return;

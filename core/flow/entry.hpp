@@ -66,7 +66,7 @@ struct Entry : Judged {
   bool holds_slot = false;
   bool unrepeated = false;   // a copy that nobody would make again after a crash
   bool passed_over = false;  // its receiver has acknowledged a message that was written after it
-  bool outdated = false;     // and that was on its topic
+  bool outdated = false;     // a later one on its topic has been acknowledged, or written at QoS 0
   bool was_command = false;  // by the policy under which it was stored
   Replacing replacing = Replacing::unknown;
 

@@ -21,6 +21,12 @@ void requeue(MessageQueue& queue) {
         queue.in_socket().begin(), DropReason::unconfirmed,
         "its connection ended before its receiver's TCP had acknowledged it, and QoS 0 is never resent");
   }
+  for (auto position = queue.in_flight().begin(); position != queue.in_flight().end();) {
+    const auto entry = position++;
+    if (entry->outdated && entry->passed_over && entry->progress.stage != Stage::released)
+      drop_unless_observing(queue, entry, DropReason::unconfirmed,
+                            "the broker took a later message on its topic, but did not acknowledge this one");
+  }
   queue.inflight().detach();
   queue.rewind();
   std::vector<Position> without_room;

@@ -51,10 +51,18 @@ void Retries::on_accepted(Position entry) {
     return earlier.progress.stage == Stage::released;
   });
   pacer_.on_accepted(queue_.now(), in_order && state_ == State::flowing);
-  if (in_order) return;
-  for (auto position = in_flight.begin(); position != entry;) {
+  if (!in_order) outdate(entry->topic, entry);
+}
+
+// QoS 0 has no answer, and counts as taken.
+void Retries::on_written_at_most_once(const Entry& entry) {
+  if (must_not_come_late(entry)) outdate(entry.topic, queue_.in_flight().end());
+}
+
+void Retries::outdate(std::string_view topic, Position end) {
+  for (auto position = queue_.in_flight().begin(); position != end;) {
     const auto earlier = position++;
-    if (earlier->progress.stage == Stage::released || earlier->topic != entry->topic ||
+    if (earlier->progress.stage == Stage::released || earlier->topic != topic ||
         !must_not_come_late(*earlier))
       continue;
     earlier->outdated = true;

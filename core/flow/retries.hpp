@@ -21,6 +21,7 @@ class Retries {
 
   void on_attached();
   void on_accepted(Position entry);
+  void on_written_at_most_once(const Entry& entry);
   void on_refused(Position entry, codec::ReasonCode reason);
   // The broker has ended the connection, and named its limits as the reason.
   void slow_down() { set_back("the broker ended the connection for its rate or its quota"); }
@@ -52,6 +53,8 @@ class Retries {
   std::uint32_t publish_rate() const { return queue_.session().upstream().publish_rate; }
   void set_back(std::string_view why);
 
+  // Those in flight before `end` that a later message on `topic` has replaced.
+  void outdate(std::string_view topic, Position end);
   void resume(Alarm& alarm);
   bool is_hopeless(const Entry& entry);
   void give_up(Position entry, DropReason reason, std::string why);

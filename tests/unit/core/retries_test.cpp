@@ -146,6 +146,30 @@ TEST_CASE("a refused command does not come after a later one on its topic, but a
   }
 }
 
+TEST_CASE("nor after one at QoS 0") {
+  LoneFlow lone(spool_traits);
+  lone.connect_receiver();
+  lone.publish("cmd/gate", "open");
+  lone.publish("cmd/gate", "close", QoS::at_most_once);
+  lone.answer(ReasonCode::quota_exceeded);
+  lone.wait(2s);
+  CHECK(lone.payloads() == "open close");
+  CHECK(lone.drops() == "open:superseded");
+}
+
+TEST_CASE("nor on the next connection, if the broker has passed it over") {
+  LoneFlow lone(spool_traits);
+  lone.connect_receiver();
+  lone.publish("cmd/gate", "open");
+  lone.publish("cmd/gate", "close");
+  lone.ignore();
+  lone.answer();
+  lone.disconnect_receiver();
+  lone.connect_receiver();
+  CHECK(lone.payloads().empty());
+  CHECK(lone.drops() == "open:unconfirmed");
+}
+
 TEST_CASE("an MQTT 5 broker that withholds a PUBACK gets the message again on a new connection") {
   LoneFlow lone(spool_traits);
   lone.connect_receiver();

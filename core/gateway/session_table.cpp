@@ -1,6 +1,8 @@
 // Finds, adds and forgets sessions.
 #include "core/gateway/session_table.hpp"
 
+#include <algorithm>
+
 #include "core/runtime/invariant.hpp"
 
 namespace freshgate::core {
@@ -129,7 +131,19 @@ void SessionTable::touch_all() {
 
 bool SessionTable::take_turn(SessionId id) {
   Session* session = find(id);
-  return session != nullptr && session->take_turn();
+  if (session == nullptr) return false;
+  // Two logins can be answered in another order than the broker took them in, and then each looks the latest.
+  SessionParts& parts = session->parts();
+  const auto is_relaying = [](const Session* other) {
+    return other->device().is_connected() && other->parts().broker.is_open();
+  };
+  if (parts.is_idle() && !parts.local && !parts.broker.upstream().keeps_identities_apart() &&
+      std::ranges::any_of(named(session->client_id(), session->upstream_name()), is_relaying)) {
+    parts.ownership.on_taken_over();
+    parts.note_use_elsewhere();
+    parts.handle.save();
+  }
+  return session->take_turn();
 }
 
 void SessionTable::on_probed(SessionId id, bool broker_was_down) {

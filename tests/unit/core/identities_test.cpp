@@ -87,6 +87,19 @@ TEST_CASE("the old user name does not push the new one out to drain its spool, a
   CHECK(routed(rig) == "1");
 }
 
+TEST_CASE("nor if its own login was taken first, and answered last") {
+  Rig rig;
+  rig.broker.options.announces_takeover = false;
+  spool_and_restart(rig, old_library);
+  rig.uplink.delay = 100ms;
+  rig.greet(rig.open(), old_library);
+  rig.wait_until([&] { return rig.is_linked(); }, 1ms);
+  rig.uplink.delay = 0ms;
+  const Puppet& upgraded = rig.connect(new_library);
+  rig.wait(5min);
+  CHECK(upgraded.is_open());
+}
+
 TEST_CASE("a crash during a release loses nothing, and keeps the order") {
   for (const Duration moment : {0ms, 15ms, 25ms, 35ms}) {
     Rig rig;

@@ -71,6 +71,7 @@ struct Entry {
   bool forgotten = false;      // by its receiver, who had acknowledged it
   bool must_be_observed = false;
   bool noticed = false;
+  unsigned closed_on = 0;  // how often the broker ended a connection that awaited its answer
   unsigned throttled = 0;  // how often the broker refused it for its rate, or ignored it
   enum class Cancel : std::uint8_t { none, asked, promised } cancel = Cancel::none;
   bool drop_undone = false;  // by a crash on a full disk

@@ -316,9 +316,12 @@ void Oracle::on_ack_written(const Hop& hop, Link& link, const codec::Ack& ack) {
   }
 }
 
-void Oracle::on_closed(const Hop& hop, Closure /*closure*/) {
+void Oracle::on_closed(const Hop& hop, Closure closure) {
   Link& link = link_of(hop);
   if (!hop.upstream || link.track == nullptr) return;
+  for (const auto& [id, entry] : link.track->lanes[core::index_of(Direction::from_device)].in_flight) {
+    if (core::by_other_end(closure) && entry->last_write >= link.opened) ++entry->closed_on;
+  }
   hear_takeover(hop, link);
   if (link.track->takeover_heard == engine_.now())
     link.track->takeover_unclear = link.protocol.awaits_answers() || !link.qos_0.empty();

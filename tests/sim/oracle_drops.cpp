@@ -153,7 +153,8 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
     case too_large:
       return to_device && device.max_packet_size != 0 && entry.letter.payload.size() > 200;
     case upstream_refused:
-      return entry.sort == Sort::denied || entry.throttled > 1;
+      return entry.sort == Sort::denied || entry.throttled > 1 ||
+             excuse(Excuse::closes_or_refusal, entry.closed_on >= 3);
     case cancelled:
       return entry.cancel != Entry::Cancel::none;
     case session_ended:

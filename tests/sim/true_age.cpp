@@ -74,7 +74,10 @@ void TrueAge::charge_from_broker(const Entry& entry, Arrival& arrival, std::span
 void TrueAge::charge_from_device(const Entry& entry, Arrival& arrival, Time landed,
                                  std::span<const Rules> history) const {
   const Time now = arrival.time;
-  const Time held_up = hold_ups.first_to_outlast(now - 1s);
+  Time held_up = hold_ups.first_to_outlast(now - 1s);
+  // A moment between two hold-ups is too short for TCP to bring all that the first has kept back.
+  while (held_up <= now && hold_ups.first_to_outlast(held_up - 100ms) < held_up)
+    held_up = hold_ups.first_to_outlast(held_up - 100ms);
   if (held_up <= now) arrival.may_charge = now - held_up + longest_unseen_hold_up(history);
   if (unwatched.touches(landed - time_to_recover, now)) {
     if (held_up <= now) arrival.may_charge = far_future;

@@ -165,6 +165,10 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
       situations_.reach("site: command went ahead in the spool");
       continue;
     }
+    // A value that never reached the broker is given to one that has lost the session, behind the spool.
+    const bool was_lost = !copy.drops.empty() || copy.loss_excuse;
+    if (copy.device == cloud && copy.letter.retain && was_lost && earlier->letter.topic != copy.letter.topic)
+      continue;
     // The broker took a later one that was already on its way.
     if (copy.throttled > 0 && earlier->letter.topic != copy.letter.topic) continue;
     if (earlier->sort == Sort::command && std::ranges::any_of(facts_.history, &Rules::overtake)) continue;
@@ -226,7 +230,7 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
   const bool too_old = engine_.now() >= earliest_deadline(copy, facts_.history, in_traffic);
   const bool was_absent = party.links == 0 || party.last_absent >= arrived;
   const bool may_have_ended =
-      party.session_ended >= arrived ||
+      party.session_ended >= arrived || party.clean_starts > 0 ||
       (copy.device != cloud && plan_.devices[copy.device].session_expiry_s < 3600 && was_absent);
   const auto any_arrival = [&](const auto& test) { return std::ranges::any_of(copy.arrivals, test); };
 
@@ -278,7 +282,8 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
     case queue_full:
       return plan_.has_tight_quotas() || judge_.age.full.touches(arrived, engine_.now());
     case upstream_refused:
-      return copy.sort == Sort::denied || copy.throttled > 1;
+      return copy.sort == Sort::denied || copy.throttled > 1 ||
+             excuse(Excuse::closes_or_refusal, copy.closed_on >= 3);
     case cancelled:
       return copy.cancel != Entry::Cancel::none;
     case session_ended:

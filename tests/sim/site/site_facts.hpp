@@ -15,8 +15,9 @@ namespace freshgate::sim {
 
 // A device, or the cloud.
 struct Party {
-  std::size_t logins = 0;  // connections, from their CONNECT on
-  std::size_t links = 0;   // from their CONNACK on
+  std::size_t logins = 0;        // connections, from their CONNECT on
+  std::size_t links = 0;         // from their CONNACK on
+  std::size_t clean_starts = 0;  // that have not been answered
   bool subscribed = false;
   Time last_absent{0};
   Time session_ended = -far_future;  // or may have

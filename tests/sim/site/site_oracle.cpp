@@ -47,7 +47,8 @@ const Entry* SiteOracle::subject_of(const store::Story& story, std::size_t seria
   if (!from_its_sender && !(story.sender.empty() && !post.echoes.empty())) return nullptr;
   const std::size_t receiver = story.direction == Direction::to_device ? party_named(story.receiver) : cloud;
   const auto is_told = [&](const ReportedDrop& drop) {
-    return drop.reason == story.drop->reason && drop.record.direction == story.direction;
+    return drop.reason == story.drop->reason && drop.record.direction == story.direction &&
+           drop.record.time == story.events.back().time;
   };
   if (receiver == cloud && story.drop && story.events.size() == 1 &&
       std::ranges::any_of(post.common.drops, is_told))
@@ -117,6 +118,7 @@ void SiteOracle::on_connect(const Hop& hop, SiteLink& link, const codec::Connect
   ++party.logins;
   party.last_absent = engine_.now();
   if (connect.clean_start) {
+    ++party.clean_starts;
     party.session_ended = engine_.now();
     party.subscribed = hop.upstream;
   }
@@ -130,6 +132,7 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
   Party& party = facts_.parties[*link.party];
   const Time now = engine_.now();
   link.accepted = true;
+  if (link.clean_start) --party.clean_starts;
   ++party.links;
   party.last_absent = now;
   // An MQTT 3.1 CONNACK cannot say that the session is present.
@@ -256,6 +259,14 @@ void SiteOracle::on_ack_written(SiteLink& link, const codec::Ack& ack) {
   for (auto& [receiver, copy] : post.copies) copy.acknowledged = post.common.acknowledged;
 }
 
+void SiteOracle::on_closed(const Hop& hop, Closure closure) {
+  const SiteLink& link = link_of(hop);
+  if (link.party != cloud || !core::by_other_end(closure)) return;
+  for (const auto& [id, copy] : facts_.parties[cloud].in_flight) {
+    if (copy->last_write >= link.opened) ++copy->closed_on;
+  }
+}
+
 void SiteOracle::on_released(const Hop& hop) {
   SiteLink& link = link_of(hop);
   for (Entry* copy : link.qos_0) {
@@ -263,6 +274,10 @@ void SiteOracle::on_released(const Hop& hop) {
     if (!copy->is_in_socket() || !machine_.is_running() || !is_command(copy->sort) ||
         !checks_.enforced(*copy, true))
       copy->loss_excuse = Excuse::qos_0_in_dead_connection;
+  }
+  if (link.party && link.clean_start && !link.accepted) {
+    --facts_.parties[*link.party].clean_starts;
+    facts_.parties[*link.party].session_ended = engine_.now();
   }
   if (link.party) on_party_gone(*link.party, link.accepted);
 }

@@ -35,6 +35,7 @@ class SiteOracle final : public Judge {
  private:
   void on_read(const Hop& hop, const codec::Packet& packet) override;
   void on_written(const Hop& hop, const codec::Packet& packet, std::size_t size) override;
+  void on_closed(const Hop& hop, Closure closure) override;
   void on_released(const Hop& hop) override;
   void on_drop(const core::Drop& drop, std::string_view payload) override;
   void on_batch_taken() override { taken_event_ = facts_.event; }

@@ -104,6 +104,14 @@ std::optional<CommandOutcome> Awaited::take(ReplyKey key, ReplyStatus status) {
   return parts.empty() || key == response ? std::optional(CommandOutcome::executed) : std::nullopt;
 }
 
+std::string command_id_in(const Reply& reply, ScannedMessage& command) {
+  std::string first;
+  for_each_id(reply.command_id, command, [&](std::string_view id, ScannedMessage&) {
+    if (first.empty()) first = id;
+  });
+  return first;
+}
+
 std::optional<Awaited> awaited_reply(const Rule& rule, ScannedMessage& command) {
   Awaited awaited{.within = rule.reply ? rule.reply->within : Reply::default_within,
                   .parts = awaited_parts(rule, command)};

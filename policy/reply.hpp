@@ -21,6 +21,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -54,6 +55,8 @@ struct Awaited {
 
 // Nothing if the command has neither a Response Topic nor a rule that says how it is answered.
 std::optional<Awaited> awaited_reply(const Rule& rule, ScannedMessage& command);
+// What `reply.command_id` reads: the first, of a list. Empty if there is none.
+std::string command_id_in(const Reply& reply, ScannedMessage& command);
 
 // The key under which a publish would be an MQTT 5 response. Allocates nothing.
 ReplyKey response_key(const Message& publish);

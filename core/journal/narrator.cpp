@@ -177,7 +177,7 @@ bool Narrator::repeats_a_delivery(const Entry& entry, DropReason reason) const {
   return entry.maybe_run && journal_.marks().has_packet(entry);
 }
 
-Heading Narrator::heading_of(const Entry& entry, bool stored) const {
+Heading Narrator::heading_of(const Entry& entry, bool stored, std::string_view stand_in_id) const {
   const bool to_device = entry.key.direction == Direction::to_device;
   const std::string_view device = session_.client_id();
   return {.direction = entry.key.direction,
@@ -186,7 +186,7 @@ Heading Narrator::heading_of(const Entry& entry, bool stored) const {
           .upstream = session_.upstream().name,
           .receiver = to_device ? device : std::string_view(),
           .sender = to_device || !entry.sender.empty() ? std::string_view(entry.sender) : device,
-          .id = entry.id,
+          .id = entry.id.empty() ? stand_in_id : entry.id,
           .topic = entry.topic,
           .rule = entry.matched != nullptr ? entry.matched->name : entry.rule,
           .payload = journal_.stories().start_of(entry.payload),
@@ -194,8 +194,10 @@ Heading Narrator::heading_of(const Entry& entry, bool stored) const {
 }
 
 bool Narrator::begin(Entry& entry, bool stored) {
-  if (!entry.is_command() && !entry.progress.journaled) return false;
-  const bool begun = journal_.stories().begin(entry.number, entry.arrived_wall, heading_of(entry, stored));
+  if ((!entry.is_command() && !entry.progress.journaled) || !journal_.stories().enabled()) return false;
+  const std::string id = journal_.replies().stand_in_id(entry);
+  const bool begun =
+      journal_.stories().begin(entry.number, entry.arrived_wall, heading_of(entry, stored, id));
   if (begun) entry.progress.journaled = true;
   return begun;
 }
@@ -205,7 +207,8 @@ bool Narrator::begin(Entry& entry, bool stored) {
 void Narrator::begin_for_audience(Entry& entry, const Step& step) {
   StoryBuffer& stories = journal_.stories();
   if (!entry.is_command() || entry.progress.journaled || !stories.enabled()) return;
-  Heading heading = heading_of(entry, false);
+  const std::string id = journal_.replies().stand_in_id(entry);
+  Heading heading = heading_of(entry, false, id);
   for (const std::string_view receiver : journal_.audience_of(entry)) {
     heading.receiver = receiver;
     heading.direction = receiver.empty() ? Direction::from_device : Direction::to_device;

@@ -31,7 +31,7 @@ class Narrator {
   void on_dropped(Entry& entry, const Outcome& outcome);
   bool repeats_a_delivery(const Entry& entry, DropReason reason) const;
 
-  Heading heading_of(const Entry& entry, bool stored) const;
+  Heading heading_of(const Entry& entry, bool stored, std::string_view stand_in_id) const;
   bool begin(Entry& entry, bool stored);
   void begin_for_audience(Entry& entry, const Step& step);
   void tell(Entry& entry, const Step& step);

@@ -48,6 +48,14 @@ Replies::Replies(const Clock& clock, const Settings& settings, RepeatMarks& mark
                       snapshot.meta.journal.answered_early.end()),
       started_(clock.now()) {}
 
+std::string Replies::stand_in_id(const Entry& command) const {
+  const policy::Rule* rule = command.matched;
+  if (!command.id.empty() || rule == nullptr || !rule->reply || !rule->reply->command_id.source) return {};
+  const policy::Message message = command.view({});
+  policy::ScannedMessage scanned = settings_.policy->scan(message);
+  return policy::command_id_in(*rule->reply, scanned);
+}
+
 void Replies::on_written(const Entry& command, std::string_view client_id) {
   if (!may_be_answered(command)) return;
   const SessionId session = command.key.session;

@@ -31,6 +31,9 @@ class Replies {
   const AwaitedReplies& awaited() const { return awaited_; }
 
   // A command's way. The wait begins once the device has it, as far as that can be known.
+  // For a command without an `id`: the one that its answer will name, if any.
+  std::string stand_in_id(const Entry& command) const;
+
   void on_written(const Entry& command, std::string_view client_id);
   void on_received(const Entry& command, std::string_view client_id);
   void on_unconfirmed(const Entry& command);

@@ -206,8 +206,7 @@ std::string mailbox_hint() {
 }
 
 std::string why_nothing_is_kept(const Client& client, const RemoteCommand& command) {
-  if (command.device.empty()) return {};
-  if (client.is_stopped()) return mailbox_hint();
+  if (command.device.empty() || client.is_stopped()) return {};
   try {
     const Json device(client.ask(device_path(command)));
     if (device["state"].text() == "gone" && !device["note"].is_null())

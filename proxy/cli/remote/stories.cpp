@@ -90,8 +90,10 @@ void print_stories(const Client& client, const Stories& stories, const RemoteCom
             ? "No commands match. Only messages under a rule of the kind \"command\" are in "
               "the journal, and only if they reached this gateway.\n"
             : table.take());
-  if (stories.commands.empty())
-    print(command.device.empty() ? mailbox_hint() : device_perhaps_meant(client, command));
+  if (stories.commands.empty()) {
+    print(command.device.empty() || client.is_stopped() ? mailbox_hint()
+                                                        : device_perhaps_meant(client, command));
+  }
   print(gap_lines(stories.gaps) + why_nothing_is_kept(client, command));
   if (stories.more)
     complain("these are the latest " + std::to_string(stories.commands.size()) + "; --limit shows more");

@@ -422,5 +422,13 @@ TEST_CASE("a device's absence is told only of a drop that it can have caused") {
   CHECK_FALSE(stories.at(1).absence);
 }
 
+TEST_CASE("a command whose rule has no id goes by the one that its answer will name") {
+  Rig rig(by_id);
+  rig.leave(rig.join());
+  rig.publish("cmd", R"({"id":"order-7"})");
+  rig.wait(2s);
+  CHECK(rig.machine.database.search_stories({.id = "order-7"}).stories.size() == 1);
+}
+
 }  // namespace
 }  // namespace freshgate::sim

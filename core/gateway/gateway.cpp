@@ -235,6 +235,7 @@ void Gateway::on_disk_full(bool full, const Clocks& clocks) {
   const Turn turn(*parts_, clocks);
   if (parts_->quota.disk_full() == full) return;
   parts_->quota.set_disk_full(full);
+  if (!full) parts_->journal.on_disk_has_room();
   parts_->cancellations.answer_settled();
   parts_->sessions.touch_all();
 }

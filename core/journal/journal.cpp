@@ -62,6 +62,12 @@ void Journal::step(Alarm& alarm) {
   wakes_at_ = alarm.next();
 }
 
+void Journal::on_disk_has_room() {
+  if (!has_unwritten()) return;
+  write_at_ = clock_.now();
+  scheduler_.touch(*this);
+}
+
 JournalMeta Journal::fill(JournalWrite& write) {
   const bool fits =
       stories_.fits_into_meta() && replies_.awaited().changes().size() <= max_reply_changes_in_meta;

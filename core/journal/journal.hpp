@@ -36,6 +36,8 @@ class Journal final : public Actor, private Replies::Listener {
 
   // After any change to the above.
   void on_changed();
+  // What has waited for that is overdue.
+  void on_disk_has_room();
   // For every batch that writes.
   JournalMeta fill(JournalWrite& write);
   void stop();

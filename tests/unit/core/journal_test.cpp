@@ -366,7 +366,7 @@ TEST_CASE("on a full disk the journal waits in memory, up to a bound, and then s
   CHECK(device.letters.size() == count);
   CHECK(rig.machine.database.all_stories().empty());
   rig.machine.call([](core::Gateway& gateway, const core::Clocks& now) { gateway.on_disk_full(false, now); });
-  rig.wait(2s);
+  rig.wait(0ms);
   CHECK(rig.machine.database.all_stories().size() > count / 2);
   CHECK(rig.machine.database.all_stories().size() < count);
   CHECK(rig.machine.database.journal_gaps().at(0).cause == core::JournalGap::Cause::overload);

@@ -25,6 +25,12 @@ bool RetainedSync::spool_has_backlog() const {
   return spool.any_only_on_disk() || spool.messages().has_unwritten_before(no_barrier);
 }
 
+// A broker that throttles may have passed it over, and gets it again later.
+bool RetainedSync::is_in_flight(std::string_view topic) const {
+  return std::ranges::any_of(login_.session().flows.spool->messages().in_flight(),
+                             [&](const Entry& entry) { return entry.retain && entry.topic == topic; });
+}
+
 void RetainedSync::on_connected(bool session_present) {
   if (round_ == Round::by_names && interrupted_askings_ < max_interrupted_askings) ++interrupted_askings_;
   begin_by_filters();
@@ -88,7 +94,7 @@ RetainedSync::Finding RetainedSync::on_retained_there(const Message& message) {
   on_replaced_there(message);
   if (!may_be_replay(message.topic)) {
     // What waits in the spool may yet replace it at the broker.
-    if (both_ways && spool_has_backlog()) wants_another_round_ = true;
+    if (both_ways && (spool_has_backlog() || is_in_flight(message.topic))) wants_another_round_ = true;
     return Finding::live;
   }
   if (is_first) {
@@ -98,7 +104,8 @@ RetainedSync::Finding RetainedSync::on_retained_there(const Message& message) {
   const StateValue* known = store_.find(message.topic);
   if (known != nullptr && same_content(*known, message)) return Finding::nothing_new;
   const bool may_be_newer_here = both_ways && (known == nullptr || known->retainer == Retainer::device);
-  if (!may_be_newer_here || !(spool_was_behind_ || changed_here_.contains(message.topic)))
+  if (!may_be_newer_here ||
+      !(spool_was_behind_ || changed_here_.contains(message.topic) || is_in_flight(message.topic)))
     return Finding::replay;
   wants_another_round_ = true;
   return Finding::nothing_new;

@@ -53,6 +53,7 @@ class RetainedSync {
   void begin(Round round);
   void note(Topics& topics, std::string_view topic) const;
   bool has_round_ended(Alarm& alarm);
+  bool is_in_flight(std::string_view topic) const;
   bool is_unconfirmed(std::string_view topic) const;
   void ask_by_names();
 

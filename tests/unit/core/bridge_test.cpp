@@ -167,6 +167,20 @@ TEST_CASE("a retained command that may be a replay has a record, also on a topic
   CHECK(site.rig.drops() == "retained_command");
 }
 
+TEST_CASE("a replay does not replace a value that a throttling broker has yet to take") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.rig.broker.options.publishes_per_second = 1;
+  site.start();
+  Puppet& device = site.device("d0");
+  site.outage(5s);
+  site.publish(device, retained_letter("both/mode", "old"));
+  site.publish(device, retained_letter("both/mode", "new"));
+  site.rig.wait(2min);
+  CHECK(site.rig.broker.retained("site/both/mode") == "new");
+  CHECK(site.retained() == "both/mode=new");
+}
+
 TEST_CASE("the broker's retained values are right after an outage, and only changes are passed on") {
   for (const bool speaks_5 : {true, false}) {
     SiteRig site;

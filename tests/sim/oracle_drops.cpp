@@ -12,6 +12,13 @@ bool any_arrival(const Entry& entry, Predicate predicate) {
   return std::any_of(entry.arrivals.begin(), entry.arrivals.end(), predicate);
 }
 
+bool is_recorded(const Entry& entry, const ReportedDrop& drop, const std::vector<core::Drop>& records) {
+  return std::ranges::any_of(records, [&](const core::Drop& record) {
+    return record.time == drop.record.time && record.age == drop.record.age && record.reason == drop.reason &&
+           record.topic == entry.letter.topic && !record.observed;
+  });
+}
+
 }  // namespace
 
 void Oracle::on_drop(const core::Drop& drop, std::string_view payload) {
@@ -216,11 +223,7 @@ void Oracle::audit_loss(const std::vector<core::Drop>& drops) {
     const bool owed = entry.is_qos(QoS::at_most_once) ? entry.sort != Sort::denied && !discarded
                                                       : entry.acknowledged != far_future;
     const auto accounts_for_it = [&](const ReportedDrop& drop) {
-      const auto is_its_record = [&](const core::Drop& record) {
-        return record.time == drop.record.time && record.age == drop.record.age &&
-               record.reason == drop.reason && record.topic == entry.letter.topic && !record.observed;
-      };
-      return std::ranges::any_of(drops, is_its_record) &&
+      return is_recorded(entry, drop, drops) &&
              (drop.reason != DropReason::duplicate || twin_is_accounted_for(entry));
     };
     if (!owed || std::ranges::any_of(entry.drops, accounts_for_it)) continue;
@@ -255,15 +258,17 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
               "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
       situations_.reach("command: reached a device, then recorded unconfirmed");
     }
-    const bool owes_notice = entry.direction == Direction::to_device &&
-                             recorded.contains(entry.letter.topic) && !entry.drops.empty() &&
-                             entry.drops.front().as_command &&
-                             entry.drops.front().reason != DropReason::duplicate &&
+    // A crash takes a drop back together with its notice.
+    const auto kept = std::ranges::find_if(
+        entry.drops, [&](const ReportedDrop& drop) { return is_recorded(entry, drop, drops); });
+    if (kept == entry.drops.end()) continue;
+    const bool owes_notice = entry.direction == Direction::to_device && kept->as_command &&
+                             kept->reason != DropReason::duplicate &&
                              tracks_[entry.device].renamed < entry.published;
     // A copy that repeats a delivered command is dropped without one.
     const Time got_through = entry.is_qos(QoS::at_most_once) ? entry.first_write : entry.confirmed;
-    const bool repeats = entry.arrivals.size() > 1 && !entry.drops.empty() &&
-                         (got_through <= entry.drops.front().time || (answer_to(entry) && entry.runs > 0));
+    const bool repeats =
+        entry.arrivals.size() > 1 && (got_through <= kept->time || (answer_to(entry) && entry.runs > 0));
     if (owes_notice && !repeats && !recorded.contains("notice/" + plan_.devices[entry.device].id)) {
       require(entry.noticed, "notices", entry, "was dropped, and its sender was not told");
     }

@@ -83,6 +83,7 @@ Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish,
   // A broker that has lost the session is given the site's retained values once more.
   const bool restores =
       receiver == cloud && publish.retain && facts_.parties[cloud].session_ended >= copy.last_write;
+  if (restores) ++copy.replays;
   if (copy.was_written() && !publish.dup && !is_value(copy) && !restores) {
     const bool came_again = post->common.arrivals.size() > 1 || survived_a_death || copy.throttled > 0;
     require(came_again || is_echo_excused(*post), "no echo, and one copy", copy, "was sent anew");
@@ -311,7 +312,7 @@ void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop, 
     require(!says_never_ran, "unconfirmed", copy,
             "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
   }
-  if (is_value(copy)) ++copy.replays;
+  if (copy.letter.retain) ++copy.replays;
   if (drop.reason == DropReason::queue_full) situations_.reach("site: copy dropped for a full receiver");
   copy.drops.push_back({engine_.now(), facts_.event, drop.reason,
                         is_command(copy.sort) && enforced(copy, true), drop, before_copying});

@@ -151,9 +151,8 @@ class Rig:
         if name in (SITE, BRIDGE):
             self.gateway.wait_until(lambda: COMMANDS in self.broker.log.read_text(), "subscribe")
 
-    def add_generator(self, niceness: int = 0) -> Generator:
-        generator = Generator(["nice", f"-n{niceness}", str(self.build / "bench_load")],
-                              self.folder / "load.log")
+    def add_generator(self, *launcher: str) -> Generator:
+        generator = Generator([*launcher, str(self.build / "bench_load")], self.folder / "load.log")
         self._stack.callback(generator.stop)
         setup = self.setup
         generator.order("fleet", setup.devices, int(setup.grouped), self.port, self.cert if setup.tls else "")

@@ -26,6 +26,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr net::Millis housekeeping_interval = 2s;
+constexpr net::Millis lull = 1500ms;  // longer than the journal writes behind
+constexpr net::Millis longest_wait_for_lull = 60s;
 constexpr net::Millis note_interval = 1s;
 constexpr net::Millis time_to_stop = 5s;
 // Once everything is safe, for the last DISCONNECTs to be read.
@@ -61,6 +63,8 @@ class Proxy final : admin::Backend {
   void on_store();
   void end_turn();
   void keep_house();
+  void note_busy();
+  void give_memory_back();
   void note_caught_up();
   void stop();
 
@@ -89,7 +93,8 @@ class Proxy final : admin::Backend {
   net::Signal interrupt_{loop_, SIGINT, [this] { stop(); }};
 
   std::optional<bool> clock_trusted_;
-  bool worth_trimming_ = false;
+  net::Millis busy_at_{0};
+  net::Millis trim_by_ = net::Millis::max();
   bool stopping_ = false;
   int status_ = 0;
 };
@@ -168,7 +173,7 @@ void Proxy::apply(Setup setup) {
   store_.set_journal_history(config.journal.history);
   if (admin_) admin_->reconfigure(config.admin, setup_.admin_tls);
   gateway_.reconfigure(session_settings(setup_.loaded), clocks());
-  worth_trimming_ = true;
+  note_busy();
 }
 
 void Proxy::on_store() {
@@ -179,7 +184,7 @@ void Proxy::on_store() {
     gateway_.on_disk_full(events.condition->full, clocks());
   }
   if (events.outcome) gateway_.on_committed(std::move(*events.outcome), clocks());
-  worth_trimming_ = true;
+  note_busy();
   if (!events.fatal) return;
   log::error("storage failed", {{"detail", *events.fatal}});
   status_ = 1;
@@ -206,13 +211,25 @@ void Proxy::keep_house() {
             : log::warn("clock not trusted",
                         {{"detail", "the kernel does not report it synchronised; see the clock setting"}});
   }
-#ifdef __GLIBC__
-  // A burst of logins or a long queue leaves holes that the allocator would otherwise keep.
-  if (std::exchange(worth_trimming_, false)) malloc_trim(0);
-#endif
+  give_memory_back();
   const std::optional<net::Millis> watchdog = watchdog_interval();
   if (watchdog) notify_service_manager("WATCHDOG=1");
   housekeeping_.start(std::min(housekeeping_interval, watchdog.value_or(housekeeping_interval)));
+}
+
+// A burst of logins or a long queue leaves holes that the allocator would otherwise keep. Finding them takes
+// milliseconds, so that waits for a lull.
+void Proxy::note_busy() {
+  busy_at_ = loop_.now();
+  trim_by_ = std::min(trim_by_, busy_at_ + longest_wait_for_lull);
+}
+
+void Proxy::give_memory_back() {
+  if (trim_by_ == net::Millis::max() || loop_.now() < std::min(trim_by_, busy_at_ + lull)) return;
+  trim_by_ = net::Millis::max();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 void Proxy::note_caught_up() {

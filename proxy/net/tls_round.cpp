@@ -9,6 +9,8 @@ namespace freshgate::net {
 
 std::shared_ptr<TlsRound> TlsRound::start(Loop& loop, std::shared_ptr<TlsSession> session,
                                           std::string_view input, std::function<void()> done) {
+  // Were all begun before any is finished, a whole fleet could run out of time together.
+  const auto kind = session->has_spoken() ? Worker::Kind::continuing : Worker::Kind::fresh;
   auto round = std::make_shared<TlsRound>(TlsRound{std::move(session), std::string(input)});
   const std::weak_ptr wanted = round;
   const bool taken = loop.handshaker().submit(
@@ -21,7 +23,8 @@ std::shared_ptr<TlsRound> TlsRound::start(Loop& loop, std::shared_ptr<TlsSession
       },
       [wanted, done = std::move(done)] {
         if (!wanted.expired()) done();
-      });
+      },
+      kind);
   return taken ? round : nullptr;
 }
 

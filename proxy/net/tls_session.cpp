@@ -129,6 +129,7 @@ LayerStatus TlsSession::shake(std::string_view& input, std::string& wire) {
   begin_call(input, wire);
   const int result = SSL_do_handshake(ssl_);
   input = input_;
+  spoken_ = spoken_ || !wire.empty();
   LayerStatus status{.opened = result == 1};
   if (!status.opened) note_result(result, status);
   return status;

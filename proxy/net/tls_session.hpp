@@ -43,6 +43,7 @@ class TlsSession {
   void close(std::string& wire);
 
   const LayerStatus& status() const { return status_; }
+  bool has_spoken() const { return spoken_; }
   const std::string& server_name() const { return server_name_; }
   std::optional<PeerCertificate> peer_certificate() const;
   bool resumed() const;
@@ -69,6 +70,7 @@ class TlsSession {
   std::string server_name_;
   std::string session_key_;
   bool heard_ = false;
+  bool spoken_ = false;
 };
 
 }  // namespace freshgate::net

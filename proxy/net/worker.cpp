@@ -2,8 +2,8 @@
 #include "proxy/net/worker.hpp"
 
 #include <condition_variable>
-#include <deque>
 #include <exception>
+#include <list>
 #include <mutex>
 #include <thread>
 
@@ -20,6 +20,7 @@ struct Worker::State {
     std::function<void()> done;
     std::exception_ptr exception;
   };
+  using Jobs = std::list<Job>;
 
   State(Loop& loop, std::size_t limit) : max_jobs(limit), waker(loop, [this] { report(); }) {}
 
@@ -29,9 +30,10 @@ struct Worker::State {
     setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + 5);
     std::unique_lock lock(mutex);
     while (true) {
-      wanted.wait(lock, [this] { return closing || finished < jobs.size(); });
+      wanted.wait(lock, [this] { return closing || !continuing.empty() || !fresh.empty(); });
       if (closing) return;
-      Job& job = jobs[finished];  // a deque keeps it in place while others come and go
+      Jobs& waiting = continuing.empty() ? fresh : continuing;
+      Job& job = waiting.front();
       lock.unlock();
       try {
         job.work();
@@ -39,7 +41,7 @@ struct Worker::State {
         job.exception = std::current_exception();
       }
       lock.lock();
-      ++finished;
+      finished.splice(finished.end(), waiting, waiting.begin());
       waker.wake();
     }
   }
@@ -47,11 +49,11 @@ struct Worker::State {
   // Jobs are destroyed here, so what they captured is released on the loop.
   void report() {
     std::unique_lock lock(mutex);
-    for (std::size_t count = finished; count > 0; --count) {
+    for (std::size_t count = finished.size(); count > 0; --count) {
       {
-        const Job job = std::move(jobs.front());
-        jobs.pop_front();
-        --finished;
+        const Job job = std::move(finished.front());
+        finished.pop_front();
+        --unreported;
         lock.unlock();
         if (job.exception) std::rethrow_exception(job.exception);
         job.done();
@@ -63,11 +65,13 @@ struct Worker::State {
   const std::size_t max_jobs;
   Waker waker;
   std::thread thread;
+  std::size_t unreported = 0;
 
   std::mutex mutex;
   std::condition_variable wanted;
-  std::deque<Job> jobs;  // changed by the loop alone
-  std::size_t finished = 0;
+  Jobs continuing;
+  Jobs fresh;
+  Jobs finished;
   bool closing = false;
 };
 
@@ -82,7 +86,7 @@ Worker::~Worker() {
   if (state_->thread.joinable()) state_->thread.join();
 }
 
-bool Worker::submit(std::function<void()> work, std::function<void()> done) {
+bool Worker::submit(std::function<void()> work, std::function<void()> done, Kind kind) {
   if (unfinished() >= state_->max_jobs) return false;
   try {
     if (!state_->thread.joinable()) state_->thread = std::thread([state = state_.get()] { state->serve(); });
@@ -90,13 +94,15 @@ bool Worker::submit(std::function<void()> work, std::function<void()> done) {
     return false;
   }
   const std::lock_guard lock(state_->mutex);
-  state_->jobs.push_back({std::move(work), std::move(done), nullptr});
+  ++state_->unreported;
+  (kind == Kind::fresh ? state_->fresh : state_->continuing)
+      .push_back({std::move(work), std::move(done), nullptr});
   state_->wanted.notify_one();
   return true;
 }
 
 std::size_t Worker::unfinished() const {
-  return state_->jobs.size();
+  return state_->unreported;
 }
 
 }  // namespace freshgate::net

@@ -109,7 +109,7 @@ def memory(trial: Trial, count: int = 5000, tls: bool = False) -> Figures:
         trial.settle(rig)
         empty = rig.gateway.resident_bytes()
         trial.log_in(rig)
-        trial.pause(2)  # for what the logins used to be given back
+        trial.pause(4)  # for what the logins used to be given back
         each = (rig.gateway.resident_bytes() - empty) / rig.setup.devices
         trial.traffic(rig, "commands", Point(count))
         return {"empty_mb": empty / 1e6, "each_kb": each / 1e3}

@@ -146,6 +146,20 @@ TEST_CASE("a worker is bounded, works off the loop and reports on it in order") 
   CHECK(order == "12");
 }
 
+TEST_CASE("a worker finishes what it has begun before it begins more") {
+  Loop loop;
+  std::binary_semaphore gate(0);
+  std::string order;
+  Worker worker(loop, 4);
+  CHECK(worker.submit([&] { gate.acquire(); }, [&] { order += '1'; }, Worker::Kind::continuing));
+  CHECK(worker.submit([] {}, [&] { order += '4'; }));
+  CHECK(worker.submit([] {}, [&] { order += '2'; }, Worker::Kind::continuing));
+  CHECK(worker.submit([] {}, [&] { order += '3'; }, Worker::Kind::continuing));
+  gate.release();
+  run_until(loop, [&] { return worker.unfinished() == 0; });
+  CHECK(order == "1234");
+}
+
 TEST_CASE("the clocks and the descriptor limit") {
   CHECK(boot_id().size() == 36);
   const auto before = std::chrono::floor<Millis>(std::chrono::system_clock::now().time_since_epoch());

@@ -82,16 +82,19 @@ class Load final : net::Watcher::Handler {
   };
 
   void on_ready(unsigned /*events*/) override {
-    // A pipe keeps a short write whole, and the next order waits for this one's answer or its messages.
-    std::array<char, 4096> line{};
-    if (read(orders_.fd(), line.data(), line.size() - 1) <= 0) return loop_.stop();
-    if (std::string_view(line.data()).starts_with("enough")) {
-      tally_.total = tally_.sent;
-      return;
+    // A pipe keeps a short write whole.
+    std::array<char, 4096> bytes{};
+    if (read(orders_.fd(), bytes.data(), bytes.size() - 1) <= 0) return loop_.stop();
+    std::istringstream lines(bytes.data());
+    for (std::string line; std::getline(lines, line);) {
+      if (line == "enough") {
+        tally_.total = tally_.sent;
+        continue;
+      }
+      tally_ = {};
+      step_ = begin(std::istringstream(line));
+      watchdog_.start(patience);
     }
-    tally_ = {};
-    step_ = begin(std::istringstream(line.data()));
-    watchdog_.start(patience);
   }
 
   // service PORT                        connects the sender of commands and reader of telemetry to the broker

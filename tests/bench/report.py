@@ -1,4 +1,5 @@
 """The benchmark's tables: the curves, the other figures, and each against its target."""
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -114,7 +115,8 @@ def verdict(target: Target, gateway: str, results: Results) -> str:
     if gateway not in target.limits:
         return ""
     rows = [results[workload][figure] for workload, figure in target.figures if workload in results]
-    values = [row[gateway] / (row[target.peer] if target.peer else 1) for row in rows]
+    scales = [row[target.peer] if target.peer else 1 for row in rows]
+    values = [row[gateway] / scale if scale else math.inf for row, scale in zip(rows, scales)]
     span = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (min(values), max(values))))
     limit = target.limits[gateway]
     return f"{span} ({'met' if max(values) <= limit else '**missed**'}: {limit})"

@@ -129,7 +129,7 @@ def storm(trial: Trial) -> Figures:
     live, returning = trial.size(100), trial.size(2000)
     with trial.rig(Setup(live + returning, tls=True)) as rig:
         # It stands for other machines, so it takes only the processor time that is left.
-        crowd = rig.add_generator("chrt", "--idle", "0")
+        crowd = rig.add_generator() if trial.smoke else rig.add_generator("chrt", "--idle", "0")
         rig.order("connect", 0, live, LOGINS_AT_ONCE)
         crowd.order("connect", live, returning, LOGINS_AT_ONCE)
         crowd.order("vanish", live, returning)

@@ -8,6 +8,8 @@ namespace freshgate::core {
 namespace {
 
 constexpr Duration write_behind = std::chrono::seconds(1);
+// A commit that comes this much too early still spares the journal one of its own.
+constexpr Duration ride_along = std::chrono::milliseconds(50);
 constexpr std::size_t max_reply_changes_in_meta = 128;
 
 }  // namespace
@@ -71,7 +73,7 @@ void Journal::on_disk_has_room() {
 JournalMeta Journal::fill(JournalWrite& write) {
   const bool fits =
       stories_.fits_into_meta() && replies_.awaited().changes().size() <= max_reply_changes_in_meta;
-  const bool due = clock_.now() >= write_at_ || stopping_;
+  const bool due = clock_.now() + ride_along >= write_at_ || stopping_;
   if (due && may_grow()) {
     stories_.take_all(write);
     replies_.take_all(write);

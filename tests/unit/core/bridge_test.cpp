@@ -1,4 +1,5 @@
 // A site's one connection to the broker.
+#include "tests/sim/rules.hpp"
 #include "tests/unit/core/site_rig.hpp"
 
 namespace freshgate::sim {
@@ -171,10 +172,13 @@ TEST_CASE("a replay does not replace a value that a throttling broker has yet to
   SiteRig site;
   site.rig.broker.options.speaks_v5 = false;
   site.rig.broker.options.publishes_per_second = 1;
+  set_policy(site.rig.machine.settings, R"({"rules": []})");
+  site.rig.broker.publish(retained_letter("site/both/mode", "old"));
   site.start();
   Puppet& device = site.device("d0");
   site.outage(5s);
-  site.publish(device, retained_letter("both/mode", "old"));
+  site.rig.wait_until([&] { return site.rig.is_linked("site"); }, 1ms);
+  site.publish(device, {"from/level", "uses up the second"});
   site.publish(device, retained_letter("both/mode", "new"));
   site.rig.wait(2min);
   CHECK(site.rig.broker.retained("site/both/mode") == "new");

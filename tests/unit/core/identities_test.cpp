@@ -90,13 +90,16 @@ TEST_CASE("the old user name does not push the new one out to drain its spool, a
 TEST_CASE("nor if its own login was taken first, and answered last") {
   Rig rig;
   rig.broker.options.announces_takeover = false;
-  spool_and_restart(rig, old_library);
+  rig.upstream().connect_timeout = 1s;
   rig.uplink.delay = 100ms;
-  rig.greet(rig.open(), old_library);
+  Puppet& old = rig.greet(rig.open(), old_library);
+  rig.subscribe(old, "to/d0/#");
   rig.wait_until([&] { return rig.is_linked(); }, 1ms);
-  rig.uplink.delay = 0ms;
-  const Puppet& upgraded = rig.connect(new_library);
-  rig.wait(5min);
+  rig.uplink.delay = 10ms;
+  const Puppet& upgraded = rig.connect({.user_name = "user/2", .keep_alive_s = 60});
+  rig.wait_until([&] { return !old.is_open(); }, 1ms);
+  rig.uplink.down_until = rig.engine.now() + 1200ms;  // so the close looks like an outage
+  rig.wait(1min);
   CHECK(upgraded.is_open());
 }
 

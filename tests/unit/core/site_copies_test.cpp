@@ -8,12 +8,12 @@ namespace {
 
 // The next copy for "full" must wait for a commit, which finds the oldest message in its queue.
 void fill_a_queue(SiteRig& site) {
-  site.rig.machine.settings.limits.queue_messages = 2;
+  site.rig.machine.settings.limits.queue_messages = 4;  // one is kept for commands
   site.rig.machine.settings.limits.drop_oldest = true;
   Puppet& full = site.device("full", "to/full/#");
   site.rig.leave(full);
   Puppet& filler = site.device("filler");
-  REQUIRE(site.publish(filler, {"to/full/filler", "old"}));
+  for (int count = 0; count < 3; ++count) REQUIRE(site.publish(filler, {"to/full/filler", "old"}));
   site.rig.wait(2s);
 }
 
@@ -43,7 +43,7 @@ TEST_CASE("QoS 2 reaches every receiver once, also if its copies take several co
       const Puppet& full = site.device("full");
       site.rig.wait(2s);
       CHECK(roomy.payloads() == "once");
-      CHECK(full.payloads() == "once");
+      CHECK(full.payloads() == "old old once");
     }
   }
 }

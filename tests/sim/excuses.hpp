@@ -46,7 +46,7 @@ inline constexpr auto excuse_texts = std::to_array<std::string_view>({
     "QoS 0 was lost in the memory of a gateway that died",
     "an event outlived its deadline: no trusted clock bridged a reboot",
     "a wait may have gone unseen: the broker paces, and its MQTT 3.1.1 CONNACK cannot say so",
-    "a command was dropped early: traffic without a pause looked like a full window",
+    "a command was dropped early: traffic without a pause looked like a full window, or a paced backlog",
     "a command stayed in a socket: the gateway was held up at its deadline",
     "a moved session was taken back: a bare close also refuses a packet in flight",
     "a moved session was taken back: all connections closed together, as at a restart",

@@ -15,6 +15,8 @@ constexpr Duration time_to_recover = 6s;
 // Traffic alone can look like a full window. Beyond this, that needs an excuse, which a pause ends.
 constexpr Duration longest_doubt = 4s;
 constexpr Duration shortest_pause = 1s;
+// A broker that paces may send a saved-up burst, and then rest until it has paid for it.
+constexpr Duration shortest_pause_in_pace = 2700ms;
 
 Duration longest_ttl(std::span<const Rules> history) {
   return std::ranges::max(history, {}, &Rules::command_ttl).command_ttl;
@@ -90,13 +92,14 @@ void TrueAge::charge_from_device(const Entry& entry, Arrival& arrival, Time land
 // Back to before the trouble began, where one spell of it counts with the next if it left no time to recover.
 Duration TrueAge::most_to_assume(const Way& way, Time now, bool doubts_traffic,
                                  std::span<const Rules> history) const {
+  const Duration pause = plan_.broker.pace > 0ms ? shortest_pause_in_pace : shortest_pause;
   Time began = now;
   for (Time later = far_future; began < later;) {
     later = began;
     for (const Spells* spells : {&way.unlinked, &way.kept_back, &stalls, &hold_ups, &full, &unwatched})
       began = std::min(began, spells->first_to_outlast(later - time_to_recover));
     if (doubts_traffic)
-      began = std::min(began, way.busy.first_to_outlast(later - shortest_pause - 4 * plan_.uplink.delay));
+      began = std::min(began, way.busy.first_to_outlast(later - pause - 4 * plan_.uplink.delay));
   }
   if (began == now) return longest_doubt;
   const Duration at_most = now - way.session_began + longest_doubt + longest_unseen_stall(history);

@@ -313,6 +313,8 @@ void SiteOracle::on_applied(const core::Batch& batch) {
   for (const core::SessionRecord& record : batch.sessions) owners_[record.id] = party_named(record.client_id);
   for (const core::Message& message : batch.messages) {
     const auto owner = owners_.find(message.key.session);
+    // A session can come and go within one batch, and its messages with it.
+    if (owner == owners_.end() && std::ranges::count(batch.erased, message.key) > 0) continue;
     if (owner == owners_.end())
       return engine_.fail("storage", message.topic + " is stored without its session");
     Entry* copy = facts_.posts.find(message.payload, owner->second);

@@ -146,8 +146,10 @@ class Store::Thread {
   void try_batch() {
     std::optional<core::BatchResult> outcome = disk_.try_apply(*batch_);
     const bool committed = outcome.has_value();
+    // Before the loop hears of it: a large payload that is still here passes for one that costs no memory.
+    if (committed) batch_.reset();
     after_disk_work(std::move(outcome));
-    if (committed) return batch_.reset();
+    if (committed) return;
     retry_at_ = Clock::now() + retry_delay_;
     retry_delay_ = std::min(retry_delay_ * 2, slowest_retry);
   }

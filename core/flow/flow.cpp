@@ -21,7 +21,7 @@ constexpr std::size_t max_owed = 4 * std::size_t{receive_maximum};
 
 void Flow::write_to(FlowRecord& record) const {
   queue_.write_to(record);
-  record.heard_since_restore = heard_since_restore_;
+  record.heard_since_restore = doubt_ != Doubt::until_news;
 }
 
 bool Flow::can_rest() const {
@@ -31,14 +31,14 @@ bool Flow::can_rest() const {
 Flow::Rest Flow::rest() const {
   const Inflight& inflight = queue_.inflight();
   return {acks().sender(), inflight.receiver(), inflight.attached_at(),
-          queue_.cursor(), inflight.last_id(),  heard_since_restore_};
+          queue_.cursor(), inflight.last_id(),  doubt_};
 }
 
 void Flow::resume(const Rest& rest) {
   if (rest.sender != nullptr) acks().attach(*rest.sender);
   queue_.inflight().resume(rest.receiver, rest.attached_at, rest.last_id);
   queue_.set_cursor(rest.cursor);
-  heard_since_restore_ = rest.heard_since_restore;
+  doubt_ = rest.doubt;
 }
 
 bool Flow::overloaded(bool paused) const {
@@ -71,14 +71,13 @@ Screening Flow::receive(const codec::Publish& publish, const Unseen& unseen, boo
   return screen(queue_, entry, &publish, admission_.blocks_all());
 }
 
-// A sender repeats all that it has to before it sends anything new [MQTT-4.6.0-1].
+// A sender repeats all that it has to as it connects. Paho first sends what its on_connect publishes.
 bool Flow::may_predate_restore(const codec::Publish& publish) {
-  if (queue_.services().restored_before == 0 || heard_since_restore_ ||
+  if (queue_.services().restored_before == 0 || doubt_ == Doubt::over ||
       publish.qos == codec::QoS::at_most_once)
     return false;
   if (publish.dup) return true;
-  heard_since_restore_ = true;
-  queue_.session().save();
+  if (std::exchange(doubt_, Doubt::until_detached) == Doubt::until_news) queue_.session().save();
   return false;
 }
 
@@ -144,6 +143,7 @@ void Flow::detach_sender() {
     }
   });
   acks().detach();
+  if (doubt_ == Doubt::until_detached) doubt_ = Doubt::over;
 }
 
 void Flow::detach_receiver() {

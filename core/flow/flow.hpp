@@ -17,10 +17,13 @@ namespace freshgate::core {
 
 class Flow {
  public:
+  // After a restore from a backup: until when its sender's repeats may be of messages that have run.
+  enum class Doubt : std::uint8_t { until_news, until_detached, over };
+
   Flow(FlowServices& services, const FlowTraits& traits, SessionHandle& session, CommandIds& ids,
        OutcomeSink& sink, const FlowRecord& record)
       : queue_(services, traits, session, ids, sink, record),
-        heard_since_restore_(record.heard_since_restore) {}
+        doubt_(record.heard_since_restore ? Doubt::over : Doubt::until_news) {}
   Flow(const Flow&) = delete;
   Flow& operator=(const Flow&) = delete;
 
@@ -33,7 +36,7 @@ class Flow {
     Instant attached_at;
     Sequence cursor = 0;
     codec::PacketId last_id = 0;
-    bool heard_since_restore = false;
+    Doubt doubt = Doubt::until_news;
   };
   bool can_rest() const;
   Rest rest() const;
@@ -109,7 +112,7 @@ class Flow {
   Admission admission_{queue_};
   Delivery delivery_{queue_};
   Paging paging_{queue_};
-  bool heard_since_restore_;
+  Doubt doubt_;
 };
 
 }  // namespace freshgate::core

@@ -11,6 +11,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proxy/store/database.hpp"
@@ -24,6 +25,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* draft_suffix = ".partial-";
+constexpr std::uint64_t room_for_gateway = 16U << 20U;
 constexpr int max_tries = 20;
 constexpr std::size_t log_header_size = 32;
 constexpr std::size_t copy_buffer_size = 256U << 10U;
@@ -37,17 +40,50 @@ constexpr std::size_t copy_buffer_size = 256U << 10U;
   throw system_failure("cannot " + std::string(action) + " " + path, number);
 }
 
+void remove_draft(const std::string& path) {
+  ::unlink(log_of(path).c_str());
+  ::unlink(path.c_str());
+}
+
+// Those of backups that were interrupted.
+void remove_stale_drafts(const std::string& target) {
+  const fs::path stem = fs::absolute(target + draft_suffix);
+  const std::string start = stem.filename();
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(stem.parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(start) && name.size() == start.size() + 6 &&
+        ::flock(Descriptor(entry.path(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK).get(), LOCK_EX | LOCK_NB) == 0)
+      remove_draft(entry.path());
+  }
+}
+
+// Filling the gateway's own disk would stop it from storing.
+void check_room(const std::string& database, const std::string& draft) {
+  struct stat source{};
+  struct stat copy{};
+  const bool same_disk = ::stat(database.c_str(), &source) == 0 && ::stat(draft.c_str(), &copy) == 0 &&
+                         source.st_dev == copy.st_dev;
+  const std::uint64_t needed =
+      file_size(database) + 2 * file_size(log_of(database)) + (same_disk ? room_for_gateway : 0);
+  const std::uint64_t available = fs::space(draft).available;
+  if (available >= needed) return;
+  throw Error(Fault::refused, "the backup needs " + std::to_string(needed >> 10U) +
+                                  " KiB free on its disk, which has " + std::to_string(available >> 10U) +
+                                  " KiB");
+}
+
 // Beside the target until it is whole.
 class Draft {
  public:
-  explicit Draft(const std::string& target) : target_(target), path_(target + ".partial-XXXXXX") {
-    const int file = ::mkstemp(path_.data());
-    if (file < 0) fail_with_errno("write", target);
-    ::close(file);
+  explicit Draft(const std::string& target) : target_(target), path_(target + draft_suffix + "XXXXXX") {
+    lock_ = ::mkostemp(path_.data(), O_CLOEXEC);
+    if (lock_ < 0) fail_with_errno("write", target);
+    ::flock(lock_, LOCK_EX);
   }
   ~Draft() {
-    ::unlink(path_.c_str());
-    ::unlink(log_of(path_).c_str());
+    remove_draft(path_);
+    ::close(lock_);
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -61,6 +97,7 @@ class Draft {
  private:
   std::string target_;
   std::string path_;
+  int lock_;
 };
 
 void check_target(const std::string& state_dir, const std::string& target) {
@@ -134,7 +171,8 @@ BackupContents outdate(Database& database) {
   batch.meta->about_to_acknowledge.clear();
   batch.meta->journal.running = true;  // so that it shows a gap
   database.apply(batch);
-  database.connection().run("DELETE FROM awaited");  // they would all be announced as unanswered
+  // They would all be announced as unanswered.
+  database.connection().script("DELETE FROM awaited; UPDATE journal_log SET replies = x''");
   return {.sessions = batch.sessions.size(),
           .messages =
               static_cast<std::uint64_t>(database.connection().integer("SELECT sum(messages) FROM lanes"))};
@@ -159,7 +197,9 @@ BackupContents back_up(const std::string& state_dir, const std::string& target) 
                 state_dir + " has no database; --config FILE or --state-dir DIR names another");
   }
   check_target(state_dir, target);
+  remove_stale_drafts(target);
   const Draft draft(target);
+  check_room(database, draft.path());
   copy_whole(database, draft.path());
   BackupContents contents;
   try {

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from harness import Packet, Type
+from harness import Packet, Type, wait_until
 from harness.fleet import Fleet, policy_with
 from harness.gateway import run_freshgate
 
@@ -77,12 +77,25 @@ def test_a_command_that_ran_after_the_backup_is_not_taken_again_from_the_broker(
     assert site.connect(gateway, "gate", persistent=True).receive().text == "close"
 
 
-def test_nor_from_a_device_at_the_site(site, broker):
+def test_a_reply_that_was_awaited_at_the_backup_is_forgotten(site, broker):
+    gateway = site.gateway(broker, rules=[{**RULES[0], "reply": {"topics": ["ack"], "within": "1h"}}])
+    gate = site.subscriber(gateway, "gate", "cmd", persistent=True)
+    site.connect(broker, "cloud").publish("cmd", "open")
+    gate.receive()
+    wait_until(lambda: "_awaiting_reply 1\n" in gateway.http("/metrics").text, "the reply is awaited")
+    gateway.stop()
+    back_up(gateway, site.folder / "copy.db")
+    shutil.copy(site.folder / "copy.db", gateway.database)
+    assert "_awaiting_reply 0\n" in gateway.start().http("/metrics").text
+
+
+def test_a_command_is_not_taken_again_from_a_device_at_the_site(site, broker):
     gateway = site.site_gateway(broker, bridge=BRIDGE, rules=RULES)
     site.subscriber(gateway, "gate", "cmd", persistent=True).disconnect()
     back_up(gateway, site.folder / "copy.db")
     restore(gateway, site.folder / "copy.db")
     gate, panel = site.connect(gateway, "gate", persistent=True), site.connect(gateway, "panel")
+    panel.publish("status", "online")  # Paho sends what on_connect publishes before its repeats
     panel.send(Packet(Type.PUBLISH, 77, topic="cmd", payload=b"open", qos=1, dup=True))
     panel.publish("cmd", "close")
     assert gate.receive().text == "close"
@@ -146,11 +159,14 @@ def test_what_would_lose_data_is_refused(site, broker):
     assert "No such file" in refusal(site.folder / "absent/copy.db")
     assert "has no database" in refusal(site.folder / "copy.db", "--state-dir", site.folder)
     disk = site.small_disk("16k")
-    assert "No space left" in refusal(disk / "copy.db")
+    assert "KiB free on its disk" in refusal(disk / "copy.db")
     assert not list(disk.iterdir())
 
     gateway.stop()
+    for leftover in "copy.db.partial-Ab12Cd", "copy.db.partial-Ab12Cd-wal":
+        (site.folder / leftover).write_text("of a backup that was interrupted")
     assert back_up(gateway, site.folder / "copy.db")["sessions"] == 1
+    assert not list(site.folder.glob("copy.db.*"))
     gateway.database.write_bytes((site.folder / "copy.db").read_bytes()[:-4096])
     assert gateway.launch().wait_exit() != 0
     assert "copy it again" in gateway.output()

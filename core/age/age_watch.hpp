@@ -58,7 +58,7 @@ class AgeWatch {
     bool blocked;  // the gateway is not taking messages
   };
   void step(Alarm& alarm, Load load);
-  bool holds_acks() const { return backlog_.holds_acks(now()); }
+  bool holds_acks(Alarm& alarm) const { return backlog_.holds_acks(alarm); }
   bool wants_ping(Alarm& alarm) const;
   void pinged(std::optional<SendWindow::Mark> burst);
   void answered();

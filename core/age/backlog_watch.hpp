@@ -58,7 +58,7 @@ class BacklogWatch {
   // Steady traffic looks like a full window that is as small as the traffic. Holding the acknowledgements
   // back for a moment tells which it is.
   void test_window(Alarm& alarm, Instant now, const Window& window);
-  bool holds_acks(Instant now) const { return now < test_ends_; }
+  bool holds_acks(Alarm& alarm) const { return !alarm.reached(test_ends_); }
 
  private:
   enum class State : std::uint8_t {

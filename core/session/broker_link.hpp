@@ -66,7 +66,7 @@ class BrokerLink {
   void on_pubrel(codec::PacketId id);
   // After the queue's step, and before anything else is written.
   void note_acknowledgements();
-  bool holds_acks() const { return is_connected() && age_->holds_acks(); }
+  bool holds_acks(Alarm& alarm) const { return is_connected() && age_->holds_acks(alarm); }
   void on_pingresp();
   void ping();
   // Messages may have reached the device by another way, or before a restart.

@@ -144,7 +144,7 @@ void Session::move_messages(Alarm& alarm) {
     // The returning device's CONNECT may reach the broker first, which would then repeat these messages.
     queue->acks().hold_back(
         (parts_.device.is_logging_in() && device == nullptr && !parts_.broker.is_closing()) ||
-        parts_.broker.holds_acks());
+        parts_.broker.holds_acks(alarm));
     queue->step(alarm, barrier);
   }
   parts_.broker.note_acknowledgements();

@@ -26,7 +26,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr net::Millis housekeeping_interval = 2s;
-constexpr net::Millis lull = 1500ms;  // longer than the journal writes behind
+constexpr net::Millis lull = 7s;  // by then idle flows have gone to rest
 constexpr net::Millis longest_wait_for_lull = 60s;
 constexpr net::Millis note_interval = 1s;
 constexpr net::Millis time_to_stop = 5s;

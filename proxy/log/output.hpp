@@ -33,8 +33,7 @@ class Output {
  private:
   class Sink;
 
-  // spdlog allocates its whole queue at once, at 400 bytes a line. This holds two bursts of the rate limit.
-  // Room for the rate limit's whole burst. Each place takes 400 bytes, used or not.
+  // spdlog allocates its whole queue at once, at 400 bytes a line. This holds a burst of the rate limit.
   static constexpr std::size_t max_lines = 1024;
   static constexpr std::size_t max_bytes = std::size_t{1} << 20;
 

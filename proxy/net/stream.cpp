@@ -305,7 +305,7 @@ void Stream::flush() {
   dirty_ = false;
   if (state_ == State::closed) return;
   if (pending() >= marks_.high) congested_ = true;
-  if (socket_.is_open() && !blocked_ && !fin_sent_) {
+  if (socket_.is_open() && !blocked_ && !fin_sent_ && !in_round()) {
     if (const int error = send_pending()) return on_broken(error);
     if (const auto failure = framing_ ? framing_->failure() : std::nullopt) return part(*failure);
   }

@@ -9,8 +9,9 @@ namespace freshgate::net {
 
 std::shared_ptr<TlsRound> TlsRound::start(Loop& loop, std::shared_ptr<TlsSession> session,
                                           std::string_view input, std::function<void()> done) {
-  // Were all begun before any is finished, a whole fleet could run out of time together.
-  const auto kind = session->has_spoken() ? Worker::Kind::continuing : Worker::Kind::fresh;
+  // Were all begun before any is finished, a whole fleet could run out of time together. A client
+  // begins with no input, and the way to the broker must not wait for a crowd of devices.
+  const auto kind = input.empty() || session->has_spoken() ? Worker::Kind::continuing : Worker::Kind::fresh;
   auto round = std::make_shared<TlsRound>(TlsRound{std::move(session), std::string(input)});
   const std::weak_ptr wanted = round;
   const bool taken = loop.handshaker().submit(

@@ -11,17 +11,17 @@ import time
 from collections import defaultdict, deque
 from contextlib import ExitStack, closing
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from picture import draw
-from report import Medians, Results, number, tables
+from report import Averages, Results, number, tables
 from rig import Failure, find_program
 from workloads import WORKLOADS, Trial
 
 DESCRIPTORS_NEEDED = 10_500
 
 
-def measure(name: str, options: argparse.Namespace) -> Medians:
+def measure(name: str, options: argparse.Namespace) -> Averages:
     workload = WORKLOADS[name]
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     trials = [Trial(gateway, options.build, options.scratch, options.smoke) for gateway in workload.gateways]
@@ -42,8 +42,9 @@ def measure(name: str, options: argparse.Namespace) -> Medians:
                 print(f"{name}, {gateway}: {shown}", file=sys.stderr)
         trials.append(trials.pop(0))
         print(f"{name}: the round took {time.monotonic() - began:.1f} s", file=sys.stderr)
-    return {figure: {gateway: median(values) for gateway, values in row.items()}
-            for figure, row in samples.items()}
+    # The journal writes in only some turns, which a median could leave out.
+    return {figure: {gateway: (mean if figure.endswith("cpu_us") else median)(values)
+                     for gateway, values in row.items()} for figure, row in samples.items()}
 
 
 def output_of(*command: str | Path) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rig import BRIDGE, EACH, GATEWAYS, HAPROXY, MOSQUITTO, SITE
 from workloads import BROADCAST, FULL, IN_FLIGHT, LONE, OURS, RATES, Point
 
-Medians = dict[str, dict[str, float]]  # by figure, then by gateway
-Results = dict[str, Medians]  # by workload
+Averages = dict[str, dict[str, float]]  # by figure, then by gateway
+Results = dict[str, Averages]  # by workload
 MEASURES = ("cpu_us", "median_us", "p99_us")
 
 CURVES: dict[str, dict[str, tuple[Point, ...]]] = {
@@ -23,7 +23,8 @@ CURVES: dict[str, dict[str, tuple[Point, ...]]] = {
 ROWS = (
     ("memory", "empty_mb", "Memory with no device", "MB"),
     ("memory", "each_kb", "Memory for each of 5,000 idle devices", "kB"),
-    ("tls-memory", "each_kb", "The same for 1,000 with TLS", "kB"),
+    ("memory", "used_kb", "The same once each has had a command", "kB"),
+    ("tls-memory", "each_kb", "Memory for each of 1,000 idle devices with TLS", "kB"),
     ("storm", "p99_ms", "Live commands while 2,000 TLS devices reconnect: 99th percentile", "ms"),
     ("storm", "seconds", "The same: until all are back", "s"),
     ("reconnect", "seconds", "5,000 devices reconnect at once and get a command", "s"),

@@ -109,10 +109,14 @@ def memory(trial: Trial, count: int = 5000, tls: bool = False) -> Figures:
         trial.settle(rig)
         empty = rig.gateway.resident_bytes()
         trial.log_in(rig)
-        trial.pause(4)  # for what the logins used to be given back
-        each = (rig.gateway.resident_bytes() - empty) / rig.setup.devices
-        trial.traffic(rig, "commands", Point(count))
-        return {"empty_mb": empty / 1e6, "each_kb": each / 1e3}
+        figures = {"empty_mb": empty / 1e6}
+        for figure in ("each_kb", "used_kb"):
+            trial.pause(10)  # for what the logins or the commands used to be given back
+            figures[figure] = (rig.gateway.resident_bytes() - empty) / rig.setup.devices / 1e3
+            trial.traffic(rig, "commands", Point(count))
+            if tls:
+                break
+        return figures
 
 
 def reconnect(trial: Trial) -> Figures:

@@ -92,7 +92,7 @@ void Socket::sever(Closure closure) {
 void Socket::push(Kind kind, std::string_view bytes, Duration gap) {
   Time departs = engine_.now() + gap;
   if (!outbound_.empty()) departs = std::max(departs, outbound_.back().departs);
-  outbound_.push_back({kind, departs, std::string(bytes)});
+  outbound_.push_back({kind, departs, std::string(bytes), received_});
   arm();
 }
 
@@ -132,6 +132,8 @@ void Socket::receive(Segment segment) {
     return;
   }
   received_ += segment.bytes.size();
+  if (segment.kind == Kind::data && wants_acknowledgements_)
+    acknowledged_ = std::max(acknowledged_, segment.acknowledges);
   if (segment.kind == Kind::data && other_->wants_acknowledgements_) {
     engine_.after(route_.delay, [sender = other_, position = received_] { sender->acknowledge(position); });
   }

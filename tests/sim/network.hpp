@@ -71,6 +71,7 @@ class Socket {
     Kind kind;
     Time departs;  // or, at the other end, when it arrived
     std::string bytes;
+    std::uint64_t acknowledges = 0;  // as in TCP, an answer cannot pass the acknowledgement of its question
   };
 
   void push(Kind kind, std::string_view bytes = {}, Duration gap = 0ms);

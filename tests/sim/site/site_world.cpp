@@ -153,7 +153,7 @@ void SiteWorld::check_retained() {
       if (!speaks_5 && oracle_.age.unwatched.touches(0ms, engine_.now())) continue;
       const std::string there = broker_.retained(std::string(site_prefix) + topic);
       if (kept[topic] != there)
-        engine_.fail("the broker's values", topic + " is " + kept[topic] + ", not " + there);
+        engine_.fail("the broker's values", (topic + " is " + kept[topic]).append(", not ").append(there));
       situations_.reach("site: the broker's value was right in the end");
     } else if (entry.acknowledged != far_future && kept[topic] != entry.letter.payload) {
       const bool had_no_room = oracle_.age.full.touches(entry.published, oracle_.incidents.restart);

@@ -17,13 +17,15 @@ def draw(results: Results, file: Path) -> None:
     panels = [panel for panel in PANELS if panel[0] in results]
     script = [f"set terminal svg size 1020,{250 * len(panels)} font 'sans,12' background 'white'",
               f"set multiplot layout {len(panels)},{len(MEASURES)}",
-              "set logscale x; set grid; set pointsize 0.5; set key bottom left reverse Left samplen 2"]
+              "set logscale x; set grid; set pointsize 0.5"]
     for workload, traffic, points in panels:
         loads = [point.rate or point.window for point in points]
         script += [f"set xtics ({', '.join(map(str, loads))}); set xrange [{loads[0]}/1.3:{loads[-1]}*1.3]",
                    f"set xlabel '{'messages a second' if points[0].rate else 'messages in flight'}'"]
         for measure, title in zip(MEASURES, TITLES):
-            script += [f"set title '{traffic}: {title}, µs'",
+            has_key = (workload, measure) == (panels[0][0], "median_us")
+            script += ["set key top left reverse Left samplen 2" if has_key else "unset key",
+                       f"set title '{traffic}: {title}, µs'",
                        "unset logscale y; set yrange [0:*]" if measure == "cpu_us" else
                        "set yrange [*:*]; set logscale y",
                        "plot " + ", ".join(f"'-' with linespoints {style} title '{gateway}'"
@@ -31,5 +33,4 @@ def draw(results: Results, file: Path) -> None:
             for gateway in GATEWAYS:
                 script += [f"{load} {results[workload][f'{point.name}: {measure}'][gateway]}"
                            for load, point in zip(loads, points)] + ["e"]
-            script.append("unset key")
     file.write_bytes(subprocess.check_output([find_program("gnuplot")], input="\n".join(script).encode()))

@@ -25,7 +25,8 @@ constexpr Duration hoarding_after = 5s;
 
 // These promises must survive a crash, and nobody else can repeat what the gateway has to publish by itself.
 bool Admission::must_store(const Entry& entry) const {
-  if (entry.qos == QoS::exactly_once || entry.id_fingerprint != 0 || entry.copy_fingerprint != 0) return true;
+  if (entry.qos == QoS::exactly_once || entry.id_fingerprints.any() || entry.copy_fingerprint != 0)
+    return true;
   return !queue_.traits().receiver_is_a_subscriber && entry.qos != QoS::at_most_once && entry.ack == nullptr;
 }
 
@@ -58,7 +59,7 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
     if (!queue_.has_receiver() && drop_if_not_queued(queue_, entry)) continue;
     const bool behind_slow = ((spares_sender && entry->ack != nullptr) || holding_back_) &&
                              (copies ? queue_.receiver_lags() : !queued.empty() && queued.back().owned());
-    const bool passable = queue_.has_receiver() && queue_.only_on_disk() == 0 && !spills;
+    const bool passable = is_passable() && !spills;
     // It is better stored, if that can be had by waiting.
     const bool for_disk = entry->unrepeated || !quota.payloads().may_keep(entry->payload);
     const bool relayed = passable && !behind_slow && !for_disk;
@@ -102,14 +103,21 @@ const char* Admission::why_no_room(const Entry& entry) const {
 }
 
 std::size_t Admission::bytes_being_passed() const {
-  if (!blocked() || blocks_all() || queue_.arriving().empty()) return 0;
-  const Payload& payload = queue_.arriving().front().payload;
-  return payload.shared() ? payload.size() : 0;
+  if (!blocked() || blocks_all()) return 0;
+  std::size_t first = 0, all = 0, last = 0;
+  for (const Entry& entry : queue_.arriving()) {
+    if (!entry.payload.shared()) continue;
+    last = entry.payload.size();
+    all += last;
+    if (first == 0) first = last;
+  }
+  // More may come for as long as expect_large() would have let the last one in.
+  return queue_.services().quota.payloads().bytes() <= ample_payload_bytes + last ? all : first;
 }
 
 void Admission::expect_large(std::size_t size, QoS qos) {
   const Quota& quota = queue_.services().quota;
-  const bool relayed = qos == QoS::at_least_once && queue_.has_receiver() && queue_.only_on_disk() == 0;
+  const bool relayed = qos == QoS::at_least_once && is_passable();
   leaves_unread_ = size != 0 && qos != QoS::at_most_once && !relayed &&
                    (quota.disk_full() || disk_says(size, Quota::DiskRoom::too_little) ||
                     (!queue_.services().settings.limits.drop_oldest &&
@@ -139,8 +147,7 @@ void Admission::enqueue(Position entry) {
 }
 
 void Admission::admit_stored(Position entry, bool relayed) {
-  const bool in_memory = relayed || (queue_.has_receiver() && queue_.only_on_disk() == 0 &&
-                                     queue_.owned_bytes() < MessageQueue::max_loaded_bytes &&
+  const bool in_memory = relayed || (is_passable() && queue_.owned_bytes() < MessageQueue::max_loaded_bytes &&
                                      !queue_.services().quota.memory_is_tight() &&
                                      queue_.services().quota.payloads().may_keep(entry->payload));
   if (!relayed) drop_superseded_by(queue_, *entry);
@@ -154,8 +161,13 @@ void Admission::admit_stored(Position entry, bool relayed) {
   enqueue(entry);
 }
 
+// A message can reach the receiver without the disk, and without passing one that is there.
+bool Admission::is_passable() const {
+  return queue_.has_receiver() && queue_.only_on_disk() == 0;
+}
+
 bool Admission::can_only_relay() const {
-  return queue_.services().quota.disk_full() && queue_.has_receiver() && queue_.only_on_disk() == 0;
+  return queue_.services().quota.disk_full() && is_passable();
 }
 
 // Room that is kept for commands or freed by an older value is of no use behind a message that has none, and
@@ -179,7 +191,7 @@ void Admission::let_others_pass() {
 // The disk has room for the others, so they go on as they would without the large one.
 bool Admission::pass_large(Position entry) {
   if (!queue_.has_receiver() && drop_if_not_queued(queue_, entry)) return true;
-  const bool passable = queue_.has_receiver() && queue_.only_on_disk() == 0;
+  const bool passable = is_passable();
   if (passable && !must_store(*entry)) {
     relay(entry);
     return true;

@@ -38,7 +38,7 @@ class Admission {
   bool blocked() const { return blockage_ != Blockage::none; }
   // Those behind it cannot even be relayed.
   bool blocks_all() const { return blockage_ == Blockage::no_room && !can_only_relay(); }
-  // What it has of the memory for large messages, if others can pass it. That must not stop their sender.
+  // What waits in the memory for large messages, if others can pass it. That must not stop their sender.
   std::size_t bytes_being_passed() const;
   // A large packet that would only wait here is better left with its sender, once that memory is short.
   // `size` is 0 if none is coming.
@@ -59,6 +59,7 @@ class Admission {
   bool must_store(const Entry& entry) const;
   void enqueue(Position entry);
   void admit_stored(Position entry, bool relay);
+  bool is_passable() const;
   bool can_only_relay() const;
   void relay(Position entry);
   void let_others_pass();

@@ -6,12 +6,36 @@
 #include "core/runtime/invariant.hpp"
 
 namespace freshgate::core {
+namespace {
 
-std::uint64_t CommandIds::fingerprint_of(const Entry& entry) {
-  // The devices that share a site's spool each have their own ids.
-  if (entry.key.direction == Direction::from_device && !entry.sender.empty())
-    return fingerprint(index_of(entry.key.direction), {entry.matched->name, entry.id, entry.sender});
-  return fingerprint(index_of(entry.key.direction), {entry.matched->name, entry.id});
+constexpr std::size_t fingerprints_per_id = 2;
+
+// Of two rules that agree in this, only the first ever applies to a device. Sums, as order means nothing.
+std::uint64_t fingerprint_of_match(const policy::Rule& rule) {
+  std::uint64_t sum = 0;
+  for (const std::string& topic : rule.topics) sum += fingerprint(0, {topic});
+  for (const policy::Condition& condition : rule.when) {
+    const policy::Source& source = condition.source;
+    const std::string kinds{static_cast<char>(source.type), static_cast<char>(source.format),
+                            static_cast<char>(condition.test), static_cast<char>(condition.ignore_case)};
+    const std::uint64_t test = fingerprint(static_cast<std::uint32_t>(source.number), {kinds, source.name});
+    sum += test;
+    for (const std::string& value : condition.values) sum += fingerprint(test, {value});
+  }
+  return sum;
+}
+
+}  // namespace
+
+IdFingerprints CommandIds::fingerprints_of(const Entry& entry) {
+  const auto under = [&](std::uint64_t seed, std::string_view name) {
+    seed += index_of(entry.key.direction);
+    // The devices that share a site's spool each have their own ids.
+    if (entry.key.direction == Direction::from_device && !entry.sender.empty())
+      return fingerprint(seed, {name, entry.id, entry.sender});
+    return fingerprint(seed, {name, entry.id});
+  };
+  return {under(0, entry.matched->name), under(fingerprint_of_match(*entry.matched), {})};
 }
 
 std::uint64_t CommandIds::fingerprint_of_copy(const Entry& entry, codec::PacketId id) {
@@ -48,16 +72,27 @@ void CommandIds::remember(std::uint64_t id, Duration window, bool on_disk) {
   while (table_) {
     const auto [until, first] = *table_->by_time.begin();
     const bool early = until > now;
-    if (early && table_->until.size() <= services_.settings.limits.max_ids) return;
+    if (early && table_->until.size() <= fingerprints_per_id * services_.settings.limits.max_ids) return;
     if (early) session_.report(Severity::warning, "command id forgotten early", "limits.max_ids is reached");
     forget(first, early);
   }
 }
 
+void CommandIds::remember(IdFingerprints id, Duration window, bool on_disk) {
+  remember(id.by_name, window, on_disk);
+  remember(id.by_match, window, on_disk);
+}
+
 void CommandIds::renew(const Entry& entry) {
-  if (entry.id_fingerprint != 0 && entry.matched != nullptr && entry.matched->id) {
-    remember(entry.id_fingerprint, entry.matched->id->window, true);
+  if (entry.id_fingerprints.any() && entry.matched != nullptr && entry.matched->id) {
+    remember(entry.id_fingerprints, entry.matched->id->window, true);
   }
+}
+
+void CommandIds::forget(IdFingerprints id, bool on_disk) {
+  if (!id.any()) return;
+  forget(id.by_name, on_disk);
+  forget(id.by_match, on_disk);
 }
 
 void CommandIds::forget(std::uint64_t id, bool on_disk) {

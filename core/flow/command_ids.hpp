@@ -16,8 +16,9 @@ class CommandIds {
  public:
   CommandIds(FlowServices& services, const SessionHandle& session) : services_(services), session_(session) {}
 
-  // Each rule has ids of its own, since different senders may well count alike.
-  static std::uint64_t fingerprint_of(const Entry& entry);
+  // Each rule has ids of its own, since different senders may well count alike. It is still the same rule
+  // with another name, or with other topics or conditions.
+  static IdFingerprints fingerprints_of(const Entry& entry);
 
   // Of one packet, by which its sender's repeat of it is known.
   static std::uint64_t fingerprint_of_copy(const Entry& entry, codec::PacketId id);
@@ -25,12 +26,14 @@ class CommandIds {
   void restore(const SeenId& id);
   bool empty() const { return !table_; }
   bool contains(std::uint64_t id) const;
+  bool contains(IdFingerprints id) const { return contains(id.by_name) || contains(id.by_match); }
   void remember(std::uint64_t id, Duration window, bool on_disk);
+  void remember(IdFingerprints id, Duration window, bool on_disk);
   // For the window of its rule, from now, if it has an id.
   void renew(const Entry& entry);
   // For as long as its sender might repeat it.
   void remember_copy(std::uint64_t copy, const Entry& entry);
-  void forget(std::uint64_t id, bool on_disk);
+  void forget(IdFingerprints id, bool on_disk);
   void forget_expired(Alarm& alarm);
 
   void check_invariants() const;
@@ -41,6 +44,7 @@ class CommandIds {
     std::set<std::pair<Instant, std::uint64_t>> by_time;
   };
 
+  void forget(std::uint64_t id, bool on_disk);
   void erase(std::uint64_t id);
 
   FlowServices& services_;

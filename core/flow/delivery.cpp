@@ -92,7 +92,7 @@ void Delivery::prepare(Position entry) {
   // After a crash, these must be known as possibly received. A notice must not outlive the drop that it tells
   // of.
   const bool wait = entry->qos == QoS::exactly_once || entry->is_command() || entry->once_only() ||
-                    entry->id_fingerprint != 0 || entry->origin == Origin::notice;
+                    entry->id_fingerprints.any() || entry->origin == Origin::notice;
   if (wait || (behind_waiting && !at_most_once)) {
     entry->ticket = writes.update_before_sending(*entry);
   } else if (!at_most_once) {
@@ -162,8 +162,10 @@ void Delivery::write_publish(Position entry) {
                          .qos = wire_qos(*entry),
                          .retain = entry->retain && connection.limits().retain_available};
   publish.dup = entry->written && publish.qos != QoS::at_most_once;
-  if (connection.speaks_5()) publish.properties = outgoing_properties(*entry, now, queue_.services().scratch);
-  if (const std::size_t limit = connection.limits().max_packet_size; entry->size() > limit) {
+  if (connection.speaks_5())
+    publish.properties = connection.renamed(outgoing_properties(*entry, now, queue_.services().scratch));
+  if (const std::size_t limit = connection.limits().max_packet_size;
+      entry->size() + publish.properties.bytes().size() > limit) {
     if (const std::size_t size = codec::encoded_size(publish, connection.version()); size > limit) {
       queue_.drop(entry, DropReason::too_large,
                   "its packet has " + std::to_string(size) + " bytes, and its receiver takes at most " +
@@ -258,8 +260,7 @@ void Delivery::on_first_ack(Position entry, const codec::Ack& ack) {
       owed != nullptr && queue_.acks().settle(*owed, entry->ticket, ack.reason, ack.properties.bytes());
   if (is_failure(ack.reason)) {
     // The sender may try again with an id that its receiver refused.
-    if (entry->id_fingerprint != 0)
-      queue_.ids().forget(std::exchange(entry->id_fingerprint, 0), entry->stored());
+    queue_.ids().forget(std::exchange(entry->id_fingerprints, {}), entry->stored());
     const std::string answer(describe(ack.reason));
     if (sender_is_told || queue_.traits().receiver_is_a_subscriber) {
       queue_.finish(entry, {.kind = Outcome::Kind::refused, .detail = answer});

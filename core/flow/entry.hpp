@@ -51,9 +51,17 @@ enum class Phase : std::uint8_t {
 // Whether a value that has no room can have that of an older one, under `queue: latest`.
 enum class Replacing : std::uint8_t { unknown, asking, yes, no };
 
+// A command's id, as CommandIds keeps it: under its rule's name, and under what that rule matches.
+struct IdFingerprints {
+  std::uint64_t by_name = 0;
+  std::uint64_t by_match = 0;
+
+  bool any() const { return by_name != 0; }
+};
+
 struct Entry : Judged {
   OwedAck* ack = nullptr;
-  std::uint64_t id_fingerprint = 0;
+  IdFingerprints id_fingerprints;
   std::uint64_t copy_fingerprint = 0;  // tells a resend of this very packet
   Ticket ticket = 0;                   // the next write to the receiver waits for this commit
   Instant written_at;

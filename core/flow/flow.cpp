@@ -21,7 +21,8 @@ constexpr std::size_t max_owed = 4 * std::size_t{receive_maximum};
 
 void Flow::write_to(FlowRecord& record) const {
   queue_.write_to(record);
-  record.heard_since_restore = doubt_ != Doubt::until_news;
+  paging_.write_to(record);
+  record.heard_since_restore = doubt_ >= Doubt::until_detached;
 }
 
 bool Flow::can_rest() const {
@@ -76,9 +77,24 @@ bool Flow::may_predate_restore(const codec::Publish& publish) {
   if (queue_.services().restored_before == 0 || doubt_ == Doubt::over ||
       publish.qos == codec::QoS::at_most_once)
     return false;
-  if (publish.dup) return true;
-  if (std::exchange(doubt_, Doubt::until_detached) == Doubt::until_news) queue_.session().save();
-  return false;
+  if (!publish.dup) {
+    end_doubt_with_connection();
+  } else if (doubt_ == Doubt::until_news) {
+    doubt_ = Doubt::repeating;
+  }
+  return publish.dup;
+}
+
+void Flow::end_doubt_with_connection() {
+  if (doubt_ >= Doubt::until_detached) return;
+  doubt_ = Doubt::until_detached;
+  queue_.session().save();
+}
+
+void Flow::on_sender_idle() {
+  if (!acks().finished()) return;
+  if (doubt_ != Doubt::repeating) return end_doubt_with_connection();
+  doubt_ = Doubt::until_news;
 }
 
 Screening Flow::receive_oversize(const codec::Publish& publish, std::size_t size) {
@@ -196,6 +212,7 @@ void Flow::step(Alarm& alarm, Sequence barrier) {
     move_messages(alarm, barrier);
     if (full() != was_full) report_fullness();
   }
+  if (empty()) paging_.on_flow_empty();
   if (acks().flush()) queue_.session().await_commit();
 }
 

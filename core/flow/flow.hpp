@@ -18,11 +18,17 @@ namespace freshgate::core {
 class Flow {
  public:
   // After a restore from a backup: until when its sender's repeats may be of messages that have run.
-  enum class Doubt : std::uint8_t { until_news, until_detached, over };
+  enum class Doubt : std::uint8_t {
+    until_news,  // or until it shows in another way that it has nothing to repeat
+    repeating,   // the same, and it may not have read the answers to its last repeats
+    until_detached,
+    over,
+  };
 
   Flow(FlowServices& services, const FlowTraits& traits, SessionHandle& session, CommandIds& ids,
        OutcomeSink& sink, const FlowRecord& record)
       : queue_(services, traits, session, ids, sink, record),
+        paging_(queue_, record),
         doubt_(record.heard_since_restore ? Doubt::over : Doubt::until_news) {}
   Flow(const Flow&) = delete;
   Flow& operator=(const Flow&) = delete;
@@ -75,6 +81,8 @@ class Flow {
   // What has been neither stored nor acknowledged goes back to its sender, who still has it.
   void return_unacknowledged();
   void detach_sender();
+  // It has sent all that it had, as its ping, its goodbye or the end of its backlog shows.
+  void on_sender_idle();
 
   // The receiver's end.
   Inlet inlet() { return Inlet(queue_); }
@@ -107,11 +115,12 @@ class Flow {
   void move_messages(Alarm& alarm, Sequence barrier);
   void report_fullness() const;
   bool may_predate_restore(const codec::Publish& publish);
+  void end_doubt_with_connection();
 
   MessageQueue queue_;
   Admission admission_{queue_};
   Delivery delivery_{queue_};
-  Paging paging_{queue_};
+  Paging paging_;
   Doubt doubt_;
 };
 

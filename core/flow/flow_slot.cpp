@@ -45,7 +45,7 @@ void FlowSlot::rest_if_possible() {
 }
 
 void FlowSlot::write_to(FlowRecord& record) const {
-  record.heard_since_restore = rest_.doubt != Flow::Doubt::until_news;
+  record.heard_since_restore = rest_.doubt >= Flow::Doubt::until_detached;
   if (awake_) awake_->flow.write_to(record);
 }
 

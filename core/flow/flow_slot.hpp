@@ -37,6 +37,10 @@ class FlowSlot {
     return awake_ ? awake_->flow.messages().inflight().receiver() : rest_.receiver;
   }
 
+  void on_sender_idle() {
+    if (services_.restored_before != 0 && (awake_ || rest_.doubt < Flow::Doubt::until_detached))
+      (**this).on_sender_idle();
+  }
   void step(Alarm& alarm, Sequence barrier) {
     if (awake_) awake_->flow.step(alarm, barrier);
   }

@@ -358,7 +358,7 @@ Ticket MessageQueue::finish(Position entry, Outcome outcome) {
     const bool may_have_run = entry->written || entry->maybe_run;
     if (may_have_run) admit_doubt(*entry, outcome);
     // The sender may try again with an id that its receiver never got.
-    if (entry->id_fingerprint != 0 && !may_have_run) ids_.forget(entry->id_fingerprint, entry->stored());
+    if (!may_have_run) ids_.forget(entry->id_fingerprints, entry->stored());
     if (entry->written && entry->progress.packet_id != 0 && inflight_.abandon(*entry)) session_.save();
   } else if (outcome.kind == Kind::returned || outcome.kind == Kind::discarded) {
     give_back(*entry);
@@ -400,7 +400,7 @@ void MessageQueue::erase_row(Position entry, bool dropped) {
 
 void MessageQueue::give_back(Entry& entry) {
   if (entry.ack != nullptr) acks_.cancel(*std::exchange(entry.ack, nullptr));
-  if (entry.id_fingerprint != 0) ids_.forget(entry.id_fingerprint, false);
+  ids_.forget(entry.id_fingerprints, false);
   if (entry.in_flight() && entry.written && inflight_.abandon(entry)) session_.save();
 }
 

@@ -180,9 +180,16 @@ Position Paging::load(Message& message, Phase phase) {
   if (!correct_for_reboots(queue_.services().clock, *entry)) entry->age_is = Judged::Age::unknown;
   judge(queue_.services().settings, queue_.session().client_id(), *entry);
   if (!entry->id.empty() && !entry->progress.observed)
-    entry->id_fingerprint = CommandIds::fingerprint_of(*entry);
+    entry->id_fingerprints = CommandIds::fingerprints_of(*entry);
+  if (entry->key.sequence < unretained_before_) entry->retain = false;
   queue_.report(*entry, Milestone::loaded);
   return entry;
+}
+
+void Paging::unretain_all() {
+  unretained_before_ = queue_.services().writes.next_sequence();
+  queue_.each([](Position entry) { entry->retain = false; });
+  queue_.session().save();
 }
 
 void Paging::unload_queued() {

@@ -19,16 +19,21 @@ using Gone = std::set<Sequence>;
 
 class Paging {
  public:
-  explicit Paging(MessageQueue& queue) : queue_(queue) {}
+  Paging(MessageQueue& queue, const FlowRecord& record)
+      : queue_(queue), unretained_before_(record.unretained_before) {}
+  void write_to(FlowRecord& record) const { record.unretained_before = unretained_before_; }
 
   void ask_for_more(Alarm& alarm);
-  bool can_rest() const { return !loading_; }
+  bool can_rest() const { return !loading_ && unretained_before_ == 0; }
 
   void on_written(std::vector<Message>& messages);
   void on_page(Answer& answer);
   void on_ahead(Answer& answer);
   // Memory must not grow with the number of absent devices' messages.
   void unload_queued();
+  // All that is in the flow now loses its retain flag, on disk as it is loaded.
+  void unretain_all();
+  void on_flow_empty() { unretained_before_ = 0; }
 
   bool is_only_on_disk(const Message& message, const Gone& gone) const;
   // It is due, or the policy or the trust in the clock has changed.
@@ -48,6 +53,7 @@ class Paging {
   void end_review(Sequence sequence, Gone& gone);
 
   MessageQueue& queue_;
+  Sequence unretained_before_;
   std::uint32_t awaited_bytes_ = 0;  // of the next payload, while other large ones fill the memory
   bool loading_ = false;
   bool written_came_ = false;  // since the flow last went to disk

@@ -30,9 +30,9 @@ bool is_duplicate(CommandIds& ids, Entry& entry, const codec::Publish& received)
     if (entry.once_only()) entry.copy_fingerprint = copy;
   }
   if (entry.id.empty()) return false;
-  const std::uint64_t id = CommandIds::fingerprint_of(entry);
+  const IdFingerprints id = CommandIds::fingerprints_of(entry);
   if (ids.contains(id)) return true;
-  entry.id_fingerprint = id;
+  entry.id_fingerprints = id;
   ids.remember(id, entry.matched->id->window, false);
   return false;
 }

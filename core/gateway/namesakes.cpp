@@ -34,6 +34,8 @@ void settle_namesakes(const SessionTable& sessions, const Session& newcomer, boo
 std::uint64_t release_spool(Session& owner, Session& heir) {
   SessionParts& parts = owner.parts();
   parts.handle.touch();
+  // Another connection may have retained newer values since, and only the broker knows.
+  if (&heir != &owner || !parts.ownership.is_ours()) parts.flows.spool->paging().unretain_all();
   if (&heir != &owner) return parts.flows.handover.pass_to(heir.id());
   parts.credentials.on_checked();
   parts.ownership.reclaim();

@@ -40,6 +40,15 @@ class ConnectionOwner : public Actor {
 
 class Connection final : public Part {
  public:
+  // For another end that knows topics by other names. The result is valid until the next call.
+  class Renamer {
+   public:
+    virtual codec::Properties renamed(codec::Properties of_publish) = 0;
+
+   protected:
+    ~Renamer() = default;
+  };
+
   Connection(LinkServices& services, ConnectionOwner& owner, Transport& device);
   Connection(LinkServices& services, ConnectionOwner& owner, const Destination& broker);
   ~Connection() override;
@@ -71,6 +80,10 @@ class Connection final : public Part {
 
   // From now on, as many as the other end has `offered`.
   void use_topic_aliases(std::uint32_t offered);
+  void rename_with(Renamer& renamer) { renamer_ = &renamer; }
+  codec::Properties renamed(codec::Properties of_publish) {
+    return renamer_ != nullptr ? renamer_->renamed(of_publish) : of_publish;
+  }
   void send(const codec::Publish& publish);
   // Properties that the other end declined, or has no room for, are left out.
   template <class Packet>
@@ -190,6 +203,7 @@ class Connection final : public Part {
   codec::Framer framer_;
   std::unique_ptr<Oversize> oversize_;
   std::unique_ptr<OutgoingAliases> aliases_;
+  Renamer* renamer_ = nullptr;
   std::unique_ptr<Unread> unread_;
   std::unique_ptr<std::string> held_back_;
   std::unique_ptr<ReadingTurn> turn_;

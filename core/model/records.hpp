@@ -57,6 +57,7 @@ struct FlowRecord {
   bool heard_since_restore =
       false;  // its sender has nothing left to repeat from before Meta::restored_before
   std::vector<Void> earlier_voids;
+  Sequence unretained_before = 0;  // earlier messages have been released, and go without the retain flag
   bool operator==(const FlowRecord&) const = default;
 };
 

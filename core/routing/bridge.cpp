@@ -27,6 +27,26 @@ bool has_replay_mark(const codec::Publish& packet) {
          0;
 }
 
+using Names = std::vector<std::string> (BridgeMap::*)(std::string_view) const;
+
+// A Response Topic gets the name under which an answer crosses back to it. If none would, it stays as it is.
+codec::Properties with_response_topic(codec::Properties properties, const BridgeMap& map, Names names_of,
+                                      std::string& block) {
+  const auto id = codec::PropertyId::response_topic;
+  const std::optional<std::string_view> topic = properties.text(id);
+  const std::vector<std::string> names = topic ? (map.*names_of)(*topic) : std::vector<std::string>();
+  if (names.empty()) return properties;
+  block.clear();
+  for (const codec::Property& property : properties) {
+    if (property.id == id) {
+      codec::PropertyWriter(block).add(id, names.front());
+    } else {
+      block.append(property.encoded);
+    }
+  }
+  return codec::Properties(block);
+}
+
 }  // namespace
 
 Bridge::Bridge(OwnLogin& login, Router& router, const std::vector<BridgedTopic>& topics)
@@ -40,6 +60,7 @@ void Bridge::add_subscriptions(std::vector<SubscriptionRecord>& all) const {
 }
 
 void Bridge::on_connected() {
+  session().broker.connection()->rename_with(*this);
   last_behind_ = session().clock().now();
   sync_.on_connected(login_.has_resumed());
   if (login_.has_resumed()) return;
@@ -86,6 +107,11 @@ bool Bridge::crosses(const Entry& message, Copy& copy) {
   return true;
 }
 
+// Only now, since a notice of its drop would go to the local name.
+codec::Properties Bridge::renamed(codec::Properties properties) {
+  return with_response_topic(properties, map_, &BridgeMap::remote_names, renamed_);
+}
+
 void Bridge::on_written(const Entry& entry) {
   if (entry.retain && !own_values_.empty()) own_values_.erase(entry.topic);
   if (speaks_5() || !map_.to_local(entry.wire_topic())) return;
@@ -100,6 +126,8 @@ bool Bridge::on_publish(const codec::Publish& publish) {
   if (!crossing) return false;
   codec::Publish local = publish;
   local.topic = crossing->topic;
+  std::string properties;
+  local.properties = with_response_topic(publish.properties, map_, &BridgeMap::local_names, properties);
   const bool is_retained_copy = publish.retain && session().subscriptions.follows_its_copy(publish);
   const std::optional<Position> entry = login_.receive(local);
   if (!entry) return true;

@@ -12,7 +12,7 @@
 
 namespace freshgate::core {
 
-class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
+class Bridge final : public OwnLogin::Endpoint, Router::Uplink, Connection::Renamer {
  public:
   Bridge(OwnLogin& login, Router& router, const std::vector<BridgedTopic>& topics);
 
@@ -29,6 +29,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
   SessionParts& session() override { return login_.session(); }
   bool crosses(const Entry& message, Copy& copy) override;
   bool would_cross(std::string_view topic) const override { return map_.to_remote(topic).has_value(); }
+  codec::Properties renamed(codec::Properties properties) override;
   Inlet inlet() { return session().flows.queue->inlet(); }
   bool speaks_5() { return session().broker.connection()->speaks_5(); }
   bool replaces_a_value(const Entry& entry) const;
@@ -46,6 +47,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink {
   std::set<std::string, std::less<>> own_values_;  // retained here, on topics that the broker may have lost
   Instant last_behind_ = long_ago;
   std::string remote_topic_;  // of the copy that is being made
+  std::string renamed_;       // the properties of the message that is being written
   Throttle throttle_;
   bool has_caught_up_ = false;  // since the gateway started
 };

@@ -47,13 +47,14 @@ void BridgeMap::subscribe_to(const Crossing& wanted) {
   remote_filters_.push_back(wanted);
 }
 
-std::vector<std::string> BridgeMap::remote_names(std::string_view local_topic) const {
+std::vector<std::string> BridgeMap::sources(const std::vector<Route>& routes, std::string_view topic) {
   std::vector<std::string> names;
-  for (const Route& route : in_) {
-    if (!local_topic.starts_with(route.add)) continue;
-    std::string name = std::string(route.strip).append(local_topic.substr(route.add.size()));
-    const std::optional<Crossing> back = to_local(name);
-    if (back && back->topic == local_topic && std::ranges::count(names, name) == 0)
+  for (const Route& route : routes) {
+    if (!topic.starts_with(route.add)) continue;
+    std::string name = std::string(route.strip).append(topic.substr(route.add.size()));
+    const std::optional<Crossing> back = cross(routes, name);
+    if (back && back->topic == topic && name.size() <= codec::max_string_size &&
+        std::ranges::count(names, name) == 0)
       names.push_back(std::move(name));
   }
   return names;

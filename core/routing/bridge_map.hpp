@@ -32,7 +32,13 @@ class BridgeMap {
   std::optional<Crossing> to_remote(std::string_view local_topic) const { return cross(out_, local_topic); }
 
   // The topics at the broker that become this one here.
-  std::vector<std::string> remote_names(std::string_view local_topic) const;
+  std::vector<std::string> remote_names(std::string_view local_topic) const {
+    return sources(in_, local_topic);
+  }
+  // And the other way round.
+  std::vector<std::string> local_names(std::string_view remote_topic) const {
+    return sources(out_, remote_topic);
+  }
 
  private:
   struct Route {
@@ -45,6 +51,7 @@ class BridgeMap {
   };
 
   static std::optional<Crossing> cross(const std::vector<Route>& routes, std::string_view topic);
+  static std::vector<std::string> sources(const std::vector<Route>& routes, std::string_view topic);
   void add(const BridgedTopic& topic);
   void subscribe_to(const Crossing& wanted);
 

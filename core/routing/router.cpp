@@ -92,8 +92,7 @@ bool Router::record_refusals(const Entry& entry, std::string_view sender_id) {
   bool any = false;
   for (const Subscriber* refused : index_.refused()) {
     SessionParts& session = refused->session;
-    const policy::Rule* rule = flows_.settings.policy->match(entry.view(session.handle.client_id()));
-    if (rule == nullptr || rule->kind != policy::Kind::command) continue;
+    if (!is_command(entry.view(session.handle.client_id()), Direction::to_device)) continue;
     session.flows.queue->refuse_copy(entry, {.qos = entry.qos, .sender = sender_id},
                                      DropReason::not_authorized,
                                      "the ACL does not let this device read its topic");

@@ -54,6 +54,10 @@ class Router {
   bool is_never_retained(const Entry& entry) const {
     return flows_.settings.policy->forbids_retaining(entry.view({}));
   }
+  bool is_command(const policy::Message& message, Direction direction) const {
+    const policy::Rule* rule = flows_.settings.policy->match(message, direction);
+    return rule != nullptr && rule->kind == policy::Kind::command;
+  }
   // For a message that is dropped before it is routed. See LocalEnd.
   std::vector<std::string_view> audience_of(std::string_view topic, const Subscriber& sender) const;
   // For a replay that goes to nobody. If it is the value that is kept, it tells how long that has left.

@@ -87,13 +87,9 @@ void ServedDevice::on_publish(const codec::Publish& publish) {
 void ServedDevice::refuse(const codec::Publish& publish) {
   session().handle.report(Severity::warning, "publish not authorized", publish.topic);
   // Other QoS 0 is promised nothing, and a sensor that repeats it all day must not wear the flash.
-  if (publish.qos == codec::QoS::at_most_once) {
-    const policy::Rule* rule = session().services.flows.settings.policy->match(
-        {session().handle.client_id(), publish.topic, publish.payload, publish.properties, publish.retain},
-        Direction::from_device);
-    const bool is_command = rule != nullptr && rule->kind == policy::Kind::command;
-    if (!is_command) return;
-  }
+  const policy::Message message{session().handle.client_id(), publish.topic, publish.payload,
+                                publish.properties, publish.retain};
+  if (publish.qos == codec::QoS::at_most_once && !router_.is_command(message, Direction::from_device)) return;
   session().flows.spool->refuse(publish, DropReason::not_authorized,
                                 "the ACL does not let this device write its topic");
 }

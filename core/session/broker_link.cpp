@@ -203,6 +203,7 @@ void BrokerLink::on_pingresp() {
   if (worth_saving) session_.save_lazily();
   if (backlog.behind()) return;
   if (!keep_alive().awaiting()) repeats_.on_caught_up();
+  if (is_connected() && now() - connected_at_ >= latest_resend) flows_.queue.on_sender_idle();
   if (!was_behind) return;
   // What a closing connection has ignored will come again.
   if (!is_closing()) flows_.queue->acks().forget_inherited();

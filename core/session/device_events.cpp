@@ -27,6 +27,7 @@ void DeviceEvents::on_packet(const codec::Packet& packet) {
                                         : session_.flows.queue->delivery().on_ack(*ack);
   } else if (std::holds_alternative<codec::Pingreq>(packet)) {
     device.send(codec::Pingresp{});
+    session_.flows.spool.on_sender_idle();
   } else if (const auto* subscribe = std::get_if<codec::Subscribe>(&packet)) {
     on_subscribe(*subscribe);
   } else if (const auto* unsubscribe = std::get_if<codec::Unsubscribe>(&packet)) {
@@ -71,6 +72,7 @@ void DeviceEvents::on_disconnect(const codec::Disconnect& disconnect) {
     return reject({ReasonCode::protocol_error, "DISCONNECT extends a session that was not to outlive it"});
   }
   if (!session_.profile.mailbox) session_.profile.expiry_s = expiry_s;
+  session_.flows.spool.on_sender_idle();
   on_gone(disconnect, "it said goodbye");
   // Held on this connection, the session would not outlast a failure for as long as it now should.
   if (expiry_s > known_to_broker_s && session_.broker.is_connected())

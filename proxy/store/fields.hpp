@@ -51,7 +51,7 @@ auto fields(Is<core::Void> auto& r) {
 
 auto fields(Is<core::FlowRecord> auto& r) {
   return std::tie(r.void_before, r.void_reason, r.withheld, r.forgotten, r.repeats, r.heard_since_restore,
-                  r.earlier_voids);
+                  r.earlier_voids, r.unretained_before);
 }
 
 auto fields(Is<core::SessionRecord> auto& r) {

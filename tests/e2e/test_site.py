@@ -53,6 +53,20 @@ def test_one_connection_carries_the_bridged_topics_without_echo(site, broker, pr
     assert broker.count(" as pump ") + broker.count(" as controller ") == 0
 
 
+def test_a_request_is_answered_across_the_bridge_in_both_directions(site, broker):
+    gateway = site.site_gateway(broker, bridge=BRIDGE, rules=RULES)
+    wait_subscribed(broker)
+    cloud = site.subscriber(broker, "cloud", "site7/tele/#")
+    pump = site.subscriber(gateway, "pump", "cmnd/#")
+
+    cloud.publish("site7/cmnd/pump/power", "on", response_topic="site7/tele/answer")
+    pump.publish(pump.receive().properties["response_topic"], "is on")
+    assert cloud.receive().topic == "site7/tele/answer"
+    pump.publish("tele/ask", "time?", response_topic="cmnd/answer")
+    cloud.publish(cloud.receive().properties["response_topic"], "noon")
+    assert pump.receive().topic == "cmnd/answer"
+
+
 def test_site_works_through_an_outage_and_a_crash(site):
     broker = site.mosquitto(persistence=True)
     site.subscriber(broker, "cloud", "site7/tele/#", persistent=True).disconnect()

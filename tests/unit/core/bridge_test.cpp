@@ -411,5 +411,29 @@ TEST_CASE("commands and notices do not wait behind a backlog of telemetry") {
   CHECK(site.rig.received.size() == 602);
 }
 
+TEST_CASE("a Response Topic gets the name under which its answer crosses back") {
+  SiteRig site(R"("notify": {"response_topics": ["to/#"]})");
+  site.start();
+  Puppet& device = site.device("d0", "to/#");
+  const auto request = [&](Socket& sender, std::string_view topic, std::string_view response_topic) {
+    std::string properties, bytes;
+    codec::PropertyWriter(properties).add(codec::PropertyId::response_topic, response_topic);
+    codec::encode(codec::Publish{topic, "x", codec::Properties(properties)}, Version::v5, bytes);
+    sender.send(bytes);
+    site.rig.wait(1s);
+  };
+  for (const char* name : {"site/from/answer", "site/to/never", "from/local"})
+    request(*site.rig.broker.socket_of("site"), "site/to/d0/ask", name);
+  CHECK(std::exchange(site.rig.response_topics, {}) == "from/answer site/to/never from/local");
+  for (const char* name : {"to/answer", "from/never"}) request(*device.socket, "from/ask", name);
+  CHECK(site.rig.response_topics == "site/to/answer from/never");
+
+  // The notice of a command that could not leave stays here.
+  site.outage(1min);
+  request(*device.socket, "from/d0/cmd", "to/answer");
+  site.rig.wait(20s);
+  CHECK(device.letters.back().topic == "to/answer");
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -218,5 +218,41 @@ TEST_CASE("subscriptions that were changed while cut off stand only under the pa
   }
 }
 
+TEST_CASE("a released message does not replace a value that has been retained since") {
+  for (const bool moved : {true, false}) {
+    CAPTURE(moved);
+    Rig rig;
+    const DeviceOptions before = moved ? DeviceOptions{} : old_library;
+    Puppet& device = rig.cut_off(10s, before);
+    device.send({"from/d0/plain", "old", QoS::at_least_once, {}, true}, 1);
+    rig.wait(1s);
+    rig.leave(device);
+    rig.wait(1s);
+    rig.machine.crash(true);
+    if (moved) {
+      const core::Snapshot stored = rig.machine.database.load();
+      core::Batch batch{.sessions = stored.sessions, .meta = stored.meta};
+      batch.sessions.at(0).hold_stopped = true;
+      rig.machine.database.apply(batch);
+    }
+    rig.machine.start();
+    rig.wait(1min);
+    Puppet& later = moved ? rig.greet(rig.open(true)) : rig.connect({.user_name = "user/2"});
+    later.send({"from/d0/plain", "new", QoS::at_least_once, {}, true}, 1);
+    rig.wait(1min);
+    rig.received.clear();
+    rig.uplink.down_until = rig.engine.now() + 5s;
+    release_stranded(rig);
+    rig.wait(1s);
+    rig.machine.crash(true);
+    rig.wait(1min);
+    rig.machine.start();
+    rig.connect(moved ? before : new_library);
+    rig.wait(1min);
+    CHECK(routed(rig).starts_with("old"));
+    CHECK(rig.broker.retained("from/d0/plain") == "new");
+  }
+}
+
 }  // namespace
 }  // namespace freshgate::sim

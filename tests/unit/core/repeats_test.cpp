@@ -1,6 +1,7 @@
 // Lost acknowledgements, crashes and ended sessions: nothing runs twice, and what is said about it is true.
 #include <doctest/doctest.h>
 
+#include "core/runtime/fingerprint.hpp"
 #include "tests/sim/rules.hpp"
 #include "tests/unit/core/rig.hpp"
 
@@ -10,6 +11,27 @@ namespace {
 void restart(Rig& rig) {
   rig.machine.crash(true);
   rig.machine.start();
+}
+
+void change_stored(Rig& rig, const std::function<void(core::Batch&)>& change) {
+  rig.machine.crash(true);
+  const core::Snapshot stored = rig.machine.database.load();
+  core::Batch batch{.sessions = stored.sessions, .meta = stored.meta};
+  change(batch);
+  rig.machine.database.apply(batch);
+  rig.machine.start();
+}
+
+void restore(Rig& rig) {
+  change_stored(rig, [](core::Batch& batch) { batch.meta->restored_before = batch.meta->next_sequence; });
+}
+
+void set_id_rules(Rig& rig, std::initializer_list<std::string> rules) {
+  std::string text;
+  for (const std::string& keys : rules)
+    text +=
+        (text.empty() ? "{" : ", {") + keys + R"(, "kind": "command", "ttl": "10s", "id": {"field": "/id"}})";
+  set_policy(rig.machine.settings, R"({"rules": [)" + text + "]}");
 }
 
 TEST_CASE("a command whose acknowledgement was lost on the uplink is not recorded as never delivered") {
@@ -199,6 +221,106 @@ TEST_CASE("a command that waits behind a broker's window, kept full by a slow de
   rig.publish("cmd", "stale");
   rig.wait(20s);
   CHECK(rig.drops() == "unknown_age");
+}
+
+TEST_CASE("a rule keeps its ids when it is renamed, moved or given other topics") {
+  const std::string other = R"("topics": ["other"])";
+  const std::string unnamed = R"("topics": ["to/+/cmd", "x"])";
+  for (const bool restarts : {true, false}) {
+    for (const char* changed :
+         {R"("topics": ["to/+/cmd", "x"])", R"("name": "new", "topics": ["x", "to/+/cmd"])",
+          R"("name": "rule-1", "topics": ["to/#"])"}) {
+      CAPTURE(changed);
+      Rig rig;
+      set_id_rules(rig, {unnamed});
+      rig.join();
+      rig.publish("cmd", R"({"id":1})");
+      rig.wait(1s);
+      set_id_rules(rig, {R"("name": "other", )" + other, changed});
+      restarts ? restart(rig) : rig.machine.reload();
+      const Puppet& device = rig.join();
+      rig.publish("cmd", R"({"id":1})");
+      rig.publish("cmd", R"({"id":2})");
+      rig.wait(1s);
+      CHECK(device.payloads() == R"({"id":2})");
+      CHECK(rig.drops() == "duplicate");
+    }
+  }
+}
+
+TEST_CASE("rules that differ only in their conditions have ids of their own") {
+  Rig rig;
+  set_id_rules(rig, {R"("topics": ["to/+/cmd"], "when": {"field": "/by", "equals": "a"})",
+                     R"("topics": ["to/+/cmd"], "when": {"field": "/by", "equals": "b"})",
+                     R"("topics": ["to/+/cmd"])"});
+  const Puppet& device = rig.join();
+  for (const std::string sender : {"a", "b", "c", "b"})
+    rig.publish("cmd", R"({"id":1,"by":")" + sender + "\"}");
+  rig.wait(1s);
+  CHECK(device.letters.size() == 3);
+  CHECK(rig.drops() == "duplicate");
+}
+
+TEST_CASE("an id that 0.1.0 stored under its rule's name alone still counts") {
+  Rig rig(R"("id": {"field": "/id"})");
+  rig.join();
+  change_stored(rig, [](core::Batch& batch) {
+    batch.ids.push_back(
+        {batch.sessions.at(0).id, core::fingerprint(0, {"command", "1"}), batch.meta->written_at + 10min});
+  });
+  rig.join();
+  rig.publish("cmd", R"({"id":1})");
+  rig.wait(1s);
+  CHECK(rig.drops() == "duplicate");
+}
+
+TEST_CASE("after a restore, a device's repeats are doubted only until it has shown that it has none") {
+  Rig rig;
+  rig.join();
+  restore(rig);
+  Puppet& first = rig.connect();
+  std::string drops;
+  SUBCASE("by a ping") {
+    first.send(codec::Pingreq{});
+  }
+  SUBCASE("by its goodbye") {
+    rig.leave(first);
+  }
+  SUBCASE("which silence does not show") {
+    rig.wait(1h);
+    drops = "unconfirmed";
+  }
+  SUBCASE("nor a goodbye that may have crossed the answer to a repeat") {
+    first.send({"from/d0/cmd", "open"}, 1, true);
+    rig.wait(1s);
+    rig.leave(first);
+    drops = "unconfirmed unconfirmed";
+  }
+  rig.wait(1s);
+  first.socket->close();
+  rig.wait(5s);
+  restart(rig);
+  rig.connect().send({"from/d0/cmd", "open"}, 1, true);
+  rig.wait(5s);
+  CHECK(rig.drops() == drops);
+  CHECK(rig.received.size() == (drops.empty() ? 1 : 0));
+}
+
+TEST_CASE("and a broker's only until it has had the time to send them") {
+  for (const Duration quiet : {10s, 300s}) {
+    Rig rig;
+    rig.uplink.delay = 10ms;
+    rig.join();
+    restore(rig);
+    rig.join();
+    rig.wait(quiet);
+    rig.publish("plain", "once", {}, QoS::exactly_once);
+    restart(rig);  // its first copy is lost on the way
+    const Puppet& device = rig.connect();
+    rig.wait(5s);
+    CHECK(device.payloads() == (quiet == 10s ? "" : "once"));
+    CHECK(rig.drops() == (quiet == 10s ? "unconfirmed" : ""));
+  }
 }
 
 }  // namespace

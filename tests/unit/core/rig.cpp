@@ -140,6 +140,10 @@ std::string Rig::drops() {
 void Rig::on_written(const Hop& /*hop*/, const codec::Packet& packet, std::size_t /*size*/) {
   if (std::holds_alternative<codec::Pingreq>(packet)) pings.push_back(engine.now());
   if (std::holds_alternative<codec::Connect>(packet)) logins.push_back(engine.now());
+  if (const auto* publish = std::get_if<codec::Publish>(&packet)) {
+    if (const auto topic = publish->properties.text(codec::PropertyId::response_topic))
+      append_word(response_topics, *topic);
+  }
 }
 
 }  // namespace freshgate::sim

@@ -82,6 +82,7 @@ class Rig final : private Witness {
   Broker broker{engine};
   std::vector<Letter> received;  // by the broker, from the gateway
   std::vector<Time> pings;       // by the gateway
+  std::string response_topics;   // that the gateway has written to either side, separated by spaces
   std::vector<Time> logins;      // by the gateway
 
  private:

@@ -154,13 +154,19 @@ TEST_CASE("a QoS 2 message that is too large for a nearly full disk holds up onl
   }
 }
 
-TEST_CASE("on a full disk a large message that waits does not stop the reading of those that can pass it") {
+TEST_CASE("on a full disk large messages that wait do not stop the reading of those that can pass them") {
   LoneFlow lone;
   lone.connect_receiver();
   lone.quota().set_disk_full(true);
-  lone.publish("firmware", std::string(2U << 20U, 'x'), QoS::exactly_once);
-  CHECK_FALSE(lone.flow().overloaded(false));
-  lone.publish("firmware", std::string(2U << 20U, 'y'), QoS::exactly_once);
+  lone.publish("event", "needs the disk", QoS::exactly_once);
+  for (const char filling : {'a', 'b', 'c'}) {
+    lone.publish("firmware", std::string(3U << 20U, filling), QoS::exactly_once);
+    CHECK_FALSE(lone.flow().overloaded(false));
+  }
+  lone.publish("cmd/gate", "open");
+  CHECK(lone.payloads() == "open");
+  // Until their memory is used up.
+  lone.publish("firmware", std::string(3U << 20U, 'd'));
   CHECK(lone.flow().overloaded(false));
 }
 
@@ -191,6 +197,20 @@ TEST_CASE("a purge spares what has been released into the spool since its messag
   lone.connect_receiver();
   lone.flow().drop_all(DropReason::purged, counted + 1);
   CHECK(lone.drops() == "counted:purged");
+}
+
+TEST_CASE("on a nearly full disk a second large message holds up only its own topic too") {
+  LoneFlow lone;
+  lone.disk_room = 3U << 20U;
+  lone.publish("firmware", std::string(2U << 20U, 'x'));
+  lone.publish("map", std::string(2U << 20U, 'y'));
+  lone.wait(5s);
+  CHECK_FALSE(lone.flow().overloaded(true));
+  lone.publish("cmd/gate", "open");
+  CHECK(lone.sender->acks.size() == 1);
+  lone.disk_room = UINT64_MAX;
+  lone.wait(5s);
+  CHECK(lone.database.all_messages().size() == 3);
 }
 
 }  // namespace

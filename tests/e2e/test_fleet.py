@@ -1,4 +1,5 @@
 """Gateways that are watched and given orders through a real Mosquitto."""
+import hashlib
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ from harness.fleet import Fleet, Key, policy_with
 from harness.gateway import run_freshgate
 from harness.tls import Authority, secure_mosquitto
 from stale.clock import Machine, WallClock
+from stale.disk import SlowDisk
 
 POLICY, CANCEL = "fleet/a/orders/policy", "fleet/a/orders/cancel"
 
@@ -27,8 +29,7 @@ def answer_to(fleet, gateway, order, topic=POLICY):
     """The log's record of what the gateway made of these bytes."""
     mark = gateway.mark()
     fleet.watcher.publish(topic, order)
-    return gateway.wait_for(lambda: [record for record in gateway.records(since=mark) if "result" in record],
-                            "an answer")[0]
+    return gateway.wait_log(since=mark, order=hashlib.sha256(order.partition(b"\n")[2]).hexdigest()[:16])
 
 
 def test_forty_gateways_take_a_policy_though_one_is_offline_and_one_refuses(site, fleet):
@@ -102,6 +103,31 @@ def test_bad_orders_are_refused_and_recorded_across_a_crash_with_a_wrong_clock(s
     machine.set_clock(synchronised=True)
     gateway.wait_log("order carried out")
     assert gateway.policy_file.read_text() == policy_with("10s")
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_no_result_is_told_before_it_is_on_disk(site, fleet, killed):
+    disk = SlowDisk(site.folder)
+    gateway = fleet.add("a", env=disk.env)
+    order = fleet.key.seal("fleet/a", policy=policy_with("30s"))
+    with disk.holding('"result":"done"'):
+        fleet.watcher.publish(POLICY, order, retain=True)
+        disk.wait_held()
+        fleet.watcher.publish(POLICY, order)
+        # Its refusal brings a line in the log, and a status, that are later than the held write.
+        assert answer_to(fleet, gateway, order.replace(b"30s", b"90s"))["result"] == "forged"
+        orders = fleet.wait_orders("a", lambda orders: orders["refused"])
+        assert (orders["last_policy"]["result"], orders["refused"]) == ("begun", 1)
+        assert '"done"' not in json.dumps(orders) and gateway.records("order carried out") == []
+        if killed:
+            gateway.kill()
+    if killed:
+        gateway.start()
+    fleet.wait_orders("a", lambda orders: orders["last_policy"]["result"] == "done")
+    gateway.wait_log("order carried out")
+    gateway.kill()
+    recorded = json.loads((gateway.state_dir / "orders.json").read_text())["policy"]["taken"]
+    assert [answer["result"] for answer in recorded] == ["done"]
 
 
 def test_an_earlier_policy_that_is_left_at_the_broker_is_recorded_as_a_replay(site, broker, fleet):

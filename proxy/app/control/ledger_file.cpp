@@ -17,6 +17,7 @@ namespace freshgate::app {
 namespace {
 
 constexpr std::size_t max_ledger_writes = 8;
+constexpr std::chrono::minutes between_sparing_saves{1};
 
 bool is_missing(const std::string& path) {
   return access(path.c_str(), F_OK) != 0 && errno == ENOENT;
@@ -79,7 +80,11 @@ orders::Ledger& LedgerFile::change() {
 void LedgerFile::save(std::function<void(const std::string&)> done) {
   const auto error = std::make_shared<std::string>("too many writes are waiting for the disk");
   const auto finish = [this, error, changes = changes_, done = std::move(done)] {
-    if (error->empty()) saved_changes_ = changes;
+    if (error->empty()) {
+      saved_changes_ = changes;
+    } else if (!pause_.active()) {
+      pause_.start(between_sparing_saves);
+    }
     if (done) done(*error);
   };
   const auto write = [error, path = path_, text = ledger_.text()] { *error = write_ledger(path, text); };
@@ -88,7 +93,7 @@ void LedgerFile::save(std::function<void(const std::string&)> done) {
 
 void LedgerFile::save_sparingly() {
   if (pause_.active() || saved_changes_ == changes_) return;
-  pause_.start(std::chrono::minutes(1));
+  pause_.start(between_sparing_saves);
   save();
 }
 

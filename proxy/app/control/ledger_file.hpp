@@ -27,7 +27,8 @@ class LedgerFile {
   // A save must follow.
   orders::Ledger& change();
 
-  // `done` is given the error, or nothing once the ledger would survive a power cut.
+  // `done` is given the error, or nothing once the ledger would survive a power cut. A save that fails is
+  // tried again within a minute.
   void save(std::function<void(const std::string& error)> done = nullptr);
   // At most once a minute: anybody at the broker can cause a refusal, and must not wear the flash out.
   void save_sparingly();

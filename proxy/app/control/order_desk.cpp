@@ -1,4 +1,5 @@
-// An order is on the disk before anything is done about it, so no crash lets it be taken twice.
+// An order is on the disk before anything is done about it, and its result before anybody is told. So no
+// crash lets one that has been answered be taken again.
 #include "proxy/app/control/order_desk.hpp"
 
 #include <algorithm>
@@ -30,10 +31,6 @@ void log_answer(log::Level level, std::string_view message, const Answer& answer
                          {"detail", answer.detail}});
 }
 
-util::Json last_of(const std::deque<Answer>& answers) {
-  return answers.empty() ? util::Json() : answers.back().json();
-}
-
 }  // namespace
 
 OrderDesk::OrderDesk(admin::Context& context, std::function<void(News)> announce)
@@ -60,7 +57,7 @@ void OrderDesk::receive(std::string_view bytes, bool may_be_repeat) {
   const orders::Moment moment = now();
   auto [answer, order] =
       file_.ledger().judge(bytes, config::control_of(loaded.config)->topic, loaded.trusted_keys, moment);
-  if (order && std::ranges::count(jobs_, answer.id, &Job::id) > 0) return;
+  if ((order || answer.result == Result::replayed) && is_under_way(answer.id)) return;
   if (order && jobs_.size() == max_waiting_orders) {
     order.reset();
     answer.result = Result::busy;
@@ -108,16 +105,41 @@ void OrderDesk::carry_out_first() {
 }
 
 void OrderDesk::finish_first(Result result, const std::string& detail) {
+  file_.change().finish(jobs_.front().order.kind, jobs_.front().id, result, detail);
+  file_.save([this, result, detail](const std::string& error) {
+    if (!error.empty() && result != Result::not_recorded) {
+      file_.change().finish(jobs_.front().order.kind, jobs_.front().id, result,
+                            detail + "; this answer could not be saved: " + error);
+    }
+    tell_first();
+  });
+}
+
+void OrderDesk::tell_first() {
   const Job job = std::move(jobs_.front());
   jobs_.pop_front();
   if (!jobs_.empty()) next_job_.start(0ms);
-  file_.change().finish(job.order.kind, job.id, result, detail);
-  file_.save();
   const Answer& answer = *std::ranges::find(file_.ledger().taken(job.order.kind), job.id, &Answer::id);
-  result == Result::done || result == Result::not_found
+  answer.result == Result::done || answer.result == Result::not_found
       ? log_answer(log::Level::info, "order carried out", answer)
       : log_answer(log::Level::warn, "order failed", answer);
   note(answer, News::urgent);
+}
+
+bool OrderDesk::is_under_way(const std::string& id) const {
+  return std::ranges::count(jobs_, id, &Job::id) > 0;
+}
+
+// The ledger has a result before the disk has.
+util::Json OrderDesk::last_taken(Kind kind) const {
+  const std::deque<Answer>& taken = file_.ledger().taken(kind);
+  if (taken.empty()) return {};
+  Answer answer = taken.back();
+  if (is_under_way(answer.id)) {
+    answer.result = Result::begun;
+    answer.detail.clear();
+  }
+  return answer.json();
 }
 
 void OrderDesk::note(const Answer& answer, News news) {
@@ -128,12 +150,13 @@ void OrderDesk::note(const Answer& answer, News news) {
 
 util::Json OrderDesk::json() {
   const orders::Ledger& ledger = file_.ledger();
-  util::Json json{{"mark", ledger.mark(now())},
-                  {"max_bytes", context_.backend.loaded().config.limits.max_packet_size},
-                  {"refused", ledger.refused_total()},
-                  {"last_policy", last_of(ledger.taken(Kind::policy))},
-                  {"last_cancel", last_of(ledger.taken(Kind::cancel))},
-                  {"last_refusal", last_of(ledger.refusals())}};
+  util::Json json{
+      {"mark", ledger.mark(now())},
+      {"max_bytes", context_.backend.loaded().config.limits.max_packet_size},
+      {"refused", ledger.refused_total()},
+      {"last_policy", last_taken(Kind::policy)},
+      {"last_cancel", last_taken(Kind::cancel)},
+      {"last_refusal", ledger.refusals().empty() ? util::Json() : ledger.refusals().back().json()}};
   std::erase_if(recent_, [this](const Recent& recent) {
     return context_.loop.now() - recent.at > recent_answers_last;
   });

@@ -40,13 +40,16 @@ class OrderDesk {
   void start_next();
   void carry_out_first();
   void finish_first(orders::Result result, const std::string& detail);
+  void tell_first();
+  util::Json last_taken(orders::Kind kind) const;
+  bool is_under_way(const std::string& id) const;
   void note(const orders::Answer& answer, News news);
 
   admin::Context& context_;
   std::function<void(News)> announce_;
   std::string boot_id_ = net::boot_id();
   LedgerFile file_;
-  std::deque<Job> jobs_;  // the first is under way
+  std::deque<Job> jobs_;  // the first is being carried out, or its result saved
   std::deque<Recent> recent_;
   std::string awaiting_clock_;  // a policy order whose age was unknown
   net::Timer next_job_{context_.loop, [this] { start_next(); }};

@@ -58,7 +58,16 @@ class Fleet:
     def wait_status(self, name, **fields):
         """The latest status of the site, once it has these values."""
         __tracebackhide__ = True
-        while not fields.items() <= self._statuses.get(name, {}).items():
+        return self._wait(name, lambda status: fields.items() <= status.items())
+
+    def wait_orders(self, name, condition):
+        """What the latest status says of orders, once that meets the condition."""
+        __tracebackhide__ = True
+        return self._wait(name, lambda status: "orders" in status and condition(status["orders"]))["orders"]
+
+    def _wait(self, name, condition):
+        __tracebackhide__ = True
+        while not condition(self._statuses.get(name, {})):
             message = self.watcher.receive()
             self._statuses[message.topic.split("/")[1]] = json.loads(message.payload)
         return self._statuses[name]

@@ -16,6 +16,14 @@ def preloading(library):
     return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": ":".join(filter(None, options))}
 
 
+def build_library(name, folder):
+    """From NAME.c beside this file."""
+    library = folder / f"{name}.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name(f"{name}.c")],
+                   check=True)
+    return library
+
+
 def _replace(path, value):
     """In one step, since the program may read it at any moment."""
     draft = path.with_suffix(".new")
@@ -45,9 +53,7 @@ class Machine:
     def __init__(self, folder, synchronised):
         self._folder = folder / "machine"
         self._folder.mkdir()
-        library = self._folder / "machine.so"
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("machine.c")],
-                       check=True)
+        library = build_library("machine", self._folder)
         self.env = {**preloading(library), "FRESHGATE_TEST_MACHINE": str(self._folder)}
         self.reboot(synchronised)
 

@@ -75,6 +75,13 @@ void Context::read_store(const Reply& reply, std::function<void(store::Database&
   if (!backend.store().read({std::move(work), finish})) reply(Response::error(503, too_busy));
 }
 
+void Context::confirm(const Reply& reply, Json answer, std::function<void()> log) {
+  backend.after_commit([reply, answer = std::move(answer), log = std::move(log)] {
+    log();
+    reply(Response::json(answer));
+  });
+}
+
 void Context::run_aside(std::function<Response()> work, const Reply& done) {
   const auto response = std::make_shared<Response>();
   if (!worker.submit([response, work = std::move(work)] { *response = response_of(work); },

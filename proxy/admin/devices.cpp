@@ -141,7 +141,8 @@ std::vector<DeviceView> find_namesakes(Context& context, const Request& request)
   if (upstream) std::erase_if(found, [&](const DeviceView& device) { return device.upstream != *upstream; });
   if (found.empty()) {
     const bool any_site =
-        std::ranges::any_of(context.gateway().status().upstreams, &core::UpstreamView::is_site);
+        std::ranges::any_of(context.backend.loaded().config.upstreams,
+                            [](const config::Upstream& one) { return one.bridge.has_value(); });
     throw Refusal(404, "no device has the client id " + quote(id) +
                            (upstream ? " on the upstream " + quote(*upstream) : "") +
                            (any_site ? "; a site forgets one with a clean session when it leaves, and keeps "
@@ -209,8 +210,9 @@ void forget_device(Context& context, const Request& request, const Reply& reply)
     throw Refusal(409, "only a device that is away can be forgotten");
   const std::uint64_t count =
       device.stored[0].messages + device.stored[1].messages + device.unstored[0] + device.unstored[1];
-  log::info("forgotten by request", {{"device", device.client_id}, {"messages", count}});
-  reply(Response::json({{"purged", count}}));
+  context.confirm(reply, {{"purged", count}}, [name = device.client_id, count] {
+    log::info("forgotten by request", {{"device", name}, {"messages", count}});
+  });
 }
 
 void release_spool(Context& context, const Request& request, const Reply& reply) {
@@ -232,13 +234,15 @@ void release_spool(Context& context, const Request& request, const Reply& reply)
     throw Refusal(409, "there is no login to send it under; release it once the device has logged in");
 
   const std::uint64_t count = context.gateway().release(owner.id, heir.id, context.backend.clocks());
-  log::info("spool released by request", {{"device", owner.client_id}, {"messages", count}});
   const std::vector<DeviceView> after = context.gateway().devices_named(heir.client_id);
   const auto now = std::ranges::find(after, heir.id, &DeviceView::id);
-  reply(Response::json({{"released", count},
-                        {"to", heir.id},
-                        {"user_name", heir.identity.user_name},
-                        {"waits", now != after.end() && now->away_for && !now->could_connect}}));
+  Json answer{{"released", count},
+              {"to", heir.id},
+              {"user_name", heir.identity.user_name},
+              {"waits", now != after.end() && now->away_for && !now->could_connect}};
+  context.confirm(reply, std::move(answer), [name = owner.client_id, count] {
+    log::info("spool released by request", {{"device", name}, {"messages", count}});
+  });
 }
 
 void list_devices(Context& context, const Request& request, const Reply& reply) {

@@ -125,10 +125,11 @@ void purge_queue(Context& context, const Request& request, const Reply& reply) {
   context.read_store(reply, count, [&context, reply, stored, first, before, name = device.client_id] {
     const std::uint64_t purged =
         *stored + context.gateway().purge(first.session, first.direction, context.backend.clocks(), before);
-    log::info("purged by request", {{"device", name},
-                                    {"direction", policy::direction_names[core::index_of(first.direction)]},
-                                    {"messages", purged}});
-    reply(Response::json({{"purged", purged}}));
+    context.confirm(reply, {{"purged", purged}}, [name, first, purged] {
+      log::info("purged by request", {{"device", name},
+                                      {"direction", policy::direction_names[core::index_of(first.direction)]},
+                                      {"messages", purged}});
+    });
   });
 }
 

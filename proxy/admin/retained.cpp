@@ -55,9 +55,11 @@ void clear_retained(Context& context, const Request& request, const Reply& reply
   } catch (const document::Error& error) {
     throw Refusal(400, error.what());
   }
-  const bool cleared = context.gateway().clear_state_value(upstream, topic, context.backend.clocks());
-  if (cleared) log::info("state value cleared by request", {{"topic", topic}, {"upstream", upstream}});
-  reply(Response::json({{"cleared", cleared}}));
+  if (!context.gateway().clear_state_value(upstream, topic, context.backend.clocks()))
+    return reply(Response::json({{"cleared", false}}));
+  context.confirm(reply, {{"cleared", true}}, [topic, upstream] {
+    log::info("state value cleared by request", {{"topic", topic}, {"upstream", upstream}});
+  });
 }
 
 }  // namespace freshgate::admin

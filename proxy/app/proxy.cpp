@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "proxy/app/caught_up_file.hpp"
+#include "proxy/app/commit_watch.hpp"
 #include "proxy/app/control/control.hpp"
 #include "proxy/app/listeners.hpp"
 #include "proxy/app/reloader.hpp"
@@ -52,6 +53,7 @@ class Proxy final : admin::Backend {
   }
   core::DataUse data_use(std::size_t upstream) override { return host_.data_use(upstream); }
   bool stopping() const override { return stopping_; }
+  void after_commit(std::function<void()> done) override { commits_.await(std::move(done)); }
   void reload(std::function<void(const admin::ReloadResult&)> done) override {
     reloader_.request(std::move(done));
   }
@@ -74,6 +76,8 @@ class Proxy final : admin::Backend {
   MachineClocks clocks_;
   net::Waker store_waker_{loop_, [this] { on_store(); }};
   store::Store store_;
+  store::Condition disk_;
+  CommitWatch commits_;
   Connections connections_{loop_, clocks_};
   Listeners listeners_{loop_, connections_, setup_};
   SystemHost host_{loop_, clocks_, connections_, setup_};
@@ -179,11 +183,14 @@ void Proxy::apply(Setup setup) {
 void Proxy::on_store() {
   store::Events events = store_.collect();
   if (events.condition) {
-    events.condition->full ? log::error("disk full", {{"detail", events.condition->cause}})
-                           : log::info("disk has room");
-    gateway_.on_disk_full(events.condition->full, clocks());
+    disk_ = std::move(*events.condition);
+    disk_.full ? log::error("disk full", {{"detail", disk_.cause}}) : log::info("disk has room");
+    gateway_.on_disk_full(disk_.full, clocks());
   }
-  if (events.outcome) gateway_.on_committed(std::move(*events.outcome), clocks());
+  if (events.outcome) {
+    gateway_.on_committed(std::move(*events.outcome), clocks());
+    commits_.on_committed();
+  }
   note_busy();
   if (!events.fatal) return;
   log::error("storage failed", {{"detail", *events.fatal}});
@@ -195,7 +202,13 @@ void Proxy::end_turn() {
   host_.finish_refused_jobs();
   connections_.collect();
   if (status_ != 0) return;
-  if (std::optional<core::Batch> batch = gateway_.take_batch()) store_.submit(std::move(*batch));
+  if (std::optional<core::Batch> batch = gateway_.take_batch()) {
+    store_.submit(std::move(*batch));
+    commits_.on_submitted();
+  } else {
+    commits_.on_no_batch();
+  }
+  if (disk_.full) commits_.give_up();
   if (const auto deadline = gateway_.next_deadline()) deadline_.start_no_later_than(*deadline);
   if (stopping_ && gateway_.stopped())
     exit_.start_no_later_than(loop_.now() + (connections_.empty() ? 0ms : time_to_part));

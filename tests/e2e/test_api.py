@@ -2,6 +2,7 @@
 import http.client
 import json
 import re
+import select
 import shutil
 import socket
 import ssl
@@ -13,6 +14,7 @@ import pytest
 from harness import ROOT, TIMEOUT, Packet, Type, unavailable, wait_until
 from harness.gateway import run_freshgate
 from harness.operating import GATE, STALE, STAMPED, STATE, call, connect_device, policy_text, wait_history
+from stale.disk import SlowDisk
 
 
 @pytest.fixture
@@ -170,6 +172,34 @@ def test_a_queue_is_shown_and_purged_and_no_password_is(site):
     assert len(call(gateway, "devices/{id}/queue", id=name)["messages"]) == 1
     wait_history(gateway, 3, reason="purged", device=name)
     assert site.connect(gateway, name, persistent=True, **login).texts_until("end") == []
+
+
+@pytest.mark.parametrize("route", ["devices/pump/queue", "devices/pump"], ids=["purge", "forget"])
+def test_what_an_operator_was_told_is_dropped_stays_so_over_a_crash(site, broker, route):
+    disk = SlowDisk(site.folder)
+    gateway = site.gateway(broker, rules=[GATE], env=disk.env, journal={"history": 0})
+    site.absent_device(gateway, "pump", "site/#")
+    sender = site.connect(broker, "sender")
+    sender.publish("site/1/cmd", "open")
+    broker.wait_count("Received PUBACK from pump", 1)
+    sock = open_socket(gateway)
+    with disk.holding("pump"):
+        sock.sendall(f"DELETE /api/v1/{route} HTTP/1.1\r\nHost: localhost\r\n"
+                     f"Authorization: Bearer {gateway.token()}\r\n\r\n".encode())
+        disk.wait_held()
+        assert gateway.http("/healthz").status == 200  # so an answer that did not wait has been sent
+        assert select.select([sock], [], [], 0)[0] == []
+    assert b'{"purged":1}' in read_all(sock)
+    device = site.subscriber(gateway.restart(kill=True), "pump", "site/#", persistent=True)
+    sender.publish("site/1/note", "end")
+    assert device.texts_until() == []
+
+
+def test_a_retained_message_that_was_cleared_stays_so_over_a_crash(site, broker):
+    gateway = site.site_gateway(broker)
+    site.connect(gateway, "panel").publish("mode", "eco", retain=True)
+    assert call(gateway, "retained/clear", "POST", {"topic": "mode", "upstream": "main"})["cleared"]
+    assert call(gateway.restart(kill=True), "retained")["values"] == []
 
 
 def test_devices_and_state_values_are_paged_and_searched(site, broker, gateway):

@@ -1,0 +1,32 @@
+// Which commit an operator's change waits for.
+#include "proxy/app/commit_watch.hpp"
+
+#include <doctest/doctest.h>
+
+TEST_CASE("a change is answered once, after the commit that holds it") {
+  freshgate::app::CommitWatch watch;
+  int answers = 0;
+  watch.on_submitted();
+  watch.await([&] { ++answers; });
+  watch.on_no_batch();
+  watch.on_committed();
+  CHECK(answers == 0);
+
+  SUBCASE("in the next batch") {
+    watch.on_submitted();
+    watch.on_no_batch();
+    CHECK(answers == 0);
+    watch.on_committed();
+  }
+  SUBCASE("or at once if it wrote nothing") {
+    watch.on_no_batch();
+  }
+  SUBCASE("or when the disk turns out to be full") {
+    watch.on_submitted();
+    watch.give_up();
+  }
+  CHECK(answers == 1);
+  watch.on_committed();
+  watch.on_no_batch();
+  CHECK(answers == 1);
+}

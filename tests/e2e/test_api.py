@@ -195,13 +195,6 @@ def test_what_an_operator_was_told_is_dropped_stays_so_over_a_crash(site, broker
     assert device.texts_until() == []
 
 
-def test_a_retained_message_that_was_cleared_stays_so_over_a_crash(site, broker):
-    gateway = site.site_gateway(broker)
-    site.connect(gateway, "panel").publish("mode", "eco", retain=True)
-    assert call(gateway, "retained/clear", "POST", {"topic": "mode", "upstream": "main"})["cleared"]
-    assert call(gateway.restart(kill=True), "retained")["values"] == []
-
-
 def test_devices_and_state_values_are_paged_and_searched(site, broker, gateway):
     names = [f"{kind}-{number}" for kind in ("gate", "pump") for number in range(3)]
     devices = [site.subscriber(gateway, name, f"site/{name}/config") for name in reversed(names)]

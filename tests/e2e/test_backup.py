@@ -59,12 +59,16 @@ def test_a_restored_gateway_sends_no_command_again_and_keeps_the_rest(site, brok
 
 
 def test_a_command_that_ran_after_the_backup_is_not_taken_again_from_the_broker(site, broker):
-    gateway = site.gateway(broker, rules=RULES)
+    link = site.relay(broker)
+    gateway = site.gateway(link, rules=RULES)
     gate = site.subscriber(gateway, "gate", "cmd", persistent=True, auto_ack=False)
     back_up(gateway, site.folder / "copy.db")
     cloud = site.connect(broker, "cloud")
+    link.stall("up")  # after a second the gateway stores the command, and would tell the broker
     cloud.publish("cmd", "open")
     assert gate.receive().text == "open"
+    link.go_dead()
+    link.resume()
 
     restore(gateway, site.folder / "copy.db")
     gate = site.connect(gateway, "gate", persistent=True, auto_ack=False)
@@ -139,6 +143,8 @@ def test_a_gateway_restored_on_a_new_machine_takes_no_old_order(site, broker):
     restore(gateway, site.folder / "copy.db", new_folder=True)
     gateway.wait_log("order refused", result="older")
     assert gateway.policy_file.read_text() == policy_with("30s")
+    fleet.wait_status("a", online=False)
+    fleet.wait_status("a", online=True)
     assert fleet.push(policy_with("20s"))[0] == 0
 
 

@@ -363,8 +363,10 @@ def test_state_is_served_only_to_the_identity_that_the_broker_gave_it_to(site):
 def test_spooled_message_gets_through_a_tunnel_that_takes_longer_than_the_patience(site):
     broker = site.mock_broker()
     link = site.relay(broker)
-    gateway = site.gateway(link, upstream={"connect_timeout": "1s"})
+    gateway = site.gateway(link)
     device = site.connect(gateway, "device", persistent=True, keep_alive=2)
+    gateway.config["upstreams"][0]["connect_timeout"] = "1s"  # only now, since that login had but one try
+    gateway.wait_log("reloaded", gateway.reload())
     link.stop()
     device.wait_closed()
     device = site.connect(gateway, "device", persistent=True, keep_alive=2)

@@ -178,7 +178,7 @@ def test_device_is_told_when_the_broker_has_forgotten_its_session(site, broker, 
     gateway.stop()
     broker.restart()
     gateway.start()
-    broker.wait_line("Sending CONNACK to device (0, 0)")
+    gateway.wait_log("session lost", device="device")
 
     assert not site.connect(gateway, "device", persistent=True).connack.session_present
 

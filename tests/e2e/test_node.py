@@ -51,8 +51,10 @@ def test_mqtt_js_as_a_device(site, broker, gateway, version):
         assert (answer.topic, answer.text, answer.qos) == ("up/data", str(qos), qos)
         assert answer.properties == ({"correlation_data": b"7"} if version == V5 else {})
 
+    mark = gateway.mark()
     device.kill()
     assert cloud.receive().text == "lost"
+    gateway.wait_caught_up("device", mark)  # or the broker might be the one to discard it
     cloud.publish("down/data", "expired by then", expiry=2)
     cloud.publish_all("down/data", numbers(10), qos=2)
     gateway.wait_drops(reason="expired")

@@ -10,6 +10,8 @@ from harness import V5, V311, Type, Will, wait_until
 COMMANDS, NEWS = "site/7/cmd", "site/7/news"
 NUMBERED = {"id": {"field": "/id"}}
 DATED = {"timestamp": {"field": "/at", "max_age": "1m"}}
+# For a life so short that one slow answer to a probe would change the reason of its end.
+NO_UNSEEN_TIME = {"unknown_age": "deliver"}
 OLD = json.dumps({"at": "2020-01-01T00:00:00Z"})
 
 
@@ -100,7 +102,7 @@ def test_each_device_gets_an_id_once(site, broker, cloud):
 
 
 def test_id_of_a_command_that_never_arrived_can_be_used_again(site, broker, cloud):
-    gateway = site.gateway(broker, rules=[rule(**NUMBERED)])
+    gateway = site.gateway(broker, rules=[rule(**NUMBERED, **NO_UNSEEN_TIME)])
     site.absent_device(gateway, "gate", "site/7/#")
     cloud.publish(COMMANDS, numbered(1), expiry=1)
     assert reasons(gateway) == ["expired"]
@@ -223,7 +225,7 @@ def test_will_that_breaks_a_rule_is_dropped_and_recorded(site, broker, cloud, ke
 @pytest.mark.parametrize("where", ["rule", "policy"])
 def test_observe_mode_delivers_and_records(site, broker, cloud, where):
     rules = [rule(**NUMBERED, timestamp={"field": "/at", "missing": "deliver"}, notify={"topic": "drops"}),
-             {"name": "brief", "topics": [NEWS], "kind": "command", "ttl": "200ms"}]
+             {"name": "brief", "topics": [NEWS], "kind": "command", "ttl": "200ms", **NO_UNSEEN_TIME}]
     policy = {"mode": "observe", "rules": rules}
     if where == "rule":
         policy = {"rules": [{**each, "mode": "observe"} for each in rules]}

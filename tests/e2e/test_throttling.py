@@ -8,7 +8,7 @@ from harness import V311, Packet, Type, wait_until
 
 @pytest.mark.parametrize("publish_rate", [0, 50])
 def test_nothing_is_lost(site, publish_rate):
-    broker = site.mock_broker()
+    broker = site.mock_broker(receive_maximum=20)  # no more can pile up while the mock is held up
     taken, times, refused = [], [], []
 
     def take(peer, packet):

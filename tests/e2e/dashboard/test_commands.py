@@ -7,7 +7,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def test_an_operator_watches_stories_and_cancels_a_command(site, broker, browser):
-    brief = {**GATE, "name": "brief", "topics": ["site/+/brief"], "ttl": "1s"}
+    brief = {**GATE, "name": "brief", "topics": ["site/+/brief"], "ttl": "1s", "unknown_age": "deliver"}
     gateway = site.gateway(broker, rules=[GATE, brief])
     site.absent_device(gateway, "gate-7", "site/#")
     gateway.wait_for(lambda: call(gateway, "devices/{id}", id="gate-7")["catching_up_ms"] is None,

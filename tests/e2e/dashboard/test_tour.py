@@ -5,6 +5,7 @@ from harness import wait_until
 from harness.gateway import run_freshgate
 from harness.operating import GATE, STATE, call, policy_text
 from harness.tls import Authority, add_listener, tls_to
+from stale.clock import Machine
 
 DEVICE = "<b>gate-7</b>"
 TOPIC = "site/<script>alert(1)<script>/cmd"
@@ -31,18 +32,10 @@ def test_an_operator_follows_a_command_and_tightens_the_policy(site, broker, gat
     left = re.search(r"10 min|9 min \d+ s", browser.text("#queue-list"))[0]
     wait_until(lambda: left not in browser.text("#queue-list"), "the countdown to move")
 
-    def watch_expire(seconds):
-        """False if the machine was so busy that the command came and went between two looks."""
-        topic = f"site/brief-{seconds}/cmd"
-        sender.publish(topic, "open", expiry=seconds)
-        seen = wait_until(lambda: topic in browser.text("#queue-list") or gateway.drops(topic=topic), topic)
-        wait_until(lambda: topic not in browser.text("#queue-list"), "the command to expire")
-        return seen is True
-
-    assert any(watch_expire(seconds) for seconds in (3, 7, 15))
+    sender.publish("site/brief/news", "soon over", expiry=3)  # a command might go as of unknown age
     browser.press("Its drops")
     browser.wait_text("Expired", "#drops-list")
-    assert "site/brief-3/cmd" in browser.text("#drops-list")
+    assert "site/brief/news" in browser.text("#drops-list")
 
     browser.press("Policy")
     browser.edit_policy(policy_text({**GATE, "tll": "1s"}))
@@ -77,6 +70,23 @@ def test_an_operator_follows_a_command_and_tightens_the_policy(site, broker, gat
         browser.press(view)
         browser.wait_text(text, "main")
         assert browser.run("return document.documentElement.scrollWidth") <= 360, view
+
+
+def test_a_command_leaves_the_queue_on_the_page_when_it_expires(site, broker, browser):
+    machine = Machine(site.folder, synchronised=True)
+    gateway = site.gateway(broker, rules=[GATE], env=machine.env)
+    site.absent_device(gateway, "pump", "site/#")
+    sender = site.connect(broker, "sender")
+    sender.publish("site/brief/cmd", "open", expiry=120)
+    sender.publish("site/lasting/cmd", "open")
+    browser.open(gateway, "Devices")
+    browser.press("pump")
+    browser.wait_text("site/brief/cmd", "#queue-list")
+    gateway.stop()
+    machine.set_uptime(300)
+    gateway.start()
+    browser.wait_gone("site/brief/cmd", "#queue-list")
+    browser.wait_text("site/lasting/cmd", "#queue-list")
 
 
 def test_a_queue_is_paged_and_purged(site, broker, gateway, browser):

@@ -3,6 +3,7 @@
 
 #include "proxy/net/resolver.hpp"
 #include "proxy/net/socket.hpp"
+#include "proxy/net/tls_round.hpp"
 #include "proxy/net/worker.hpp"
 #include "tests/unit/net/certificates.hpp"
 #include "tests/unit/net/harness.hpp"
@@ -263,6 +264,23 @@ TEST_TLS("slow handshakes hold up no open stream, and their streams may end mean
   CHECK_MENTIONS(greeted.closed->text, "speaks plain text");
   CHECK(works());
   CHECK_FALSE(cancelled.settled());
+}
+
+TEST_CASE("a handshake that this side begins goes ahead of those that others have asked for") {
+  const Certificates files;
+  Loop loop;
+  std::promise<void> go_on;
+  REQUIRE(loop.handshaker().submit([turn = go_on.get_future().share()] { turn.wait(); }, [] {},
+                                   Worker::Kind::continuing));
+  std::string order;
+  const auto device = TlsRound::start(loop, std::make_shared<TlsSession>(files.server()), "\x16",
+                                      [&] { order += " device"; });
+  const auto uplink =
+      TlsRound::start(loop, std::make_shared<TlsSession>(files.client(), "broker.test", 1, nullptr), {},
+                      [&] { order += " uplink"; });
+  go_on.set_value();
+  run_until(loop, [&] { return loop.handshaker().unfinished() == 0; });
+  CHECK(order == " uplink device");
 }
 
 TEST_CASE("a handshake and its records may be cut at any byte, and a forged record ends the session") {

@@ -1,6 +1,8 @@
 // The store on real files: starting, refusing to start, crashes and damage.
 #include <algorithm>
 #include <csignal>
+#include <future>
+#include <mutex>
 #include <utility>
 
 #include <sys/wait.h>
@@ -138,6 +140,20 @@ TEST_CASE("a killed process loses no completed batch, leaves none in part, and f
     CHECK(stored % 50 == 0);
     CHECK(driver.store.take_snapshot().flows.at(0).usage.messages == stored);
   }
+}
+
+TEST_CASE("the store has let go of a batch's payloads by the time it tells of the commit") {
+  const Scratch scratch;
+  Batch batch = filling(1, 1, core::Payload::large);
+  const std::weak_ptr payload = batch.messages.at(0).payload.shared();
+  REQUIRE(!payload.expired());
+  std::promise<bool> gone;
+  std::once_flag first;
+  // The store's thread stands still while it wakes the loop.
+  Store store({scratch.path}, [&] { std::call_once(first, [&] { gone.set_value(payload.expired()); }); });
+  store.submit(std::move(batch));
+  CHECK(gone.get_future().get());
+  CHECK(store.collect().outcome.has_value());
 }
 
 TEST_CASE("read jobs are bounded, and one that throws harms nothing") {

@@ -83,8 +83,10 @@ void Delivery::prepare(Position entry) {
   WriteBatch& writes = queue_.services().writes;
   const bool behind_waiting =
       !queue_.awaiting_commit().empty() && writes.is_open(queue_.awaiting_commit().back().ticket);
-  // Otherwise a crash could bring a dropped message back after this one.
-  if (!queue_.services().quota.disk_full()) entry->ticket = std::max(entry->ticket, queue_.last_drop());
+  const Ticket noted = queue_.before_writing(*entry);
+  // Without the last drop's commit, a crash could bring that message back after this one.
+  if (!queue_.services().quota.disk_full())
+    entry->ticket = std::max({entry->ticket, queue_.last_drop(), noted});
   queue_.move(entry, Phase::awaiting_commit);
   if (std::exchange(progress.stage, std::max(progress.stage, Stage::sent)) != Stage::fresh ||
       !entry->stored())

@@ -105,6 +105,7 @@ class MessageQueue {
     if (!traits_.is_inlet() || milestone == Milestone::judged || milestone == Milestone::routed)
       sink_.on_milestone(entry, milestone);
   }
+  Ticket before_writing(const Entry& entry) { return sink_.before_writing(entry); }
 
   // Custody.
   bool has_room(const Entry& entry) const;

@@ -21,6 +21,8 @@ enum class Milestone : std::uint8_t {
 class OutcomeSink {
  public:
   virtual void on_milestone(Entry& entry, Milestone milestone) = 0;
+  // It is about to be written. Returns a commit for which that must wait, or 0.
+  virtual Ticket before_writing(const Entry& /*entry*/) { return 0; }
   // Returns the commit that holds the record, if the sender's acknowledgement is to wait for one.
   virtual Ticket on_outcome(Entry& entry, const Outcome& outcome) = 0;
   // Observe mode: it would have been dropped, but goes on.

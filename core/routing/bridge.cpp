@@ -112,13 +112,16 @@ codec::Properties Bridge::renamed(codec::Properties properties) {
   return with_response_topic(properties, map_, &BridgeMap::remote_names, renamed_);
 }
 
+// A command's echo would run it again, with a new life, so that must be known after a crash too.
+Ticket Bridge::before_writing(const Entry& entry) {
+  if (!entry.is_command() || !will_echo(entry)) return 0;
+  session().flows.ids.remember(echo_id(entry.wire_topic(), entry.payload), echo_memory, true);
+  return session().services.flows.writes.latest();
+}
+
 void Bridge::on_written(const Entry& entry) {
   if (entry.retain && !own_values_.empty()) own_values_.erase(entry.topic);
-  if (speaks_5() || !map_.to_local(entry.wire_topic())) return;
-  echoes_.expect(entry.wire_topic(), entry.payload, session().clock().now());
-  // Its echo would run it again, with a new life, so that must be known after a restart too.
-  if (entry.is_command())
-    session().flows.ids.remember(echo_id(entry.wire_topic(), entry.payload), echo_memory, true);
+  if (will_echo(entry)) echoes_.expect(entry.wire_topic(), entry.payload, session().clock().now());
 }
 
 bool Bridge::on_publish(const codec::Publish& publish) {

@@ -21,6 +21,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink, Connection::Rena
   bool brings_commands() const override { return !map_.remote_filters().empty(); }
   void on_connected() override;
   bool on_publish(const codec::Publish& publish) override;
+  Ticket before_writing(const Entry& entry) override;
   void on_written(const Entry& entry) override;
   void step(Alarm& alarm) override;
   bool overloaded() const override { return throttle_.is_closed(); }
@@ -32,6 +33,7 @@ class Bridge final : public OwnLogin::Endpoint, Router::Uplink, Connection::Rena
   codec::Properties renamed(codec::Properties properties) override;
   Inlet inlet() { return session().flows.queue->inlet(); }
   bool speaks_5() { return session().broker.connection()->speaks_5(); }
+  bool will_echo(const Entry& entry) { return !speaks_5() && map_.to_local(entry.wire_topic()); }
   bool replaces_a_value(const Entry& entry) const;
   void route_from_broker(Position entry, const codec::Publish& packet);
   void route_waiting();

@@ -63,6 +63,12 @@ void OwnLogin::subscribe_also(const std::vector<std::string>& wanted) {
   session_.handle.touch();
 }
 
+Ticket OwnLogin::before_writing(const Entry& entry) {
+  Ticket ticket = 0;
+  for (const auto& endpoint : endpoints_) ticket = std::max(ticket, endpoint->before_writing(entry));
+  return ticket;
+}
+
 void OwnLogin::on_written(const Entry& entry) {
   for (const auto& endpoint : endpoints_) endpoint->on_written(entry);
 }

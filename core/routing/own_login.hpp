@@ -30,7 +30,8 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
     virtual void on_connected() {}
     // Returns whether the topic is its own. It then calls receive(), or skips the message.
     virtual bool on_publish(const codec::Publish& publish) = 0;
-    // A message from the spool.
+    // A message from the spool. The first is as in OutcomeSink.
+    virtual Ticket before_writing(const Entry& /*entry*/) { return 0; }
     virtual void on_written(const Entry& /*entry*/) {}
     virtual void step(Alarm& /*alarm*/) {}
     virtual bool overloaded() const { return false; }
@@ -50,6 +51,7 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
   void subscribe_also(const std::vector<std::string>& wanted);
 
   void on_publish(const codec::Publish& publish) override;
+  Ticket before_writing(const Entry& entry) override;
   void on_written(const Entry& entry) override;
   void step(Alarm& alarm) override;
   bool overloaded() const override;

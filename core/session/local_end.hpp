@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/runtime/scheduler.hpp"
+#include "core/runtime/write_batch.hpp"
 #include "core/session/views.hpp"
 
 namespace freshgate::core {
@@ -28,7 +29,8 @@ class LocalEnd {
   virtual void on_publish(const codec::Publish& publish) = 0;
   // A subscription has been acknowledged, and wants the retained messages.
   virtual void on_subscribed(const SubscriptionRecord& /*subscription*/) {}
-  // To that connection, if the recorder has been asked to tell.
+  // To that connection, if the recorder has been asked to tell. The first is as in OutcomeSink.
+  virtual Ticket before_writing(const Entry& /*entry*/) { return 0; }
   virtual void on_written(const Entry& /*entry*/) {}
   // Who would get a message from that connection: client ids, and an empty one for the broker.
   virtual std::vector<std::string_view> audience_of(std::string_view /*topic*/) const { return {}; }

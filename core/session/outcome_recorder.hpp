@@ -19,6 +19,9 @@ class OutcomeRecorder final : public OutcomeSink {
     narrator_.on_milestone(entry, milestone);
     if (milestone == Milestone::writing && told_of_writes_ != nullptr) told_of_writes_->on_written(entry);
   }
+  Ticket before_writing(const Entry& entry) override {
+    return told_of_writes_ != nullptr ? told_of_writes_->before_writing(entry) : 0;
+  }
   Ticket on_outcome(Entry& entry, const Outcome& outcome) override;
   void on_observed(const Entry& entry, const Outcome& outcome) override;
   void notify(policy::Occasion occasion);

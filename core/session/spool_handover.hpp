@@ -29,6 +29,7 @@ class SpoolHandover final : public OutcomeSink {
   std::uint64_t set_apart() { return pass_to(0); }
 
   void on_milestone(Entry& entry, Milestone milestone) override { next_.on_milestone(entry, milestone); }
+  Ticket before_writing(const Entry& entry) override { return next_.before_writing(entry); }
   Ticket on_outcome(Entry& entry, const Outcome& outcome) override;
   void on_observed(const Entry& entry, const Outcome& outcome) override { next_.on_observed(entry, outcome); }
 

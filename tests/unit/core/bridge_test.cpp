@@ -49,6 +49,27 @@ TEST_CASE("the echo of a command is known after a crash") {
   CHECK(site.rig.drops() == "duplicate");
 }
 
+TEST_CASE("also if the crash comes before the next commit") {
+  for (const Duration moment : {10ms, 30ms, 50ms, 70ms}) {
+    SiteRig site;
+    site.rig.broker.options.speaks_v5 = false;
+    site.start();
+    const Puppet& before = site.device("d0", "both/#");
+    Puppet& controller = site.device("controller");
+    site.rig.uplink.delay = 100ms;
+    site.rig.machine.options.fastest_commit = site.rig.machine.options.slowest_commit = 40ms;
+    site.publish(controller, {"both/d0/cmd", "toggle", QoS::at_least_once});
+    site.rig.wait(moment);
+    site.rig.machine.crash(false);
+    site.rig.wait(200ms);
+    const Puppet& after = site.device("d0");
+    site.rig.wait(10s);
+    CHECK(before.payloads() == "toggle");
+    CHECK(after.payloads() == "");
+    CHECK(site.rig.received.size() == (moment < 40ms ? 0 : 1));
+  }
+}
+
 TEST_CASE("an echo is known when the broker repeats it") {
   SiteRig site;
   site.rig.broker.options.speaks_v5 = false;

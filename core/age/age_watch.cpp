@@ -141,7 +141,7 @@ void AgeWatch::fill_window(Owed owed) {
 void AgeWatch::on_acknowledged(Owed owed) {
   if (owed.count < owed_.count) {
     acks_.on_written(owed_.count - owed.count, connection_.written(), now() + reach());
-    ack_delay_.note(now(), std::max(now() - owed_.since, 0ms), path_.proven_at());
+    ack_delay_.note(now(), std::max(now() - owed_.since, 0ms), path_.proven_at() - keep_alive().round_trip());
   }
   owed_ = owed;
   if (acks_.stuck() > 0) advance_acks();
@@ -212,11 +212,13 @@ void AgeWatch::answered() {
   backlog_.on_timely_answer(now() - connection_.unread_for(), ping.sent, window());
 }
 
-// A message comes again unless its acknowledgement has reached the broker.
+// A message comes again unless its acknowledgement has reached the broker. What was heard at `proven` had
+// left the broker before the acknowledgements of the last round trip got there.
 Instant AgeWatch::oldest_unconfirmed(Instant proven) const {
   Instant arrived = std::min(owed_.since, ignoring_since_);
   if (acks_.stuck() > 0) arrived = std::min(arrived, acks_.last_left() - ack_delay_.longest());
-  if (acks_.last_left() > proven) arrived = std::min(arrived, proven - ack_delay_.longest());
+  if (acks_.last_left() > proven - keep_alive().round_trip())
+    arrived = std::min(arrived, std::min(proven, acks_.last_left()) - ack_delay_.longest());
   return arrived;
 }
 

@@ -2,6 +2,8 @@
 #include "core/flow/admission.hpp"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <utility>
 
 #include "core/flow/drop_rules.hpp"
@@ -75,6 +77,7 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
       relay(entry);
     } else if (room == Room::soon) {
       if (disk_says(entry->size(), Quota::DiskRoom::unknown)) blockage_ = before;
+      if (copies && entry->replacing == Replacing::asking) ask_for_later_values();
       return queue_.session().await_commit();
     } else if (entry->size() > limits.store_size) {
       queue_.drop(entry, DropReason::too_large, "it is larger than limits.store_size");
@@ -141,6 +144,8 @@ void Admission::relay(Position entry) {
 
 void Admission::enqueue(Position entry) {
   queue_.move(entry, Phase::queued);
+  // The store's answer will look for it among the arriving ones.
+  if (entry->replacing == Replacing::asking) entry->replacing = Replacing::unknown;
   if (entry->overtakes()) queue_.put_ahead(entry);
   if (queue_.traits().sender_queues_unseen && may_be_taken_over(*entry))
     next_slow_ = std::min(next_slow_, entry->arrived + patience());
@@ -237,6 +242,22 @@ bool Admission::ask_to_replace(Entry& entry) {
     ask_for_superseded(queue_, entry);
   }
   return entry.replacing == Replacing::asking;
+}
+
+// One after the other they would each take a commit, for which their senders wait.
+void Admission::ask_for_later_values() {
+  if (queue_.has_receiver()) return;
+  // The first on each topic asks. Of those behind it, only the last need wait for its turn.
+  std::map<std::string_view, std::optional<Position>> waiting;
+  for (auto entry = queue_.arriving().begin(); entry != queue_.arriving().end(); ++entry) {
+    if (!entry->queued_as(policy::QueueMode::latest) || entry->observing()) continue;
+    const auto [topic, is_first] = waiting.try_emplace(entry->topic);
+    if (is_first) {
+      ask_to_replace(*entry);
+    } else if (const std::optional<Position> earlier = std::exchange(topic->second, entry)) {
+      drop_as_superseded(queue_, *earlier);
+    }
+  }
 }
 
 // The room goes to that value at once, before the first in line can take it.

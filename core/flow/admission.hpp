@@ -68,6 +68,7 @@ class Admission {
   bool disk_says(std::uint64_t size, Quota::DiskRoom room) const;
   const char* why_no_room(const Entry& entry) const;
   bool ask_to_replace(Entry& entry);
+  void ask_for_later_values();
   Room make_room(Entry& entry);
   bool evict_from_memory(bool commands);
   Room store_earlier();

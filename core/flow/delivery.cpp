@@ -218,6 +218,7 @@ void Delivery::write_release(Position entry) {
   if (entry->observed_deadline <= queue_.now() && entry->is_command())
     queue_.observe(*entry, DropReason::unconfirmed, {});
   receiver().send(codec::Ack{AckKind::pubrel, entry->progress.packet_id});
+  if (entry->written_at == Instant{}) queue_.report(*entry, Milestone::finishing);
   note_written(*entry);
   queue_.move(entry, Phase::awaiting_pubcomp);
 }
@@ -241,8 +242,8 @@ void Delivery::on_ack(const codec::Ack& ack) {
   receiver().confirm(entry->position);
   if (!entry->progress.ahead) last_acknowledged_ = std::max(last_acknowledged_, entry->key.sequence);
   if (answered != Phase::awaiting_pubcomp && !is_failure(ack.reason)) {
-    if (throttled()) retries_.on_accepted(entry);
     for (auto earlier = queue_.in_flight().begin(); earlier != entry; ++earlier) earlier->passed_over = true;
+    if (throttled()) retries_.on_accepted(entry);
   }
   if (entry->key.sequence >= suspects_until(*entry)) strikes_ = 0;
   if (answered != Phase::awaiting_pubcomp) return on_first_ack(entry, ack);

@@ -8,13 +8,13 @@ namespace freshgate::core {
 
 // What happens to a message before its outcome.
 enum class Milestone : std::uint8_t {
-  judged,   // on arrival; it may yet be dropped at once
-  storing,  // its row is about to be written
-  loaded,   // from its row, and judged again
-  waiting,  // the gateway has taken it over from its sender, and has not written it yet
-  writing,  // to its receiver; `written` still says whether that has happened before
-  routed,   // one that has a story leaves an inlet, and goes on as copies
-
+  judged,     // on arrival; it may yet be dropped at once
+  storing,    // its row is about to be written
+  loaded,     // from its row, and judged again
+  waiting,    // the gateway has taken it over from its sender, and has not written it yet
+  writing,    // to its receiver; `written` still says whether that has happened before
+  finishing,  // only the PUBREL was left to write when it was loaded
+  routed,     // one that has a story leaves an inlet, and goes on as copies
 };
 
 // It may add messages to any flow, and must change none in another way.

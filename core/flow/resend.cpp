@@ -21,12 +21,6 @@ void requeue(MessageQueue& queue) {
         queue.in_socket().begin(), DropReason::unconfirmed,
         "its connection ended before its receiver's TCP had acknowledged it, and QoS 0 is never resent");
   }
-  for (auto position = queue.in_flight().begin(); position != queue.in_flight().end();) {
-    const auto entry = position++;
-    if (entry->outdated && entry->passed_over && entry->progress.stage != Stage::released)
-      drop_unless_observing(queue, entry, DropReason::unconfirmed,
-                            "the broker took a later message on its topic, but did not acknowledge this one");
-  }
   queue.inflight().detach();
   queue.rewind();
   std::vector<Position> without_room;
@@ -81,6 +75,11 @@ bool drop_if_unrepeatable(MessageQueue& queue, Position entry) {
     queue.drop(entry, DropReason::unconfirmed,
                "the gateway stopped while writing it, and QoS 0 is never resent");
     return true;
+  }
+  if (entry->progress.replaced) {
+    return drop_unless_observing(
+        queue, entry, DropReason::unconfirmed,
+        "the broker took a later message on its topic, but did not acknowledge this one");
   }
   return entry->once_only() &&
          drop_unless_observing(queue, entry, DropReason::unconfirmed,

@@ -1,6 +1,6 @@
 // When a message is sent again on a new connection to its receiver: with DUP, and in its old order.
-// Not if it is a command past its deadline, is QoS 0, has a rule that says `resend: false`, or is QoS 2 and
-// the receiver has lost its session.
+// Not if it is a command past its deadline, is QoS 0, has a rule that says `resend: false`, would undo a
+// later message, or is QoS 2 and the receiver has lost its session.
 #pragma once
 
 #include "core/flow/message_queue.hpp"

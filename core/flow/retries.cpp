@@ -51,7 +51,14 @@ void Retries::on_accepted(Position entry) {
     return earlier.progress.stage == Stage::released;
   });
   pacer_.on_accepted(queue_.now(), in_order && state_ == State::flowing);
-  if (!in_order) outdate(entry->topic, entry);
+  if (in_order) return;
+  outdate(entry->topic, entry);
+  // A crash must not bring back what this one has replaced, once its sender is not going to repeat it.
+  for (auto earlier = in_flight.begin(); earlier != entry; ++earlier) {
+    if (!earlier->outdated || std::exchange(earlier->progress.replaced, true) || !earlier->stored()) continue;
+    entry->ticket = queue_.services().writes.update(*earlier);
+  }
+  entry->ticket = std::max(entry->ticket, queue_.last_drop());
 }
 
 // QoS 0 has no answer, and counts as taken.

@@ -62,6 +62,7 @@ void Narrator::on_milestone(Entry& entry, Milestone milestone) {
            {.outcome = CommandOutcome::sent, .text = "it was routed here; each copy has its own story"});
       break;
     case Milestone::judged:
+    case Milestone::finishing:
       break;
   }
   journal_.on_changed();

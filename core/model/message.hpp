@@ -50,6 +50,7 @@ struct Progress {
   bool observed = false;     // observe mode has recorded that it would have been dropped
   bool ahead = false;        // it overtakes, or precedes on its topic one that does
   bool journaled = false;    // its story has begun
+  bool replaced = false;     // its receiver has taken a later one on its topic, and has not answered this one
 };
 
 struct Message {

@@ -17,7 +17,10 @@ class OutcomeRecorder final : public OutcomeSink {
 
   void on_milestone(Entry& entry, Milestone milestone) override {
     narrator_.on_milestone(entry, milestone);
-    if (milestone == Milestone::writing && told_of_writes_ != nullptr) told_of_writes_->on_written(entry);
+    if (told_of_writes_ == nullptr) return;
+    // A broker may pass QoS 2 on only at PUBREL.
+    if (milestone == Milestone::writing || milestone == Milestone::finishing)
+      told_of_writes_->on_written(entry);
   }
   Ticket before_writing(const Entry& entry) override {
     return told_of_writes_ != nullptr ? told_of_writes_->before_writing(entry) : 0;

@@ -570,5 +570,24 @@ TEST_CASE("idle devices take turns to probe, for no more than their keep-alives 
     REQUIRE(rig.pings[index] - rig.pings[index - 1] <= 10s);
 }
 
+TEST_CASE("another connection's answer does not vouch for an acknowledgement that is still on its way") {
+  Rig rig;
+  rig.uplink.delay = 100ms;
+  Puppet& device = rig.join();
+  device.acknowledges = false;
+  rig.publish("cmd", "open");
+  rig.wait(640ms);
+  rig.greet(rig.open(), {.id = "d1"});
+  rig.wait(360ms);
+  device.send(codec::Ack{.kind = AckKind::puback, .packet_id = device.packet_ids.at(0)});
+  rig.wait(30ms);
+  rig.broker.go_down(9s, true);
+  rig.wait(9s);
+  const Puppet& back = rig.connect();
+  rig.wait(5s);
+  CHECK(back.payloads().empty());
+  CHECK(rig.drops() == "unconfirmed");
+}
+
 }  // namespace
 }  // namespace freshgate::sim

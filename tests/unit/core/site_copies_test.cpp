@@ -118,5 +118,67 @@ TEST_CASE("after a crash, a resend passes no QoS 0 message that was spooled befo
   CHECK(order.ends_with("first second "));
 }
 
+TEST_CASE("a value that the broker passed over does not come back after a crash") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.start();
+  Puppet& sender = site.device("s");
+  site.rig.broker.options.publishes_per_second = 1;
+  site.publish(sender, {"from/other", "first"});
+  site.publish(sender, {.topic = "from/value", .payload = "old", .retain = true});
+  site.rig.wait(1500ms);
+  site.publish(sender, {.topic = "from/value", .payload = "new", .retain = true});
+  site.rig.wait(500ms);
+  site.rig.machine.crash(false);
+  site.rig.broker.options.publishes_per_second = 0;
+  site.start();
+  CHECK(site.rig.broker.retained("site/from/value") == "new");
+  CHECK(site.rig.drops() == "unconfirmed");
+}
+
+TEST_CASE("a QoS 2 command that the broker passes on only after a restart is known as an echo") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.rig.broker.options.routes_on_pubrel = true;
+  site.rig.upstream().bridge->back().qos = QoS::exactly_once;
+  site.rig.uplink.delay = 50ms;
+  site.start();
+  const Puppet& before = site.device("d0", "both/#");
+  site.publish(site.device("s"), {"both/gate/cmd", "open", QoS::exactly_once});
+  site.rig.wait(120ms);
+  site.rig.uplink.down_until = site.rig.engine.now() + 1s;
+  site.rig.machine.cut_power(true);
+  site.rig.wait(2s);
+  site.rig.machine.start();
+  const Puppet& after = site.device("d0");
+  site.rig.wait(30s);
+  CHECK(before.payloads() == "open");
+  CHECK(after.payloads().empty());
+}
+
+TEST_CASE("values for a full queue cost their sender a few commits, not one each") {
+  SiteRig site;
+  site.rig.machine.settings.limits.queue_messages = 20;
+  site.start();
+  site.rig.leave(site.device("d0", "to/#"));
+  Puppet& sender = site.device("s");
+  const auto send_values = [&](const std::string& payload) {
+    for (int topic = 0; topic < 18; ++topic)
+      sender.send({"to/" + std::to_string(topic) + "/state", payload}, ++site.last_id);
+  };
+  send_values("old");
+  site.rig.wait(1s);
+  site.rig.machine.options.fastest_commit = site.rig.machine.options.slowest_commit = 50ms;
+  send_values("middle");
+  send_values("new");
+  site.rig.wait(250ms);
+  CHECK(SiteRig::acks(sender) == 54);
+  site.rig.wait(1s);
+  const Puppet& back = site.device("d0");
+  site.rig.wait(1s);
+  CHECK(back.letters.size() == 18);
+  CHECK(std::ranges::count(back.letters, "new", &Letter::payload) == 18);
+}
+
 }  // namespace
 }  // namespace freshgate::sim

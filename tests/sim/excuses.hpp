@@ -13,6 +13,7 @@ enum class Excuse : std::uint8_t {
   drop_only_logged,
   drop_undone,
   login_unwritten,
+  notice_without_room,
   clean_start_unwritten,
   marked_sent,
   repeat_of_unknown,
@@ -21,6 +22,10 @@ enum class Excuse : std::uint8_t {
   reboot_without_clock,
   pace_unannounced,
   traffic_or_backlog,
+  caught_up_forgotten,
+  queues_may_differ,
+  twin_returned,
+  clean_start_late,
   held_up_at_deadline,
   takeover_or_refusal,
   takeovers_or_restart,
@@ -31,6 +36,7 @@ enum class Excuse : std::uint8_t {
   spool_followed_will,
   copy_without_room,
   echo_after_restart,
+  expiry_lost_at_broker,
 };
 
 inline constexpr auto excuse_texts = std::to_array<std::string_view>({
@@ -39,6 +45,7 @@ inline constexpr auto excuse_texts = std::to_array<std::string_view>({
     "a drop is only in the log: the gateway died with a full disk",
     "a dropped message came back out of order: the gateway died with a full disk",
     "a will is missing: the gateway died before a full disk took its login",
+    "a notice is missing: the gateway died while it waited for room in the spool",
     "QoS 2 ran twice: the gateway died before a full disk took the login that ended its session",
     "unconfirmed but never written: the gateway died between marking it and writing it",
     "unconfirmed but never written: it came with DUP, and its first copy may have gone another way",
@@ -47,6 +54,10 @@ inline constexpr auto excuse_texts = std::to_array<std::string_view>({
     "an event outlived its deadline: no trusted clock bridged a reboot",
     "a wait may have gone unseen: the broker paces, and its MQTT 3.1.1 CONNACK cannot say so",
     "a command was dropped early: traffic without a pause looked like a full window, or a paced backlog",
+    "a command was dropped early: a crash or a new user name left no record of how long the outage was",
+    "a command was dropped early: nothing showed that the broker's two addresses share sessions",
+    "a duplicate's first copy never ran: it went back to the broker unacknowledged, and ended there",
+    "a device is not subscribed: it had moved when its Clean Start at a cut-off gateway reached the broker",
     "a command stayed in a socket: the gateway was held up at its deadline",
     "a moved session was taken back: a bare close also refuses a packet in flight",
     "a moved session was taken back: all connections closed together, as at a restart",
@@ -57,6 +68,7 @@ inline constexpr auto excuse_texts = std::to_array<std::string_view>({
     "a status is wrong: the device had moved, and its old spool arrived after its will",
     "a site's copy was lost: it had no room on disk, and the gateway died",
     "a site's own message came back: MQTT 3.1.1 has no No Local, and the gateway had restarted",
+    "a site's retained message came back after its expiry: MQTT 3.1.1 carries none",
 });
 
 }  // namespace freshgate::sim

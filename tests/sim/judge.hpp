@@ -1,6 +1,8 @@
 // What a scene tells its oracle of the faults that it causes.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -18,8 +20,6 @@ struct Incidents {
   Time reboot = -far_future;
   Time clock_doubt = -far_future;  // the clock was not to be trusted
   Time full = -far_future;         // a queue or the disk
-
-  Time disk_filled = -far_future;
   Time broker_down = -far_future;
   Time uplink_down = -far_future;
 };
@@ -31,31 +31,35 @@ class Judge : public Witness {
   Judge(const Judge&) = delete;
   Judge& operator=(const Judge&) = delete;
 
+  void on_noted() final { age.on_noted(); }
   virtual void on_rules(const Rules& rules) = 0;
   virtual void on_death() = 0;  // just after it
   virtual void on_purge(std::size_t device) = 0;
   // Null for a row that is not in the ledger.
   virtual Entry* entry_in(const core::MessageKey& row) = 0;
 
-  // Just before the machine's disk is made full.
-  void on_disk_filling(const Machine& machine, Time now) {
-    if (!is_unwritable(machine, now)) incidents.disk_filled = now;
-  }
-
   Incidents incidents;
   TrueAge age;
+  Spells full_disk;
   std::uint64_t commits = 0;
   std::function<void(std::size_t device)> on_session_denied;
 
+  // Whether the notice of that drop can have been only in memory when the gateway died.
+  bool may_have_lost_notice(const Plan& plan, const Entry& entry, const ReportedDrop& drop) const {
+    return entry.notice == Entry::Notice::none && incidents.death >= drop.time &&
+           (plan.has_tight_quotas() || full_disk.touches(drop.time - 1s, incidents.death));
+  }
+
  protected:
   // From when the disk has room, the store takes a second to notice and to write what waited.
-  static bool is_unwritable(const Machine& machine, Time now) { return machine.disk_full_until + 1s >= now; }
+  static bool is_unwritable(const Machine& machine, Time now) {
+    return std::max(machine.disk_full_until, machine.last_stuck()) + 1s >= now;
+  }
   // What has happened from then on may have missed the last commit. One that began a moment before the disk
   // filled is stuck too.
   Time unwritten_since(const Machine& machine, Time now) const {
-    const Time last_able = std::min(is_unwritable(machine, now) ? incidents.disk_filled : now,
-                                    age.hold_ups.first_to_outlast(now - 1s));
-    return last_able - 2 * machine.options.slowest_commit - 10ms;
+    return start_of_chain(std::array{&full_disk, &age.hold_ups}, now, 1s + machine.options.slowest_commit) -
+           2 * machine.options.slowest_commit - 10ms;
   }
 };
 

@@ -39,16 +39,22 @@ Time latest_deadline(const Entry& entry, std::span<const Rules> history) {
   return latest;
 }
 
-Time earliest_deadline(const Entry& entry, std::span<const Rules> history, bool in_traffic) {
+Time earliest_deadline(const Entry& entry, std::span<const Rules> history, Doubt doubt) {
   Time earliest = far_future;
   for (const Arrival& arrival : entry.arrivals) {
     for (const Rules& rules : history.subspan(arrival.rules)) {
-      const Duration most = std::max(arrival.may_charge, in_traffic ? arrival.may_charge_in_traffic : 0ms);
+      const Duration most = arrival.may_charge[static_cast<std::size_t>(doubt)];
       const Charge charge{most, most};
       earliest = std::min(earliest, deadline_of(entry, arrival, rules, charge));
     }
   }
   return earliest;
+}
+
+bool holds_with_least_doubt(Situations& situations, const std::function<bool(Doubt)>& holds) {
+  return holds(Doubt::none) || situations.excuse(Excuse::traffic_or_backlog, holds(Doubt::traffic)) ||
+         situations.excuse(Excuse::caught_up_forgotten, holds(Doubt::forgotten)) ||
+         situations.excuse(Excuse::queues_may_differ, holds(Doubt::other_queue));
 }
 
 }  // namespace freshgate::sim

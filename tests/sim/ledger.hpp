@@ -1,7 +1,10 @@
 // The true story of each message, and the deadlines that the design gives it.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,12 +13,17 @@
 #include "core/model/records.hpp"
 #include "tests/sim/excuses.hpp"
 #include "tests/sim/rules.hpp"
+#include "tests/sim/situations.hpp"
 #include "tests/sim/wire.hpp"
 
 namespace freshgate::sim {
 
 using core::Direction;
 using core::DropReason;
+
+// What the gateway could not rule out, and so may charge for. Each includes those before it.
+enum class Doubt : std::uint8_t { none, traffic, forgotten, other_queue };
+inline constexpr std::array all_doubts{Doubt::none, Doubt::traffic, Doubt::forgotten, Doubt::other_queue};
 
 // A message can reach the gateway more than once: its sender resends it, or the broker replays it.
 struct Arrival {
@@ -25,11 +33,10 @@ struct Arrival {
   Letter letter;
   bool dup = false;
   bool device_absent = false;
-  std::string user_name;              // of its connection
-  std::size_t rules = 0;              // which of the run's policies was in force
-  Duration may_charge{0};             // the most unseen time that the gateway has grounds to assume
-  Duration may_charge_in_traffic{0};  // if it cannot tell traffic from a full window
-  Duration must_charge_ttl{0};        // the real wait, less what the design admits that it cannot see
+  std::string user_name;                                 // of its connection
+  std::size_t rules = 0;                                 // which of the run's policies was in force
+  std::array<Duration, all_doubts.size()> may_charge{};  // the most unseen time that it has grounds to assume
+  Duration must_charge_ttl{0};  // the real wait, less what the design admits that it cannot see
   Duration must_charge_expiry{0};
 };
 
@@ -62,6 +69,7 @@ struct Entry {
   bool stored = false;
   Time first_write = far_future;
   Time last_write = far_future;
+  std::vector<Time> exchanges;        // when it was written, or its receiver answered
   Time must_be_out_by = -far_future;  // of the gateway's socket
   Time confirmed = far_future;        // by its receiver, to the gateway
   unsigned receipts = 0;
@@ -70,7 +78,7 @@ struct Entry {
   bool ran_elsewhere = false;  // it came straight from the broker, or as a retained value
   bool forgotten = false;      // by its receiver, who had acknowledged it
   bool must_be_observed = false;
-  bool noticed = false;
+  enum class Notice : std::uint8_t { none, stored, dropped, arrived } notice = Notice::none;
   unsigned closed_on = 0;  // how often the broker ended a connection that awaited its answer
   unsigned throttled = 0;  // how often the broker refused it for its rate, or ignored it
   enum class Cancel : std::uint8_t { none, asked, promised } cancel = Cancel::none;
@@ -82,6 +90,17 @@ struct Entry {
   bool may_be_discarded = false;  // QoS 0 for a device that was away
   std::optional<Excuse> loss_excuse;
   std::vector<ReportedDrop> drops;
+
+  void note_written(Time now) {
+    first_write = std::min(first_write, now);
+    exchanges.push_back(last_write = now);
+  }
+  void note_confirmed(Time now) {
+    confirmed = std::min(confirmed, now);
+    exchanges.push_back(now);
+  }
+
+  void note(Notice fate) { notice = std::max(notice, fate); }
 
   bool was_written() const { return first_write != far_future; }
   bool is_in_socket() const { return socket != nullptr && socket->acknowledged() < end_in_stream; }
@@ -99,6 +118,9 @@ struct Entry {
 // From this moment on the gateway must not send the message.
 Time latest_deadline(const Entry& entry, std::span<const Rules> history);
 // Before this moment it must not drop it as too old.
-Time earliest_deadline(const Entry& entry, std::span<const Rules> history, bool in_traffic = false);
+Time earliest_deadline(const Entry& entry, std::span<const Rules> history, Doubt doubt = Doubt::none);
+
+// Whether `holds(doubt)` for any. If that takes one, its excuse is counted.
+bool holds_with_least_doubt(Situations& situations, const std::function<bool(Doubt)>& holds);
 
 }  // namespace freshgate::sim

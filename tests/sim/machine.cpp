@@ -251,6 +251,7 @@ bool Machine::end(Death death, bool commit_survives) {
   live_ports_.clear();
   ++life_;
   batch_.reset();
+  last_stuck_ = last_stuck();
   told_disk_full_ = false;
   timer_at_ = far_future;
   when_stopped_ = nullptr;
@@ -359,6 +360,7 @@ void Machine::verify_password(core::JobId job, std::string password, std::string
 }
 
 void Machine::report(const core::Event& event) {
+  witness_.on_report(event);
   if (!engine_.tracing()) return;
   engine_.note(std::string(event.device) + " log",
                std::string(event.message) + " " + std::string(event.detail));
@@ -397,6 +399,7 @@ void Machine::settle() {
   if (engine_.now() >= noted_at_ + options.note_interval) {
     noted_at_ = engine_.now();
     notes_ = gateway_->caught_up_notes();
+    witness_.on_noted();
   }
   if (when_stopped_ && gateway_->stopped()) {
     engine_.note("machine", "stopped");
@@ -441,6 +444,7 @@ void Machine::commit() {
     return;
   }
   core::BatchResult outcome = apply();
+  last_stuck_ = last_stuck();
   if (std::exchange(told_disk_full_, false)) gateway_->on_disk_full(false, clocks());
   later(0ms, [this, result = std::move(outcome)]() mutable {
     batch_.reset();

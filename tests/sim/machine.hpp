@@ -35,6 +35,8 @@ class Witness {
   virtual void on_closed(const Hop& /*hop*/, Closure /*closure*/) {}
   virtual void on_released(const Hop& /*hop*/) {}
   virtual void on_drop(const core::Drop& /*drop*/, std::string_view /*payload*/) {}
+  virtual void on_report(const core::Event& /*event*/) {}
+  virtual void on_noted() {}        // when each session was caught up
   virtual void on_batch_taken() {}  // it holds all that has happened so far
   virtual void on_applied(const core::Batch& /*batch*/) {}
   virtual void on_settled() {}  // after each event
@@ -91,6 +93,8 @@ class Machine final : private core::Host {
 
   core::Clocks clocks() const;
   const core::Gateway& gateway() const { return *gateway_; }
+  // The gateway last took the disk for full then.
+  Time last_stuck() const { return told_disk_full_ ? engine_.now() : last_stuck_; }
   bool is_committing() const { return batch_.has_value(); }
   bool is_about_to_send() const { return batch_ && batch_->meta && !batch_->meta->about_to_send.empty(); }
 
@@ -155,6 +159,7 @@ class Machine final : private core::Host {
   bool last_commit_unheard_ = false;
   bool stuck_ = false;  // since the last commit
   bool told_disk_full_ = false;
+  Time last_stuck_ = -far_future;
   Time timer_at_ = far_future;
   Time last_timer_ = -1ms;
   unsigned timers_at_once_ = 0;

@@ -109,7 +109,10 @@ void Oracle::on_death() {
   for (Track& track : tracks_) {
     if (unwritable && is_unwritten(track.login_event)) track.login_lost = true;
     if (unwritable && is_unwritten(track.new_session_event)) track.end_undone = now;
-    if (is_unwritten(track.denial_event)) track.denial_lost = now;
+    if (is_unwritten(track.denial_event)) {
+      track.denial_lost = now;
+      way_of(track).beginning_forgotten = true;
+    }
     for (Lane& lane : track.lanes) {
       for (Entry* entry : lane.unwritten_qos_0) {
         if (!entry->stored || entry->marked_sent) entry->loss_excuse = Excuse::qos_0_in_dead_gateway;
@@ -198,6 +201,11 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
     track.linked = engine_.now();
     age.on_linked(way_of(track), hop.url, hop.version, engine_.now());
     if (!connack.session_present) way_of(track).session_began = link.opened;
+    way_of(track).beginning_forgotten =
+        connack.session_present && (way_of(track).beginning_forgotten || track.denial_unheard);
+    way_of(track).heard = engine_.now();
+    if (std::exchange(track.owes_clean_start, false))
+      track.wiped_moved = link.clean_start && track.links == 0;
     if (std::exchange(track.denial_unheard, false) && connack.session_present)
       track.denial_lost = engine_.now();
     if (!connack.session_present) track.denial_event = event_;
@@ -207,6 +215,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
   if (track.linked < link.opened && !had_outage())
     engine_.fail("login", hop.client_id + " was let in without the broker, which was there");
   if (track.uplinks == 0) situations_.reach("device: logged in while cut off");
+  if (track.uplinks == 0 && link.clean_start) track.owes_clean_start = plan_.has(Fault::device_move);
   if (!connack.session_present && !link.clean_start && track.logged_in > 0ms) {
     situations_.reach("device: told that its session was lost");
   }
@@ -261,6 +270,7 @@ void Oracle::on_read(const Hop& hop, const codec::Packet& packet) {
   if (const auto* connect = std::get_if<codec::Connect>(&packet)) return on_connect(hop, link, *connect);
   if (const auto* connack = std::get_if<codec::Connack>(&packet)) return on_connack(hop, link, *connack);
   if (link.track == nullptr) return;
+  if (hop.upstream) way_of(*link.track).heard = engine_.now();
   if (const auto* publish = std::get_if<codec::Publish>(&packet)) return on_arrival(hop, link, *publish);
   if (std::holds_alternative<codec::Subscribe>(packet)) link.track->subscribed = engine_.now();
 
@@ -270,7 +280,7 @@ void Oracle::on_read(const Hop& hop, const codec::Packet& packet) {
   auto& in_flight = link.track->lanes[static_cast<std::size_t>(written_on(hop))].in_flight;
   const auto found = in_flight.find(ack->packet_id);
   if (found == in_flight.end()) return;
-  found->second->confirmed = std::min(found->second->confirmed, engine_.now());
+  found->second->note_confirmed(engine_.now());
   if (ack->kind != AckKind::pubrec || codec::is_failure(ack->reason)) in_flight.erase(found);
 }
 
@@ -365,6 +375,8 @@ void Oracle::on_applied(const core::Batch& batch) {
   stories_.on_applied(batch);
   durable_event_ = std::max(durable_event_, taken_event_);
   for (const core::Message& message : batch.messages) {
+    if (message.origin == core::Origin::notice)
+      subject_of_notice(message.payload).note(Entry::Notice::stored);
     Entry* entry = entry_of(message.payload);
     if (entry == nullptr) continue;
     entry->stored = true;
@@ -387,6 +399,11 @@ void Oracle::on_settled() {
   if (plan_.has_tight_quotas() || plan_.has(Fault::disk_full)) watch_fullness();
   for (auto& [entry, record] : std::exchange(new_drops_, {})) check_drop(*entry, std::move(record));
   ++event_;
+}
+
+// A queue can fill and have room again within one event.
+void Oracle::on_report(const core::Event& event) {
+  if (event.message == "queue full" || event.message == "spool full") incidents.full = engine_.now();
 }
 
 void Oracle::watch_fullness() {

@@ -44,6 +44,9 @@ class Oracle final : public Judge {
   bool lost_login(std::size_t device) const { return tracks_[device].login_lost; }
   bool lost_denial(std::size_t device) const { return tracks_[device].denial_lost > 0ms; }
 
+  // Whether the gateway started the session afresh while the device had it at the broker.
+  bool wiped_moved_session(std::size_t device) const { return tracks_[device].wiped_moved; }
+
   bool has_link(std::size_t device) const { return tracks_[device].accepted > 0; }
   // Whether its last "online", or a will since, has a drop record, or the device was told that the broker
   // refused it.
@@ -83,6 +86,8 @@ class Oracle final : public Judge {
     Time takeover_heard = far_future;
     Time uplink_closed = -far_future;
     bool denial_unheard = false;
+    bool owes_clean_start = false;  // which the device asked for while the gateway was cut off
+    bool wiped_moved = false;
 
     bool login_lost = false;
     bool status_dropped = false;
@@ -110,6 +115,7 @@ class Oracle final : public Judge {
   void on_closed(const Hop& hop, Closure closure) override;
   void on_released(const Hop& hop) override;
   void on_drop(const core::Drop& drop, std::string_view payload) override;
+  void on_report(const core::Event& event) override;
   void on_batch_taken() override { taken_event_ = event_; }
   void on_applied(const core::Batch& batch) override;
   void on_settled() override;
@@ -130,6 +136,7 @@ class Oracle final : public Judge {
   void check_socket(const Entry& entry);
   void check_order(const Entry& entry);
   void check_repeat(const Entry& entry, bool dup);
+  Entry& subject_of_notice(std::string_view payload);
   void check_notice(std::string_view payload);
   bool is_justified(const Entry& entry, DropReason reason, bool too_old) const;
   bool may_have_run(const Entry& entry) const;

@@ -73,8 +73,7 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
     entry.must_be_observed =
         engine_.now() >= entry.arrivals.back().time + *ttl && !may_be_lost_to_a_reboot(entry);
   }
-  entry.first_write = std::min(entry.first_write, engine_.now());
-  entry.last_write = engine_.now();
+  entry.note_written(engine_.now());
   std::erase_if(lane_of(entry).unwritten_qos_0, [&](const Entry* other) {
     // On a full disk, one that waits behind a stored message of its topic is passed by other topics.
     const bool passed =
@@ -111,7 +110,7 @@ void Oracle::check_deadline(Entry& entry, bool is_resend) {
 
 void Oracle::check_expiry(const Entry& entry, const codec::Publish& publish) {
   const auto expiry_s = publish.properties.number(PropertyId::message_expiry_interval);
-  const Time earliest = earliest_deadline(entry, history_, true);
+  const Time earliest = earliest_deadline(entry, history_, all_doubts.back());
   const Time latest = latest_deadline(entry, history_);
   if (earliest == far_future) {
     return require(expiry_s == entry.arrivals.back().letter.expiry_s, "expiry", entry,

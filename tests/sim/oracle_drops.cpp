@@ -24,6 +24,7 @@ bool is_recorded(const Entry& entry, const ReportedDrop& drop, const std::vector
 void Oracle::on_drop(const core::Drop& drop, std::string_view payload) {
   Entry* entry = entry_of(payload);
   if (!drop.observed && drop.topic.ends_with("/status")) track_of(drop.device).status_dropped = true;
+  if (drop.topic.starts_with("notice/")) subject_of_notice(payload).note(Entry::Notice::dropped);
   if (entry == nullptr) return;
   if (entry->arrivals.empty()) return require(false, "a drop has grounds", *entry, "never arrived");
   if (drop.observed) return situations_.reach("drop: observed");
@@ -34,10 +35,10 @@ void Oracle::on_drop(const core::Drop& drop, std::string_view payload) {
 void Oracle::check_drop(Entry& entry, core::Drop record) {
   const DropReason reason = record.reason;
   const std::string name(name_of(reason));
-  const auto has_grounds = [&](bool in_traffic) {
-    return is_justified(entry, reason, engine_.now() >= earliest_deadline(entry, history_, in_traffic));
+  const auto has_grounds = [&](Doubt doubt) {
+    return is_justified(entry, reason, engine_.now() >= earliest_deadline(entry, history_, doubt));
   };
-  if (!has_grounds(false) && !excuse(Excuse::traffic_or_backlog, has_grounds(true))) {
+  if (!holds_with_least_doubt(situations_, has_grounds)) {
     return require(false, "a drop has grounds", entry,
                    "was dropped as " + name + "; its deadline is no earlier than " +
                        seconds_text(earliest_deadline(entry, history_)));
@@ -72,11 +73,20 @@ bool Oracle::has_twin(const Entry& entry) const {
 
 // At the end: the copy for whose sake it was dropped has been written, or has a record of its own.
 bool Oracle::twin_is_accounted_for(const Entry& entry) const {
-  return entry.sort == Sort::once && std::ranges::any_of(entries_, [&](const Entry& other) {
-           const auto is_own = [](const ReportedDrop& drop) { return drop.reason != DropReason::duplicate; };
-           return &other != &entry && other.id == entry.id && other.device == entry.device &&
-                  (other.was_written() || std::ranges::any_of(other.drops, is_own));
-         });
+  const auto any_twin = [&](const auto& test) {
+    return entry.sort == Sort::once && std::ranges::any_of(entries_, [&](const Entry& other) {
+             return &other != &entry && other.id == entry.id && other.device == entry.device && test(other);
+           });
+  };
+  const auto is_own = [](const ReportedDrop& drop) { return drop.reason != DropReason::duplicate; };
+  const auto has_ended = [&](const Entry& twin) {
+    return twin.was_written() || std::ranges::any_of(twin.drops, is_own);
+  };
+  const auto was_returned = [](const Entry& twin) {
+    return !twin.arrivals.empty() && !twin.is_qos(QoS::at_most_once) && !twin.stored &&
+           twin.acknowledged == far_future;
+  };
+  return any_twin(has_ended) || excuse(Excuse::twin_returned, any_twin(was_returned));
 }
 
 bool Oracle::may_have_run(const Entry& entry) const {
@@ -175,13 +185,16 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
   }
 }
 
-void Oracle::check_notice(std::string_view payload) {
+// A command's topic ends with its serial number.
+Entry& Oracle::subject_of_notice(std::string_view payload) {
   const std::string_view topic = topic_in_notice(payload);
-  const auto found = std::ranges::find(
-      entries_, topic, [](const Entry& entry) -> std::string_view { return entry.letter.topic; });
-  if (found == entries_.end() || found->drops.empty())
+  return entries_.at(std::stoul(std::string(topic.substr(topic.rfind('/') + 1))));
+}
+
+void Oracle::check_notice(std::string_view payload) {
+  Entry& entry = subject_of_notice(payload);
+  if (entry.letter.topic != topic_in_notice(payload) || entry.drops.empty())
     return engine_.fail("notices", "no drop is behind " + std::string(payload));
-  Entry& entry = *found;
   situations_.reach("notice: reached the broker");
   const DeviceOptions& device = plan_.devices[entry.device];
   const bool is_held = device.session_expiry_s == 3600 && device.will_delay_s == 0;
@@ -194,14 +207,15 @@ void Oracle::check_notice(std::string_view payload) {
   const bool unhindered = plan_.weather != Weather::rough &&
                           (plan_.broker.receive_maximum == 0 || plan_.broker.receive_maximum >= 20) &&
                           std::none_of(entries_.begin(), entries_.end(), was_ahead);
-  if (!entry.noticed && unhindered && is_held && entry.direction == Direction::to_device) {
+  if (entry.notice != Entry::Notice::arrived && unhindered && is_held &&
+      entry.direction == Direction::to_device) {
     const Time due = std::max(latest_deadline(entry, history_), entry.arrivals.back().time);
     // After a login, whatever goes to the broker is held back until the backlog has ended.
     const Time held_until = tracks_[entry.device].linked + 3s;
     require(engine_.now() <= std::max(due + 1s, held_until) + 10 * plan_.uplink.delay, "notices", entry,
             "was reported late");
   }
-  entry.noticed = true;
+  entry.note(Entry::Notice::arrived);
 }
 
 void Oracle::audit() {
@@ -234,8 +248,9 @@ void Oracle::audit_loss(const std::vector<core::Drop>& drops) {
 
 void Oracle::audit_records(const std::vector<core::Drop>& drops) {
   std::set<std::string> observed;
-  std::set<std::string> recorded;
-  for (const core::Drop& drop : drops) (drop.observed ? observed : recorded).insert(drop.topic);
+  for (const core::Drop& drop : drops) {
+    if (drop.observed) observed.insert(drop.topic);
+  }
   for (const Entry& entry : entries_) {
     if (entry.must_be_observed && incidents.death < entry.first_write) {
       require(observed.contains(entry.letter.topic), "observe mode", entry,
@@ -244,8 +259,8 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     for (const ReportedDrop& drop : entry.drops) {
       if (!drop.as_command || entry.receipts == 0 || drop.time <= entry.first_write) continue;
       // The broker had refused it, and it was its sender's repeat that got through.
-      if (entry.throttled > 0 && entry.arrivals.back().time > drop.time &&
-          entry.first_receipt >= entry.arrivals.back().time)
+      if (entry.throttled > 0 && entry.arrivals.size() > 1 && entry.last_write > drop.time &&
+          entry.first_receipt > drop.time)
         continue;
       // Each user name had a copy of its own.
       if (any_arrival(entry,
@@ -269,8 +284,9 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     const Time got_through = entry.is_qos(QoS::at_most_once) ? entry.first_write : entry.confirmed;
     const bool repeats =
         entry.arrivals.size() > 1 && (got_through <= kept->time || (answer_to(entry) && entry.runs > 0));
-    if (owes_notice && !repeats && !recorded.contains("notice/" + plan_.devices[entry.device].id)) {
-      require(entry.noticed, "notices", entry, "was dropped, and its sender was not told");
+    if (owes_notice && !repeats && entry.notice < Entry::Notice::dropped) {
+      require(excuse(Excuse::notice_without_room, may_have_lost_notice(plan_, entry, *kept)), "notices",
+              entry, "was dropped, and its sender was not told");
     }
   }
 }

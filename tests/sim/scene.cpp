@@ -261,8 +261,7 @@ void Scene::strike(Fault fault) {
       return step_clock();
     case Fault::disk_full:
       announce("the disk is full");
-
-      judge_->on_disk_filling(machine_, engine_.now());
+      judge_->full_disk.add(engine_.now(), end);
       return extend(machine_.disk_full_until, end);
     case Fault::reload:
       if (stopping_ || machine_.is_held_up()) return;
@@ -311,7 +310,7 @@ void Scene::kill(Fault fault) {
     situations_.reach("machine: crashed with a batch out");
   }
   judge_->on_death();
-  judge_->age.hold_ups.set(false, engine_.now());
+  judge_->age.on_death(engine_.now());
   const Duration downtime = random_.chance(50) ? random_.between(10ms, 1s) : random_.between(1s, 12s);
   restart_after(downtime);
   if (fault == Fault::crash) return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "tests/sim/engine.hpp"
@@ -41,5 +42,14 @@ class Spells {
   };
   std::vector<Spell> spells_;
 };
+
+// When the chain of spells began that reaches up to `time`, with no gap longer than `gap`.
+inline Time start_of_chain(std::span<const Spells* const> all, Time time, Duration gap) {
+  for (Time later = far_future; time < later;) {
+    later = time;
+    for (const Spells* spells : all) time = std::min(time, spells->first_to_outlast(later - gap));
+  }
+  return time;
+}
 
 }  // namespace freshgate::sim

@@ -181,16 +181,13 @@ void StoryAudit::check_answer(const Entry& entry, const Stories& stories) {
   const std::optional<Letter> answer = answer_to(entry);
   const auto read = answer ? answers_read_.find({answer->topic, answer->payload}) : answers_read_.end();
   // The wait begins with the acknowledgement, or else with the write.
-  const bool wait_is_lost =
-      may_be_lost(entry.first_write) || may_be_lost(entry.confirmed) || may_be_lost(entry.last_write);
+  const auto lost_waits =
+      std::ranges::count_if(entry.exchanges, std::bind_front(&StoryAudit::may_be_lost, this));
   if (read == answers_read_.end()) {
-    for (const Story* story : stories) {
-      require(story->outcome() != Told::delivered || wait_is_lost, entry,
-              "never had an answer, and that is not in " + events_text(*story));
-    }
-    return;
+    return require(std::ranges::count(stories, Told::delivered, &Story::outcome) <= lost_waits, entry,
+                   "never had an answer, and a story does not say so");
   }
-  if (wait_is_lost || may_be_lost(read->second) || read->second < entry.first_write) return;
+  if (lost_waits > 0 || may_be_lost(read->second) || read->second < entry.first_write) return;
   // Only the identity that got a command can answer it.
   const auto lies_between = [&](const auto& rename) {
     return rename.first == entry.device && rename.second >= entry.first_write &&

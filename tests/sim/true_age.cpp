@@ -2,6 +2,7 @@
 #include "tests/sim/true_age.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace freshgate::sim {
 namespace {
@@ -49,10 +50,20 @@ void TrueAge::on_linked(Way& way, std::size_t url, Version version, Time now) co
   if (std::exchange(way.url, url) != url && !has_identifiers) way.changed_queue = now;
 }
 
+void TrueAge::on_noted() {
+  for (Way& way : ways) way.heard_when_noted = way.heard;
+}
+
+void TrueAge::on_death(Time now) {
+  hold_ups.set(false, now);
+  for (Way& way : ways) way.unproven.add(way.heard_when_noted, now);
+}
+
 void TrueAge::charge_from_broker(const Entry& entry, Arrival& arrival, std::span<const Rules> history) const {
   const Time now = arrival.time;
-  arrival.may_charge = most_to_assume(ways[entry.device], now, false, history);
-  arrival.may_charge_in_traffic = most_to_assume(ways[entry.device], now, true, history);
+  for (const Doubt doubt : all_doubts)
+    arrival.may_charge[static_cast<std::size_t>(doubt)] =
+        most_to_assume(ways[entry.device], now, doubt, history);
   if (arrival.letter.retain) return;
 
   const Duration transit = plan_.uplink.delay + plan_.broker.handover + jitter;
@@ -76,13 +87,12 @@ void TrueAge::charge_from_broker(const Entry& entry, Arrival& arrival, std::span
 void TrueAge::charge_from_device(const Entry& entry, Arrival& arrival, Time landed,
                                  std::span<const Rules> history) const {
   const Time now = arrival.time;
-  Time held_up = hold_ups.first_to_outlast(now - 1s);
   // A moment between two hold-ups is too short for TCP to bring all that the first has kept back.
-  while (held_up <= now && hold_ups.first_to_outlast(held_up - 100ms) < held_up)
-    held_up = hold_ups.first_to_outlast(held_up - 100ms);
-  if (held_up <= now) arrival.may_charge = now - held_up + longest_unseen_hold_up(history);
+  const Time last = hold_ups.first_to_outlast(now - 1s);
+  const Time held_up = last <= now ? start_of_chain(std::array{&hold_ups}, last, 100ms) : last;
+  if (held_up <= now) arrival.may_charge.fill(now - held_up + longest_unseen_hold_up(history));
   if (unwatched.touches(landed - time_to_recover, now)) {
-    if (held_up <= now) arrival.may_charge = far_future;
+    if (held_up <= now) arrival.may_charge.fill(far_future);
     return;
   }
   arrival.must_charge_ttl = std::max(now - landed - longest_unseen_hold_up(history), 0ms);
@@ -90,7 +100,7 @@ void TrueAge::charge_from_device(const Entry& entry, Arrival& arrival, Time land
 }
 
 // Back to before the trouble began, where one spell of it counts with the next if it left no time to recover.
-Duration TrueAge::most_to_assume(const Way& way, Time now, bool doubts_traffic,
+Duration TrueAge::most_to_assume(const Way& way, Time now, Doubt doubt,
                                  std::span<const Rules> history) const {
   const Duration pause = plan_.broker.pace > 0ms ? shortest_pause_in_pace : shortest_pause;
   Time began = now;
@@ -98,14 +108,16 @@ Duration TrueAge::most_to_assume(const Way& way, Time now, bool doubts_traffic,
     later = began;
     for (const Spells* spells : {&way.unlinked, &way.kept_back, &stalls, &hold_ups, &full, &unwatched})
       began = std::min(began, spells->first_to_outlast(later - time_to_recover));
-    if (doubts_traffic)
+    if (doubt >= Doubt::forgotten)
+      began = std::min(began, way.unproven.first_to_outlast(later - time_to_recover));
+    if (doubt >= Doubt::traffic)
       began = std::min(began, way.busy.first_to_outlast(later - pause - 4 * plan_.uplink.delay));
   }
   if (began == now) return longest_doubt;
-  const Duration at_most = now - way.session_began + longest_doubt + longest_unseen_stall(history);
-  if (std::max({memory_lost, way.changed_hands, way.changed_queue}) >= std::max(began, way.session_began))
-    return far_future;
-  return std::min(now - began + longest_doubt + longest_unseen_stall(history), at_most);
+  if (doubt < Doubt::forgotten || !way.beginning_forgotten) began = std::max(began, way.session_began);
+  if (doubt >= Doubt::forgotten && std::max(memory_lost, way.changed_hands) >= began) return far_future;
+  if (doubt >= Doubt::other_queue && way.changed_queue >= began) return far_future;
+  return now - began + longest_doubt + longest_unseen_stall(history);
 }
 
 }  // namespace freshgate::sim

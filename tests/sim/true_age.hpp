@@ -18,7 +18,11 @@ class TrueAge {
     Spells unlinked;
     Spells kept_back;  // by the broker
     Spells busy;       // some message was unacknowledged
+    Spells unproven;   // from the last word from the broker that outlived a crash, until that crash
+    Time heard{0};
+    Time heard_when_noted{0};
     Time session_began{0};
+    bool beginning_forgotten = false;  // in a crash
     Time changed_hands = -far_future;  // to another user name, which has no past
     std::size_t url = 0;
     Time changed_queue = -far_future;  // to another address, with nothing to show that they share sessions
@@ -27,6 +31,8 @@ class TrueAge {
   explicit TrueAge(const Plan& plan) : ways(plan.devices.size()), plan_(plan) {}
 
   void on_linked(Way& way, std::size_t url, Version version, Time now) const;
+  void on_noted();
+  void on_death(Time now);
   void charge_from_broker(const Entry& entry, Arrival& arrival, std::span<const Rules> history) const;
   // It reached the gateway's machine at `landed`.
   void charge_from_device(const Entry& entry, Arrival& arrival, Time landed,
@@ -41,8 +47,7 @@ class TrueAge {
 
  private:
   Duration longest_unseen_stall(std::span<const Rules> history) const;
-  Duration most_to_assume(const Way& way, Time now, bool doubts_traffic,
-                          std::span<const Rules> history) const;
+  Duration most_to_assume(const Way& way, Time now, Doubt doubt, std::span<const Rules> history) const;
 
   const Plan& plan_;
 };

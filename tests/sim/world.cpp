@@ -194,7 +194,8 @@ void World::check_fresh_commands() {
     const DeviceOptions& options = resident.device.options;
     const bool may_have_ended = options.session_expiry_s < 3600 && oracle_.lost_denial(resident.index);
     if (!broker_.is_subscribed(options.id) &&
-        situations_.excuse(Excuse::denial_lost_of_ended_session, may_have_ended))
+        (situations_.excuse(Excuse::denial_lost_of_ended_session, may_have_ended) ||
+         situations_.excuse(Excuse::clean_start_late, oracle_.wiped_moved_session(resident.index))))
       continue;
     const Entry command{
         .device = resident.index, .sort = Sort::command, .letter = {.qos = resident.device.options.qos}};

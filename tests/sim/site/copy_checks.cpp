@@ -45,9 +45,16 @@ bool CopyChecks::may_be_lost_to_a_reboot(const Entry& copy) const {
   return judge_.incidents.reboot >= arrived && judge_.incidents.clock_doubt >= arrived;
 }
 
+// The gateway puts on disk which commands it has sent, if it can.
+bool CopyChecks::may_pass_for_news(const Post& post) const {
+  const Entry& original = post.common;
+  if (post.echoes.empty() || judge_.incidents.restart < original.arrivals.front().time) return false;
+  return !is_command(original.sort) || !enforced(original, true) ||
+         judge_.age.full.touches(original.arrivals.front().time, judge_.incidents.restart);
+}
+
 bool CopyChecks::is_echo_excused(const Post& post) const {
-  return !post.echoes.empty() &&
-         excuse(Excuse::echo_after_restart, judge_.incidents.restart >= post.common.arrivals.front().time);
+  return excuse(Excuse::echo_after_restart, may_pass_for_news(post));
 }
 
 Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish, Version version) {
@@ -65,10 +72,12 @@ Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish,
   require(publish.qos == copy.letter.qos, "unaltered", copy, "changed its QoS");
   if (is_live_command(copy) && enforced(copy, true))
     require(!publish.retain, "no retained command", copy, "was sent");
-  if (receiver != cloud && !post->echoes.empty() && judge_.incidents.restart >= copy.arrivals.front().time) {
+  if (receiver != cloud && may_pass_for_news(*post)) {
     // It may be the echo, which the gateway takes for a new message.
     copy.arrivals.insert(copy.arrivals.end(), post->echoes.begin(), post->echoes.end());
   }
+
+  if (receiver != cloud && !is_live_command(copy)) admit_replay(*post, copy);
 
   const Time arrived = copy.arrivals.front().time;
   const bool survived_a_death = copy.stored && judge_.incidents.death >= arrived;
@@ -97,9 +106,18 @@ Entry* CopyChecks::on_write(std::size_t receiver, const codec::Publish& publish,
   if (survived_a_death) situations_.reach("site: copy delivered from the disk after a crash");
   if (is_value(copy) && publish.retain) ++copy.replays;
   if (is_value(copy) && publish.retain) situations_.reach("site: retained message served");
-  copy.first_write = std::min(copy.first_write, engine_.now());
-  copy.last_write = engine_.now();
+  copy.note_written(engine_.now());
   return &copy;
+}
+
+// The broker's replay of a site's retained message has the expiry that the broker gives it.
+void CopyChecks::admit_replay(const Post& post, Entry& copy) {
+  for (const Arrival& echo : post.echoes) {
+    if (!echo.letter.retain || !copy.letter.expiry_s || echo.time <= copy.arrivals.back().time) continue;
+    if (echo.letter.expiry_s ||
+        excuse(Excuse::expiry_lost_at_broker, engine_.now() >= latest_deadline(copy, facts_.history)))
+      copy.arrivals.push_back(echo);
+  }
 }
 
 // MQTT demands that an exchange be finished once it has begun, and only commands are exempt from that.
@@ -176,6 +194,8 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
     // Only a command may use the end of a quota.
     if (plan_.has_tight_quotas() && is_command(earlier->sort) && !is_command(copy.sort) && earlier->stored)
       continue;
+    // In a full queue, a value gets the room of the one that it replaces.
+    if (plan_.has_tight_quotas() && earlier->sort == Sort::state && earlier->stored) continue;
     // On a full disk, what needs no commit passes what does.
     if (earlier->letter.topic != copy.letter.topic &&
         judge_.age.full.touches(copy.arrivals.front().time, earlier->first_write))
@@ -223,12 +243,12 @@ bool CopyChecks::has_twin(const Post& post, const Entry& copy) const {
          });
 }
 
-bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason reason, bool in_traffic) const {
+bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason reason, Doubt doubt) const {
   const Party& party = facts_.parties[copy.device];
   const Time arrived = copy.arrivals.front().time;
   const bool ruled = enforced(copy, false);
   const bool dated = ruled && copy.sort == Sort::dated;
-  const bool too_old = engine_.now() >= earliest_deadline(copy, facts_.history, in_traffic);
+  const bool too_old = engine_.now() >= earliest_deadline(copy, facts_.history, doubt);
   const bool was_absent = party.links == 0 || party.last_absent >= arrived;
   const bool may_have_ended =
       party.session_ended >= arrived || party.clean_starts > 0 ||
@@ -263,7 +283,7 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
       const auto others = {timestamp_future, timestamp_missing, clock_untrusted, retained_command, duplicate,
                            superseded,       not_queued,        queue_full,      upstream_refused, purged,
                            cancelled};
-      const auto holds = [&](DropReason other) { return is_justified(post, copy, other, in_traffic); };
+      const auto holds = [&](DropReason other) { return is_justified(post, copy, other, doubt); };
       const bool died_marked = copy.marked_sent && judge_.incidents.death >= arrived;
       const bool unrepeatable =
           (ruled && copy.sort == Sort::toggle) ||
@@ -300,9 +320,8 @@ void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop, 
   if (copy.arrivals.empty()) return require(false, "a drop has grounds", copy, "never arrived");
   // Such a drop may be that of an echo, or of the broker's replay of the site's own message.
   const bool may_be_echo = !post.echoes.empty() && copy.device != cloud;
-  require(may_be_echo || is_justified(post, copy, drop.reason, false) ||
-              excuse(Excuse::traffic_or_backlog, is_justified(post, copy, drop.reason, true)),
-          "a drop has grounds", copy,
+  const auto has_grounds = [&](Doubt doubt) { return is_justified(post, copy, drop.reason, doubt); };
+  require(may_be_echo || holds_with_least_doubt(situations_, has_grounds), "a drop has grounds", copy,
           "was dropped as " + std::string(name_of(drop.reason)) + "; its deadline is no earlier than " +
               seconds_text(earliest_deadline(copy, facts_.history)));
   const bool says_never_ran =
@@ -323,14 +342,12 @@ void CopyChecks::on_notice(const Letter& notice) {
   const auto was_dropped = [](const auto& copy) { return !copy.second.drops.empty(); };
   if (!post.clear_dropped && post.common.drops.empty() && std::ranges::none_of(post.copies, was_dropped))
     return engine_.fail("notices", "no drop is behind " + notice.payload);
-  for (auto& [receiver, copy] : post.copies) {
-    if (receiver != cloud && notice.topic.ends_with(plan_.devices[receiver].id)) copy.noticed = true;
-  }
+  facts_.posts.note_notice(notice.topic, notice.payload, Entry::Notice::arrived);
   situations_.reach("site: notice reached the broker");
 }
 
 void CopyChecks::audit_notice(const Entry& copy, const std::vector<core::Drop>& drops) {
-  if (copy.device == cloud || copy.drops.empty() || copy.noticed) return;
+  if (copy.device == cloud || copy.drops.empty() || copy.notice >= Entry::Notice::dropped) return;
   const ReportedDrop& drop = copy.drops.front();
   if (!drop.as_command || drop.of_another || drop.reason == DropReason::duplicate || !is_among(drops, drop))
     return;
@@ -338,8 +355,8 @@ void CopyChecks::audit_notice(const Entry& copy, const std::vector<core::Drop>& 
   const Time got_through = copy.letter.qos == QoS::at_most_once ? copy.first_write : copy.confirmed;
   const bool came_again = copy.arrivals.size() + copy.replays > 1;
   if (came_again && (got_through <= drop.time || (answer_to(copy) && copy.runs > 0))) return;
-  require(std::ranges::count(drops, "notice/" + plan_.devices[copy.device].id, &core::Drop::topic) > 0,
-          "notices", copy, "was dropped, and its sender was not told");
+  require(excuse(Excuse::notice_without_room, judge_.may_have_lost_notice(plan_, copy, drop)), "notices",
+          copy, "was dropped, and its sender was not told");
 }
 
 bool CopyChecks::is_owed(const Post& post, const Entry& copy) const {

@@ -32,10 +32,11 @@ class CopyChecks {
   bool enforced(const Entry& copy, bool always) const;
 
  private:
+  void admit_replay(const Post& post, Entry& copy);
   void check_socket(const Entry& copy);
   void check_order(const Post& post, const Entry& copy);
   void check_repeat(const Post& post, const Entry& copy, bool dup);
-  bool is_justified(const Post& post, const Entry& copy, DropReason reason, bool in_traffic) const;
+  bool is_justified(const Post& post, const Entry& copy, DropReason reason, Doubt doubt) const;
   bool has_twin(const Post& post, const Entry& copy) const;
   void audit_notice(const Entry& copy, const std::vector<core::Drop>& drops);
   bool is_owed(const Post& post, const Entry& copy) const;
@@ -43,6 +44,7 @@ class CopyChecks {
     return is_command(copy.sort) && facts_.history.back().enforced();
   }
   bool may_be_lost_to_a_reboot(const Entry& copy) const;
+  bool may_pass_for_news(const Post& post) const;
   bool is_echo_excused(const Post& post) const;
   bool excuse(Excuse excuse, bool applies) const { return situations_.excuse(excuse, applies); }
   void require(bool holds, std::string_view invariant, const Entry& copy, std::string_view detail);

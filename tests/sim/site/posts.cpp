@@ -58,4 +58,10 @@ Entry* Posts::find(std::string_view payload, std::size_t receiver) {
   return copy == post->copies.end() ? nullptr : &copy->second;
 }
 
+void Posts::note_notice(std::string_view topic, std::string_view payload, Entry::Notice fate) {
+  for (auto& [receiver, copy] : on_topic(topic_in_notice(payload)).copies) {
+    if (receiver != cloud && topic.ends_with(plan_.devices[receiver].id)) copy.note(fate);
+  }
+}
+
 }  // namespace freshgate::sim

@@ -46,6 +46,7 @@ class Posts {
   Post& on_topic(std::string_view topic) {
     return posts_.at(std::stoul(std::string(topic.substr(topic.rfind('/') + 1))));
   }
+  void note_notice(std::string_view topic, std::string_view payload, Entry::Notice fate);
   std::deque<Post>& all() { return posts_; }
   const std::deque<Post>& all() const { return posts_; }
 

@@ -82,6 +82,8 @@ void SiteOracle::on_death() {
   const auto is_unwritten = [&](std::uint64_t event) { return event > durable_event_; };
   for (Post& post : facts_.posts.all()) {
     if (post.common.arrivals.empty()) continue;
+    // The repeat of QoS 2 is known as one before its sender has been told.
+    const bool is_taken = post.common.acknowledged != far_future || post.common.is_qos(QoS::exactly_once);
     for (auto& [receiver, copy] : post.copies) {
       const bool drop_is_lost = !copy.drops.empty() && is_unwritten(copy.drops.back().event);
       if (drop_is_lost && unwritable) copy.drop_undone = true;
@@ -92,13 +94,16 @@ void SiteOracle::on_death() {
         copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
       } else if (drop_is_lost && unwritable) {
         copy.loss_excuse = Excuse::drop_only_logged;
-      } else if (post.common.acknowledged != far_future && (had_no_room || plan_.has_tight_quotas())) {
+      } else if (is_taken && (had_no_room || plan_.has_tight_quotas())) {
         copy.loss_excuse = Excuse::copy_without_room;
       }
     }
   }
   for (auto& [number, party] : facts_.parties) {
-    if (is_unwritten(party.denial_event)) party.denial_lost = now;
+    if (is_unwritten(party.denial_event)) {
+      party.denial_lost = now;
+      age.ways.front().beginning_forgotten = true;
+    }
     if (number == cloud) continue;
     if (unwritable && is_unwritten(party.new_session_event)) party.end_undone = now;
     if (!is_unwritten(party.subscribe_event) && !is_unwritten(party.login_event)) continue;
@@ -150,7 +155,10 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
     return;
   }
   age.on_linked(age.ways.front(), hop.url, hop.version, now);
-  if (is_new) age.ways.front().session_began = link.opened;
+  TrueAge::Way& way = age.ways.front();
+  if (is_new) way.session_began = link.opened;
+  way.beginning_forgotten = !is_new && (way.beginning_forgotten || party.denial_unheard);
+  way.heard = now;
   if (std::exchange(party.denial_unheard, false) && !is_new) party.denial_lost = now;
   if (is_new) party.denial_event = facts_.event;
 }
@@ -203,6 +211,7 @@ void SiteOracle::on_read(const Hop& hop, const codec::Packet& packet) {
   if (const auto* connect = std::get_if<codec::Connect>(&packet)) return on_connect(hop, link, *connect);
   if (const auto* connack = std::get_if<codec::Connack>(&packet)) return on_connack(hop, link, *connack);
   if (!link.party) return;
+  if (hop.upstream) age.ways.front().heard = engine_.now();
   if (const auto* publish = std::get_if<codec::Publish>(&packet)) return on_arrival(hop, link, *publish);
   Party& party = facts_.parties[*link.party];
   if (std::holds_alternative<codec::Subscribe>(packet) && !party.subscribed)
@@ -211,7 +220,7 @@ void SiteOracle::on_read(const Hop& hop, const codec::Packet& packet) {
   if (ack == nullptr || ack->kind == AckKind::pubrel) return;
   const auto found = party.in_flight.find(ack->packet_id);
   if (found == party.in_flight.end()) return;
-  found->second->confirmed = std::min(found->second->confirmed, engine_.now());
+  found->second->note_confirmed(engine_.now());
   if (ack->kind != AckKind::pubrec || codec::is_failure(ack->reason)) party.in_flight.erase(found);
 }
 
@@ -300,6 +309,8 @@ void SiteOracle::on_party_gone(std::size_t number, bool was_accepted) {
 
 void SiteOracle::on_drop(const core::Drop& drop, std::string_view payload) {
   if (drop.observed) return;
+  if (drop.topic.starts_with("notice/"))
+    facts_.posts.note_notice(drop.topic, payload, Entry::Notice::dropped);
   if (drop.topic.ends_with("/status"))
     facts_.parties[party_named(drop.topic.substr(0, drop.topic.rfind('/')))].status_dropped = true;
   if (payload.empty() && drop.command) facts_.posts.on_topic(drop.topic).clear_dropped = true;
@@ -317,6 +328,8 @@ void SiteOracle::on_applied(const core::Batch& batch) {
     if (owner == owners_.end() && std::ranges::count(batch.erased, message.key) > 0) continue;
     if (owner == owners_.end())
       return engine_.fail("storage", message.topic + " is stored without its session");
+    if (message.topic.starts_with("notice/") && owner->second == cloud)
+      facts_.posts.note_notice(message.topic, message.payload, Entry::Notice::stored);
     Entry* copy = facts_.posts.find(message.payload, owner->second);
     if (copy == nullptr) continue;
     copy->stored = true;

@@ -12,6 +12,7 @@
 #include "proxy/app/commit_watch.hpp"
 #include "proxy/app/control/control.hpp"
 #include "proxy/app/listeners.hpp"
+#include "proxy/app/machine_limits.hpp"
 #include "proxy/app/reloader.hpp"
 #include "proxy/app/service_manager.hpp"
 #include "proxy/app/system_host.hpp"
@@ -33,6 +34,11 @@ constexpr net::Millis note_interval = 1s;
 constexpr net::Millis time_to_stop = 5s;
 // Once everything is safe, for the last DISCONNECTs to be read.
 constexpr net::Millis time_to_part = 200ms;
+
+std::uint64_t bytes_stored_in(const core::Gateway& gateway) {
+  const auto stored = gateway.status().stored;
+  return stored[0].bytes + stored[1].bytes;
+}
 
 class Proxy final : admin::Backend {
  public:
@@ -62,6 +68,7 @@ class Proxy final : admin::Backend {
   void open_admin();
   void open_control();
   void apply(Setup setup);
+  bool fit_store();
   void on_store();
   void end_turn();
   void keep_house();
@@ -82,6 +89,7 @@ class Proxy final : admin::Backend {
   Listeners listeners_{loop_, connections_, setup_};
   SystemHost host_{loop_, clocks_, connections_, setup_};
   core::Gateway gateway_;
+  StoreLimit store_limit_{bytes_stored_in(gateway_)};
   CaughtUpFile caught_up_{setup_.config().state_dir};
   Reloader reloader_;
   std::optional<admin::Server> admin_;
@@ -176,8 +184,19 @@ void Proxy::apply(Setup setup) {
   store_.set_drop_history(config.limits.drop_history);
   store_.set_journal_history(config.journal.history);
   if (admin_) admin_->reconfigure(config.admin, setup_.admin_tls);
+  fit_store();
   gateway_.reconfigure(session_settings(setup_.loaded), clocks());
   note_busy();
+}
+
+// Returns whether the gateway must be told.
+bool Proxy::fit_store() {
+  config::Config& config = setup_.loaded.config;
+  if (!store_limit_.follows_disk(config.limits)) return false;
+  const std::uint64_t space = net::free_disk_space(config.state_dir) + store_.size_on_disk();
+  if (!store_limit_.fit(config.limits, space)) return false;
+  log::info("store_size fitted to the disk", {{"bytes", config.limits.store_size}});
+  return true;
 }
 
 void Proxy::on_store() {
@@ -218,6 +237,7 @@ void Proxy::keep_house() {
   const core::Clocks now = clocks();
   gateway_.on_time(now);  // so that it learns of a change in the clock, however quiet things are
   host_.read_meters();
+  if (fit_store()) gateway_.reconfigure(session_settings(setup_.loaded), now);
   const bool trusted = now.synchronised || setup_.config().clock == config::ClockMode::assume_correct;
   if (std::exchange(clock_trusted_, trusted) != trusted) {
     trusted ? log::info("clock trusted")
@@ -266,6 +286,9 @@ void prepare_process(const config::Config& config) {
   // Passwords are in memory, and must not reach the disk in a core dump.
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
+  if (!config.limits.max_connections_given &&
+      config.limits.max_connections < config::Limits{}.max_connections)
+    log::info("max_connections fitted to the memory", {{"limit", config.limits.max_connections}});
   // Each device takes two descriptors.
   const std::uint64_t descriptors = net::raise_descriptor_limit();
   if (descriptors < 2 * config.limits.max_devices) {

@@ -5,6 +5,8 @@
 #include <stdexcept>
 
 #include "core/runtime/fingerprint.hpp"
+#include "proxy/app/machine_limits.hpp"
+#include "proxy/net/system.hpp"
 
 namespace freshgate::app {
 namespace {
@@ -78,6 +80,7 @@ core::ClockMode clock_mode(config::ClockMode mode) {
 
 Setup prepare(const config::Source& source) {
   Setup setup{.loaded = config::load(source)};
+  fit_connections(setup.loaded.config.limits, net::usable_memory());
   for (const config::Listener& listener : setup.config().listeners) {
     setup.listener_tls.push_back(
         listener.tls ? checked(net::make_tls_server(*listener.tls), "listener " + listener.url.to_string())

@@ -91,6 +91,11 @@ struct Limits {
   std::size_t max_state_values = 10'000;
   std::uint64_t state_size = 16 * mebibyte;
   std::size_t drop_history = 100'000;
+
+  // If not, a small machine lowers them.
+  bool store_size_given = false;
+  bool max_connections_given = false;
+  bool max_connections_per_address_given = false;
 };
 
 struct Admin {

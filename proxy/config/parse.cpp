@@ -182,7 +182,9 @@ Limits read_limits(const Node& node) {
       {"max_packet_size", "max_devices", "queue_messages", "queue_size", "store_size", "when_full",
        "max_connections", "max_connections_per_address", "handshake_timeout", "login_failures",
        "max_subscriptions", "max_ids", "max_state_values", "state_size", "drop_history"});
-  Limits limits;
+  Limits limits{.store_size_given = object.has("store_size"),
+                .max_connections_given = object.has("max_connections"),
+                .max_connections_per_address_given = object.has("max_connections_per_address")};
   if (const auto size = object.find("max_packet_size")) {
     limits.max_packet_size = static_cast<std::size_t>(size->size(64, largest_mqtt_packet));
   }

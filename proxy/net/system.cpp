@@ -1,6 +1,7 @@
-// The machine's clocks, and the process-wide settings that networking needs.
+// The machine's clocks and size, and the process-wide settings that networking needs.
 #include "proxy/net/system.hpp"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <ctime>
@@ -8,6 +9,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/timex.h>
 #include <unistd.h>
 #include <uv.h>
@@ -54,6 +56,16 @@ std::uint64_t raise_descriptor_limit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return 0;
   const rlimit raised{.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max};
   return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+std::uint64_t usable_memory() {
+  const std::uint64_t limit = uv_get_constrained_memory();
+  return std::min(uv_get_total_memory(), limit == 0 ? UINT64_MAX : limit);
+}
+
+std::uint64_t free_disk_space(const std::string& path) {
+  struct statvfs disk{};
+  return statvfs(path.c_str(), &disk) == 0 ? std::uint64_t{disk.f_bavail} * disk.f_frsize : 0;
 }
 
 void ignore_sigpipe() {

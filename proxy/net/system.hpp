@@ -1,4 +1,4 @@
-// The machine's clocks, and the process-wide settings that networking needs.
+// The machine's clocks and size, and the process-wide settings that networking needs.
 #pragma once
 
 #include <chrono>
@@ -24,6 +24,11 @@ bool clock_synchronised();
 
 // Raises the soft limit on open files as far as allowed, and returns the limit now in force.
 std::uint64_t raise_descriptor_limit();
+
+// The machine's, or less under the limit of a control group. 0 if unknown.
+std::uint64_t usable_memory();
+// On the file system that holds this path. 0 if unknown.
+std::uint64_t free_disk_space(const std::string& path);
 
 void ignore_sigpipe();
 

@@ -240,6 +240,7 @@ class Rig:
             upstream = {"urls": [f"mqtts://{HOST}:{self.upstream_port}"], "tls": {"ca": str(self.cert)}}
         config: dict[str, object] = {
             "listeners": [listener], "upstreams": [upstream], "state_dir": "state",
+            "limits": {"store_size": "1GiB", "max_connections": 20000},  # or they would follow the machine
             "admin": {"listen": f"{HOST}:0"}, "clock": "assume_correct", "policy": {"rules": rules}}
         if self.name == SITE:
             config["access"] = {"anonymous": True}

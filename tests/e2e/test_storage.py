@@ -5,6 +5,7 @@ import time
 import pytest
 
 from harness import Type, numbers, wait_until
+from harness.sockets import spawn
 
 KILOBYTE = 1024
 COMMAND_RULE = {"name": "gate", "topics": ["cmd"], "kind": "command", "ttl": "10m"}
@@ -185,6 +186,26 @@ def test_full_disk_acknowledges_nothing_that_it_could_not_spool(site, broker, cl
     uplink.start()
 
     assert cloud.receive_texts(11) == ["first", *payloads]
+
+
+def test_the_default_store_size_leaves_half_of_a_small_disk_and_grows_with_it(site):
+    disk, broker, mebibyte = site.small_disk("160m"), site.mock_broker(), KILOBYTE * KILOBYTE
+    (disk / "ballast").write_bytes(bytes(80 * mebibyte))
+    gateway = site.gateway(broker, start=False, state_dir=disk / "state", limits={"queue_size": "1GiB"})
+    gateway.pinned_limits = {}
+    site.absent_device(gateway.start(), "device", "down")
+
+    def limit():
+        return gateway.api("status").json()["store"]["limit_bytes"] / mebibyte
+
+    assert 32 < limit() <= 40
+    peer = broker.next_peer("device")
+    sending = spawn(peer.publish_all, "down", [bytes(60 * KILOBYTE)] * 700)
+    gateway.wait_log("queue full")
+    assert gateway.records("disk full") == [] and len(peer.seen(Type.PUBACK)) < 700
+    (disk / "ballast").unlink()
+    sending.join()
+    assert len(peer.seen(Type.PUBACK)) == 700 and 45 < limit() <= 80 and gateway.drops() == []
 
 
 def test_relaying_and_idling_write_nothing(site, broker, gateway, cloud):

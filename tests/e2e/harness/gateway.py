@@ -57,6 +57,8 @@ class Gateway(Process, Endpoint):
             "policy": {"rules": list(rules)},
             **top,
         }
+        # Their defaults follow the size of this machine, and results must not.
+        self.pinned_limits = {"store_size": "1GiB", "max_connections": 20000}
         self._exit_seen = True
         self._records = []
 
@@ -69,7 +71,8 @@ class Gateway(Process, Endpoint):
         return self.state_dir / "freshgate.db"
 
     def write_config(self):
-        self.config_path.write_text(json.dumps(self.config, indent=2, default=str))
+        limits = {**self.pinned_limits, **self.config.get("limits", {})}
+        self.config_path.write_text(json.dumps({**self.config, "limits": limits}, indent=2, default=str))
         return self.config_path
 
     def launch(self, *arguments):

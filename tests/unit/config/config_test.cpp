@@ -110,6 +110,11 @@ TEST_CASE("every key reaches its own setting") {
         "when_full=1\nmax_connections=5\nmax_connections_per_address=6\nhandshake_timeout=7000\n"
         "login_failures=8\nmax_subscriptions=9\nmax_ids=10\nmax_state_values=11\nstate_size=12\n"
         "drop_history=0\nhistory=13\njournal_payloads=0\nclock=2\nlevel=3\nformat=1\npayloads=1\n");
+  CHECK((config.limits.store_size_given && config.limits.max_connections_given &&
+         config.limits.max_connections_per_address_given));
+  const Limits defaults = load_keys(R"(BROKER, "limits": {})").config.limits;
+  CHECK(!(defaults.store_size_given || defaults.max_connections_given ||
+          defaults.max_connections_per_address_given));
   CHECK(config.admin.listen_given);
   CHECK(!load_keys("BROKER").config.admin.listen_given);
   CHECK(!load_keys(R"(BROKER, "admin": false)").config.admin.enabled);

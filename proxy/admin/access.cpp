@@ -1,4 +1,4 @@
-// Keeps the token, and checks it and the Host header.
+// Keeps the token, and checks it, its way and the Host header.
 #include "proxy/admin/access.hpp"
 
 #include <algorithm>
@@ -11,7 +11,6 @@
 #include "proxy/admin/files.hpp"
 #include "proxy/admin/http.hpp"
 #include "proxy/log/log.hpp"
-#include "proxy/net/address.hpp"
 #include "proxy/net/system.hpp"
 #include "util/document/reader.hpp"
 #include "util/text.hpp"
@@ -64,6 +63,13 @@ std::string load_token(const std::string& path) {
         path + " must hold one word of 16 to 1024 ASCII characters; delete it to get a new token");
   }
   return token;
+}
+
+void Access::check_way(const net::Address& peer) const {
+  if (network_is_safe || peer.is_local()) return;
+  throw Refusal(403,
+                "the token would cross the network in the clear, so other machines get only /metrics, "
+                "/healthz and /readyz; use an SSH tunnel, set admin.tls, or on a VPN admin.private_network");
 }
 
 // A foreign page can reach this port under its own DNS name, but never under a bare address.

@@ -73,6 +73,8 @@ void Connection::admit() {
   const net::HttpRequest& message = parser_.message();
   access_.check_host(message);
   target_ = Target::parse(message.target);
+  // The page too, so that nobody types the token into it.
+  if (!is_monitoring(target_)) access_.check_way(stream_->peer());
   if (!token_only_ && !is_api(target_)) return;
   access_.check_token(message);
   authorised_ = true;

@@ -135,6 +135,11 @@ bool is_api(const Target& target) {
   return target.segments.front() == "api";
 }
 
+bool is_monitoring(const Target& target) {
+  return !is_api(target) &&
+         std::ranges::any_of(routes(), [&](const Route& route) { return match(route, target).has_value(); });
+}
+
 void dispatch(Context& context, std::string_view method, Request request, const Reply& reply) {
   try {
     find_and_call(context, method, request, reply);

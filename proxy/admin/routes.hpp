@@ -24,6 +24,8 @@ struct Route {
 std::span<const Route> routes();
 
 bool is_api(const Target& target);
+// Health and metrics, which neither need the token nor ask for it.
+bool is_monitoring(const Target& target);
 
 // Finds the route or the page's file, and has it reply. Errors become responses.
 void dispatch(Context& context, std::string_view method, Request request, const Reply& reply);

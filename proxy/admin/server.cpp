@@ -72,6 +72,7 @@ void Server::State::accept(net::StreamPtr stream, bool token_only) {
 }
 
 void Server::State::apply(const config::Admin& settings, bool uses_tls) {
+  access.network_is_safe = uses_tls || settings.private_network;
   access.hosts = settings.hosts;
   access.hosts.push_back(settings.listen.host);
   // A certificate is seldom for an address, so prefer a name that the operator gave.

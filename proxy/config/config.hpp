@@ -103,6 +103,7 @@ struct Admin {
   Endpoint listen{"127.0.0.1", 8383};
   bool listen_given = false;  // if not, a busy port is only worth a warning
   std::optional<net::TlsServerOptions> tls;
+  bool private_network = false;  // other machines may send the token without TLS
   std::vector<std::string>
       hosts;  // further names allowed in the Host header: lower case, no port or brackets
 };

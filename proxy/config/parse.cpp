@@ -210,10 +210,11 @@ Limits read_limits(const Node& node) {
 
 Admin read_admin(const Node& node, const std::string& folder) {
   if (node.type() == document::Type::boolean) return {.enabled = node.boolean()};
-  const Object object = node.object({"listen", "tls", "hosts"});
+  const Object object = node.object({"listen", "tls", "private_network", "hosts"});
   Admin admin{.listen_given = object.has("listen")};
   if (const auto listen = object.find("listen")) admin.listen = parsed(*listen, parse_endpoint);
   if (const auto tls = object.find("tls")) admin.tls = read_server_tls(tls->object({"cert", "key"}), folder);
+  if (const auto is_private = object.find("private_network")) admin.private_network = is_private->boolean();
   if (const auto hosts = object.find("hosts")) {
     for (const Node& host : hosts->one_or_more()) admin.hosts.push_back(parsed(host, parse_host));
   }

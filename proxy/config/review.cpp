@@ -134,15 +134,6 @@ void review_upstreams(const Config& config, Findings& findings) {
   }
 }
 
-void review_admin(const Admin& admin, Findings& findings) {
-  const auto address = address_of(admin.listen.host);
-  if (admin.enabled && !admin.tls && !(address && address->is_loopback())) {
-    findings.push_back({false, "admin.listen",
-                        R"(this is not a loopback address and there is no "tls", so the token crosses the )"
-                        "network in the clear"});
-  }
-}
-
 void review_file(const std::string& file, const std::string& path, Findings& findings) {
   if (file.empty() || access(file.c_str(), R_OK) == 0) return;
   findings.push_back({true, path, "cannot read " + file + ": " + std::strerror(errno)});
@@ -173,7 +164,6 @@ Findings review(const Config& config) {
   for (std::size_t index = 0; index < config.listeners.size(); ++index)
     review_listener(config, index, findings);
   review_upstreams(config, findings);
-  review_admin(config.admin, findings);
   return findings;
 }
 

@@ -1,4 +1,5 @@
 """The HTTP interface: who may ask, its caps, what it shows, and the metrics."""
+import contextlib
 import http.client
 import json
 import re
@@ -12,9 +13,12 @@ import subprocess
 import pytest
 
 from harness import ROOT, TIMEOUT, Packet, Type, unavailable, wait_until
+from harness.distance import Distance
 from harness.gateway import run_freshgate
 from harness.operating import GATE, STALE, STAMPED, STATE, call, connect_device, policy_text, wait_history
+from harness.tls import Authority
 from stale.disk import SlowDisk
+from stale.network import Network
 
 
 @pytest.fixture
@@ -79,6 +83,37 @@ def test_host_names_are_refused_until_they_are_listed(gateway):
     gateway.write_config()
     call(gateway, "reload", "POST")
     assert gateway.http("/", headers=named).status == 200
+
+
+def test_the_token_is_not_taken_from_another_machine_in_the_clear(site):
+    site.adopt(Network())
+    distance, ca = site.adopt(Distance(delay=0)), Authority(site)
+    gateway = site.gateway(site.mock_broker(), start=False)
+    gateway.config["admin"]["listen"] = f"{distance.near}:{gateway.admin_port}"
+    gateway.start()
+
+    def statuses(kind=http.client.HTTPConnection, **options):
+        def status(path):
+            way = kind(distance.far, gateway.admin_port, timeout=TIMEOUT, **options)
+            with contextlib.closing(way):
+                way.request("GET", path, headers={"Authorization": f"Bearer {gateway.token()}"})
+                return way.getresponse().status
+
+        return [status(path) for path in ("/metrics", "/healthz", "/readyz", "/", "/api/v1/status")]
+
+    def change(**keys):
+        gateway.config["admin"].update(keys)
+        gateway.write_config()
+        assert run_freshgate("reload", "--state-dir", gateway.state_dir).returncode == 0
+
+    assert statuses() == [200, 200, 200, 403, 403]
+    gateway.wait_alarm("in the clear.*admin.tls")
+    change(private_network=True)
+    assert statuses() == [200] * 5
+    change(private_network=False, tls=ca.server().files)
+    trust = ssl.create_default_context(cafile=ca.cert)
+    trust.check_hostname = False
+    assert statuses(http.client.HTTPSConnection, context=trust) == [200] * 5
 
 
 def test_the_page_is_whole_and_under_a_strict_policy(gateway):

@@ -91,7 +91,8 @@ TEST_CASE("every key reaches its own setting") {
                    "backlog_settle": "5ms", "spool_for": "1m", "forget_after": "2m", "connect_rate": 7,
                    "publish_rate": 9, "proxy_protocol": true}],
     "state_dir": "state//", "clock": "require_sync",
-    "admin": {"listen": "[::1]:2", "tls": {"cert": "ac", "key": "ak"}, "hosts": ["GW.lan", "[::2]"]},
+    "admin": {"listen": "[::1]:2", "tls": {"cert": "ac", "key": "ak"}, "hosts": ["GW.lan", "[::2]"],
+              "private_network": true},
     "limits": {"max_packet_size": "1KiB", "max_devices": 1, "queue_messages": 2, "queue_size": 3,
                "store_size": "8GiB", "when_full": "drop_oldest", "max_connections": 5,
                "max_connections_per_address": 6, "handshake_timeout": 7, "login_failures": 8,
@@ -105,7 +106,7 @@ TEST_CASE("every key reaches its own setting") {
         "hold_for=0\noffline_login=2000\nprobe_interval=3000\nconnect_timeout=4000\nbacklog_settle=5\n"
         "spool_for=60000\nforget_after=120000\nconnect_rate=7\npublish_rate=9\nproxy_protocol=1\n"
         "state_dir=/etc/fg/state\n"
-        "admin=[::1]:2\nserver_tls=/etc/fg/ac,/etc/fg/ak,,\nhost=gw.lan\nhost=::2\n"
+        "admin=[::1]:2\nserver_tls=/etc/fg/ac,/etc/fg/ak,,\nprivate_network=1\nhost=gw.lan\nhost=::2\n"
         "max_packet_size=1024\nmax_devices=1\nqueue_messages=2\nqueue_size=3\nstore_size=8589934592\n"
         "when_full=1\nmax_connections=5\nmax_connections_per_address=6\nhandshake_timeout=7000\n"
         "login_failures=8\nmax_subscriptions=9\nmax_ids=10\nmax_state_values=11\nstate_size=12\n"
@@ -179,7 +180,7 @@ TEST_CASE("lists are bounded") {
 
 TEST_CASE("a doubtful configuration gets one warning, and a sound one none") {
   const std::pair<const char*, std::string> rows[] = {
-      {R"(BROKER, "admin": {"listen": "0.0.0.0:8383"})", "c.json:1: admin.listen: this is not a loopback"},
+      {R"(BROKER, "admin": {"listen": "0.0.0.0:8383"})", ""},
       {R"("upstreams": [{"urls": ["mqtts://a", "mqtt://b"]}])", "c.json:1: upstreams[0].urls: only some"},
       {R"("upstreams": [{"name": "a", "urls": "mqtt://a"}, {"name": "b", "urls": "mqtt://b"}])",
        "c.json:1: upstreams[1]: no device can reach"},

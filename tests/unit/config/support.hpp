@@ -62,6 +62,7 @@ inline std::string dump(const Config& config) {
   text("state_dir", config.state_dir);
   text("admin", config.admin.enabled ? config.admin.listen.to_string() : "off");
   server_tls(config.admin.tls);
+  number("private_network", config.admin.private_network);
   for (const std::string& host : config.admin.hosts) text("host", host);
   const Limits& limits = config.limits;
   number("max_packet_size", limits.max_packet_size);

@@ -5,6 +5,7 @@
 #include <exception>
 
 #include <date/tz.h>
+#include <date/tz_private.h>  // without which no time_zone can be destroyed
 
 #include "policy/time_cursor.hpp"
 #include "policy/time_reader.hpp"
@@ -79,17 +80,28 @@ void append_yearly_periods(std::vector<Zone::Period>& periods, std::string_view 
   }
 }
 
-std::vector<Zone::Period> periods_in_database(std::string_view name) {
+// Without a dot it cannot lead out of the database. The zones under "right" count leap seconds.
+bool may_name_zone(std::string_view name) {
+  constexpr std::string_view letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+-/";
+  return name.find_first_not_of(letters) == std::string_view::npos && !name.starts_with('/') &&
+         !name.starts_with("right/");
+}
+
+std::vector<Zone::Period> periods_in_database(const std::string& name) {
   std::vector<Zone::Period> periods;
+  if (!may_name_zone(name)) return {};
   try {
-    const date::time_zone* zone = date::locate_zone(name);
+    const std::string file = document::read_file("/usr/share/zoneinfo/" + name);
+    if (!file.starts_with("TZif")) return {};  // the library would abort
+    // locate_zone() keeps the names and the zones that it first read, so a reload would miss a new tzdata.
+    const date::time_zone zone(name, date::detail::undocumented{});
     for (date::sys_seconds at = first_day; at < date::sys_days(last_year / 1 / 1);) {
-      const date::sys_info info = zone->get_info(at);
+      const date::sys_info info = zone.get_info(at);
       periods.push_back({at, info.offset, info.abbrev});
       if (info.end <= at) break;
       at = info.end;
     }
-    append_yearly_periods(periods, document::read_file("/usr/share/zoneinfo/" + zone->name()));
+    append_yearly_periods(periods, file);
   } catch (const std::exception&) {
     return {};
   }
@@ -100,7 +112,8 @@ std::vector<Zone::Period> periods_in_database(std::string_view name) {
 
 std::shared_ptr<const Zone> Zone::named(std::string_view name) {
   const auto offset = read_offset(name);
-  auto periods = offset ? std::vector<Period>{{first_day, *offset, {}}} : periods_in_database(name);
+  auto periods =
+      offset ? std::vector<Period>{{first_day, *offset, {}}} : periods_in_database(std::string(name));
   if (periods.empty()) return nullptr;
   return std::make_shared<const Zone>(std::string(name), std::move(periods));
 }

@@ -22,6 +22,7 @@ class Zone {
   };
 
   // Accepts a name from the tz database, "UTC" or an offset such as "+05:30". Null for anything else.
+  // Each call reads the database anew.
   static std::shared_ptr<const Zone> named(std::string_view name);
 
   Zone(std::string name, std::vector<Period> periods)

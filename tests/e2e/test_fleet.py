@@ -193,7 +193,7 @@ def test_an_order_is_checked_by_the_gateway_and_reads_no_file(site, fleet):
     assert refusal(include="private.json") == refusal(include="absent.json")
     assert "cannot include files" in refusal(include="private.json")
     # A zone's file by another way than its name is as unknown as one that does not exist.
-    for zone in ("../zoneinfo/UTC", "/usr/share/zoneinfo/UTC", "../../../etc/passwd"):
+    for zone in ("../zoneinfo/UTC", "/usr/share/zoneinfo/UTC", "../../../etc/passwd", "leapseconds", "Etc"):
         assert in_zone(zone) == in_zone("Mars/Olympus")
     assert gateway.policy_file.read_text() == policy_with("1h")
     table = fleet.run("status")

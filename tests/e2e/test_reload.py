@@ -2,6 +2,7 @@
 import concurrent.futures
 import json
 import re
+import shutil
 import signal
 import stat
 
@@ -98,6 +99,27 @@ def test_another_broker_takes_a_restart(site, broker, gateway):
     assert call(gateway, "status")["upstreams"][0]["url"] == broker.url
     site.connect(gateway.restart(), "pump")
     assert len(other.peers_of("pump")) == 1
+
+
+def test_a_reload_takes_up_new_time_zones(site, broker):
+    zones = site.small_disk("1m")  # skips the test where nothing can be mounted
+
+    def install(name, like):
+        shutil.copy(f"/usr/share/zoneinfo/{like}", zones / name)
+
+    def noon_in(zone):
+        gateway.policy_path.write_text(policy_text({**GATE, "timestamp": {"field": "/at", "zone": zone}}))
+        call(gateway, "reload", "POST")
+        trial = {"topic": "site/1/cmd", "payload": {"at": "2030-01-01 12:00:00"}}
+        return call(gateway, "explain", "POST", trial)["issued_at_ms"] // 3_600_000 % 24
+
+    install("Island", like="Etc/GMT-1")
+    gateway = with_policy_file(site, broker, LENIENT, prefix=[
+        "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /usr/share/zoneinfo && exec "$@"', zones])
+    assert noon_in("Island") == 11
+    install("Island", like="Etc/GMT-2")
+    install("Reef", like="Etc/GMT-3")
+    assert (noon_in("Island"), noon_in("Reef")) == (10, 9)
 
 
 def test_a_stricter_policy_applies_to_what_is_queued(site, broker, gateway):

@@ -118,6 +118,7 @@ std::span<const Route> routes() {
        list_commands,
        {"search", "number", "device", "id", "topic", "rule", "outcome", "at", "since", "until", "after",
         "limit", "cursor"}},
+      {"GET", "/api/v1/commands/stored", find_stored_commands, {"id"}},
       {"DELETE", "/api/v1/commands/{id}", cancel_command},
       {"GET", "/api/v1/policy", get_policy},
       {"PUT", "/api/v1/policy", put_policy, {"overwrite", "in_file"}},

@@ -37,6 +37,7 @@ Handler list_queue, purge_queue;                                 // queue.cpp
 Handler list_topics, get_suggestion;                             // topics.cpp
 Handler list_retained, clear_retained;                           // retained.cpp
 Handler list_commands, cancel_command;                           // commands.cpp
+Handler find_stored_commands;                                    // stored_commands.cpp
 Handler list_drops;                                              // drops.cpp
 Handler get_policy, put_policy, check_policy, post_reload;       // policy.cpp
 Handler list_policy_versions, get_policy_version;                // policy_versions.cpp

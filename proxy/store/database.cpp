@@ -180,6 +180,10 @@ LanePage Database::list_lane(const LaneListing& listing) {
   return tables_->messages.list(listing);
 }
 
+CommandPage Database::list_commands(std::int64_t from_row) {
+  return tables_->messages.commands(from_row);
+}
+
 std::uint64_t Database::count_in_lane(const core::MessageKey& from, core::Sequence before) {
   return tables_->messages.count(from, before);
 }

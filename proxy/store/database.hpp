@@ -33,6 +33,7 @@ class Database {
   void set_drop_history(std::uint64_t rows);
   DropPage search_drops(const DropSearch& search);
   LanePage list_lane(const LaneListing& listing);
+  CommandPage list_commands(std::int64_t from_row);
   std::uint64_t count_in_lane(const core::MessageKey& from, core::Sequence before);
   // Likewise for the journal.
   void set_journal_history(std::uint64_t stories);

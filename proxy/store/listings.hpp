@@ -57,4 +57,10 @@ struct LanePage {
   bool more = false;
 };
 
+// Of all lanes. A page can be empty, and still have a next one.
+struct CommandPage {
+  std::vector<core::Message> commands;
+  std::optional<std::int64_t> next_row;
+};
+
 }  // namespace freshgate::store

@@ -17,6 +17,7 @@ using core::Query;
 
 constexpr std::int64_t largest = std::numeric_limits<std::int64_t>::max();
 constexpr std::uint64_t max_listing_bytes = 8U << 20U;
+constexpr std::int64_t rows_examined_at_once = 1000;
 
 // The `progress` column, above the 16 bits of the packet id. The last bit keeps the number four bytes wide,
 // so that SQLite changes the row in place instead of writing its payload again.
@@ -333,6 +334,22 @@ LanePage MessageTable::list(const LaneListing& listing) {
     if (page.more) break;
     bytes += page.messages.emplace_back(message_in(rows)).size();
   }
+  return page;
+}
+
+CommandPage MessageTable::commands(std::int64_t from_row) {
+  CommandPage page;
+  std::int64_t end = from_row + rows_examined_at_once;
+  std::uint64_t bytes = 0;
+  for (Rows rows =
+           connection_.query(FRESHGATE_SELECT_MESSAGE "WHERE id >= ? AND id < ? AND progress & ? ORDER BY id",
+                             from_row, end, command_bit);
+       bytes < max_listing_bytes && rows.next();) {
+    bytes += page.commands.emplace_back(message_in(rows)).size();
+    if (bytes >= max_listing_bytes) end = rows.integer(0) + 1;
+  }
+  Rows next = connection_.query("SELECT id FROM messages WHERE id >= ? ORDER BY id LIMIT 1", end);
+  if (next.next()) page.next_row = next.integer(0);
   return page;
 }
 

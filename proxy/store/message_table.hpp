@@ -34,6 +34,7 @@ class MessageTable {
 
   std::vector<core::Message> answer(const core::Query& query);
   LanePage list(const LaneListing& listing);
+  CommandPage commands(std::int64_t from_row);
   std::uint64_t count(const core::MessageKey& from, core::Sequence before);
   std::vector<core::FlowUsage> usage();
   core::Instant next_due();

@@ -276,3 +276,28 @@ def test_a_waiting_command_is_cancelled_from_the_desk(site, fleet, bridged):
     status, rows = fleet.cancel("kept", to="fleet/a")
     assert status == 1 and "too late" in rows["a"]["detail"]
     assert min(fleet.wait_status("a", online=True)["uplink"].values()) > 0
+
+
+def test_a_command_is_cancelled_after_the_journal_has_let_its_story_go(site, fleet):
+    gateway = fleet.add("a", journal={"history": 10})
+    site.absent_device(gateway, "gate", "gate/#")
+    fleet.watcher.publish("gate/cmd", json.dumps({"id": "far"}))
+    fleet.watcher.publish_all("gate/news", ["between"] * 1000)  # more than the store examines at once
+    for command_id in ("near", "kept"):
+        fleet.watcher.publish("gate/cmd", json.dumps({"id": command_id}))
+    gateway.wait_queued("gate", queue=1003)
+    panel = site.connect(gateway, "panel")
+    gateway.policy_file.write_text(json.dumps({"rules": [
+        {**json.loads(policy_with("1h"))["rules"][0], "clients": ["gate"]},
+        {"topics": ["other"], "kind": "command", "ttl": "1h"}]}))
+    gateway.wait_log("reloaded", gateway.reload())
+
+    def forgotten():
+        panel.publish_all("other", ["x" * 128] * 100)
+        return gateway.api("commands?device=gate").json()["commands"] == []
+
+    wait_until(forgotten, "the stories to go")
+    assert fleet.cancel("far")[1]["a"]["detail"] == "1 cancelled"
+    assert run_freshgate("cancel", "--id", "near", "--state-dir", gateway.state_dir).returncode == 0
+    gate = site.connect(gateway, "gate", persistent=True)
+    assert gate.texts_until('{"id": "kept"}') == ["between"] * 1000

@@ -65,6 +65,7 @@ class Cancelling : public std::enable_shared_from_this<Cancelling> {
     const Json page = Json::parse(response.body);
     for (const Json& story : page.at("commands")) {
       if (story.at("reason") == "duplicate") continue;
+      known_.insert(story.at("number").dump());
       const bool is_latest = receivers_.insert(story.at("device_key").dump()).second;
       if (is_latest && story.at("reason") == "cancelled") {
         ++cancelled_;
@@ -76,12 +77,31 @@ class Cancelling : public std::enable_shared_from_this<Cancelling> {
       return done_(Result::failed,
                    "more than " + std::to_string(max_copies_cancelled) + " commands have this id");
     if (page.at("next").is_string()) return search(page.at("next").get<std::string>());
-    if (receivers_.empty()) return done_(Result::not_found, "the journal has no command with this id");
+    cancel_next();
+  }
+
+  // The journal may have let a story go. This can take long, so those that it has do not wait for it.
+  void search_store() {
+    ask_api(context_, "GET", "commands/stored?id=" + util::percent_encoded(id_), {},
+            [self = shared_from_this()](const Response& found) { self->on_stored(found); });
+  }
+
+  void on_stored(const Response& response) {
+    if (response.status != 200) {
+      refusals_ += "; there may be more: " + error_in(response);
+      return finish();
+    }
+    const Json found = Json::parse(response.body);
+    for (const Json& number : found.at("numbers")) {
+      if (known_.insert(number.dump()).second) numbers_.push_back(number.dump());
+    }
+    if (known_.empty())
+      return done_(Result::not_found, "neither the journal nor a queue on disk has a command with this id");
     cancel_next();
   }
 
   void cancel_next() {
-    if (numbers_.empty()) return finish();
+    if (numbers_.empty()) return std::exchange(store_searched_, true) ? finish() : search_store();
     ask_api(context_, "DELETE", "commands/" + numbers_.front(), {},
             [self = shared_from_this()](const Response& response) {
               if (response.status == 200) {
@@ -108,7 +128,9 @@ class Cancelling : public std::enable_shared_from_this<Cancelling> {
   std::string id_;
   OrderDone done_;
   std::set<std::string> receivers_;
+  std::set<std::string> known_;  // numbers, whether still to be cancelled or not
   std::deque<std::string> numbers_;
+  bool store_searched_ = false;
   std::size_t cancelled_ = 0;
   std::string refusals_;
 };
@@ -119,7 +141,8 @@ void carry_out(admin::Context& context, const orders::Order& order, OrderDone do
   if (order.kind == orders::Kind::policy) return replace_policy(context, order.subject, done);
   // "Not found" would pass for "not here".
   if (context.backend.loaded().config.journal.history == 0)
-    return done(Result::failed, "the journal is off here, so no command can be found by its id");
+    return done(Result::failed,
+                "the journal is off here, so a command that is only in memory cannot be found by its id");
   std::make_shared<Cancelling>(context, order.subject, std::move(done))->search({});
 }
 

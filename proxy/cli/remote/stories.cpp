@@ -132,8 +132,6 @@ std::vector<std::string> numbers_with_id(const Client& client, const RemoteComma
   client.ask(Path("status"));  // only a running proxy can cancel
   std::vector<Json> stories = read_stories(client, journal_search(command), most_stories_followed).commands;
   std::erase_if(stories, [](const Json& story) { return story["reason"].text() == "duplicate"; });
-  if (stories.empty())
-    throw std::runtime_error("the journal has no command with the id " + document::quote(command.id));
   // An id may have been used before, for a command that is long over.
   std::set<std::string> receivers;
   std::vector<std::string> numbers;
@@ -167,8 +165,9 @@ void show_commands(const Client& client, const RemoteCommand& command) {
 void cancel_commands(const Client& client, const RemoteCommand& command) {
   util::Json cancelled = util::Json::array();
   std::string refusals;
-  for (const std::string& number :
-       command.id.empty() ? std::vector{command.number} : numbers_with_id(client, command)) {
+  std::set<std::string> tried;
+  const auto cancel = [&](const std::string& number) {
+    if (!tried.insert(number).second) return;
     try {
       cancelled.push_back(Json(client.ask(Path("commands/" + number), "DELETE"))["cancelled"].number());
       if (!command.json) print("Cancelled command " + number + "; it was never sent.\n");
@@ -177,6 +176,18 @@ void cancel_commands(const Client& client, const RemoteCommand& command) {
     } catch (const std::runtime_error& error) {
       refusals += (refusals.empty() ? "command " : "\ncommand ") + number + ": " + error.what();
     }
+  };
+  if (command.id.empty()) {
+    cancel(command.number);
+  } else {
+    std::ranges::for_each(numbers_with_id(client, command), cancel);
+    // The journal may have let a story go.
+    const Path stored =
+        Path("commands/stored").with("id", document::utf8_prefix(command.id, core::max_story_text));
+    for (const Json& number : Json(client.ask(stored))["numbers"].items()) cancel(number.text());
+    if (tried.empty())
+      throw std::runtime_error("the journal and the queues on disk have no command with the id " +
+                               document::quote(command.id));
   }
   if (command.json) print(util::json_text({{"cancelled", cancelled}}) + '\n');
   if (!refusals.empty()) throw std::runtime_error(refusals);

@@ -147,12 +147,13 @@ def test_a_site_without_a_journal_does_not_pass_for_one_without_the_command(flee
     assert row["result"] == "refused" and "journal is off" in row["detail"]
 
 
-def test_a_damaged_record_lets_no_old_order_in(fleet):
+@pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 20), os.unlink], ids=["cut", "deleted"])
+def test_a_damaged_record_lets_no_old_order_in(fleet, damage):
     gateway = fleet.add("a")
     old = fleet.key.seal("fleet/a", policy=policy_with("1d"))
     gateway.stop()
     fleet.wait_status("a", online=False)
-    os.truncate(gateway.state_dir / "orders.json", 20)
+    damage(gateway.state_dir / "orders.json")
     gateway.start().wait_log("record of orders lost")
     fleet.wait_status("a", online=True)
     assert answer_to(fleet, gateway, old)["result"] == "older"

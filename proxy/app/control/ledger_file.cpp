@@ -23,8 +23,13 @@ bool is_missing(const std::string& path) {
   return access(path.c_str(), F_OK) != 0 && errno == ENOENT;
 }
 
+// An empty file beside the ledger, which shows that there has been one.
+std::string witness_of(const std::string& path) {
+  return path + ".begun";
+}
+
 orders::Ledger read_ledger(const std::string& path, bool restored) {
-  if (is_missing(path))
+  if (is_missing(path) && is_missing(witness_of(path)))
     return restored ? orders::Ledger::after_loss(new_secret()) : orders::Ledger(new_secret());
   try {
     return orders::Ledger::read(document::read_file(path));
@@ -43,6 +48,7 @@ orders::Ledger read_ledger(const std::string& path, bool restored) {
 std::string write_ledger(const std::string& path, const std::string& text) {
   try {
     admin::replace_file(path, text);
+    if (is_missing(witness_of(path))) admin::replace_file(witness_of(path), "");
     return {};
   } catch (const std::runtime_error& error) {
     log::warn("record of orders not saved", {{"detail", error.what()}});

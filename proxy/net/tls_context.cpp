@@ -5,7 +5,6 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <filesystem>
 
 #include <fcntl.h>
 #include <openssl/err.h>
@@ -181,26 +180,21 @@ std::string offer_protocols(SSL_CTX* ssl, const std::vector<std::string>& names)
   return "cannot use the alpn names (" + take_openssl_error() + ")";
 }
 
-bool has_contents(const char* path) {
-  std::error_code error;
-  return !std::filesystem::is_empty(path, error) && !error;
-}
-
-// A portable program runs on systems that keep their store elsewhere than its OpenSSL was told.
 std::string trust_system(SSL_CTX* ssl) {
-  const auto loaded = [](int status) {
-    return status == 1 ? ""
-                       : "cannot load the system's CA certificates (" + take_openssl_error() + "): set ca";
-  };
-  if (std::getenv(X509_get_default_cert_file_env()) != nullptr ||
-      std::getenv(X509_get_default_cert_dir_env()) != nullptr || has_contents(X509_get_default_cert_file()) ||
-      has_contents(X509_get_default_cert_dir()))
-    return loaded(SSL_CTX_set_default_verify_paths(ssl));
-  for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (has_contents(bundle)) return loaded(SSL_CTX_load_verify_file(ssl, bundle));
+#ifdef FRESHGATE_STATIC
+  // Its OpenSSL is Debian's, and knows no other system's store.
+  if (std::getenv(X509_get_default_cert_file_env()) == nullptr &&
+      std::getenv(X509_get_default_cert_dir_env()) == nullptr) {
+    for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                               "/etc/ssl/ca-bundle.pem"}) {
+      if (SSL_CTX_load_verify_file(ssl, bundle) == 1) return {};
+      ERR_clear_error();
+    }
+    return "this system has no CA certificates: install ca-certificates, or name the broker's CA in ca";
   }
-  return "this system has no CA certificates: install ca-certificates, or name the broker's CA in ca";
+#endif
+  if (SSL_CTX_set_default_verify_paths(ssl) == 1) return {};
+  return "cannot load the system's CA certificates (" + take_openssl_error() + "): set ca";
 }
 
 std::string set_up_client(SSL_CTX* ssl, const TlsClientOptions& options) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/gateway/gateway.hpp"
 #include "proxy/app/control/carry_out.hpp"
 #include "proxy/config/control.hpp"
 #include "proxy/log/log.hpp"

@@ -25,10 +25,11 @@ void requeue(MessageQueue& queue) {
   queue.rewind();
   std::vector<Position> without_room;
   // Those that have a packet id must stay the first on disk, even if the broker has refused one of them.
-  auto written = std::ranges::count_if(queue.queued(), &Entry::written);
+  const auto went_in_turn = [](const Entry& entry) { return entry.written && !entry.progress.ahead; };
+  auto written = std::ranges::count_if(queue.queued(), went_in_turn);
   for (auto position = queue.queued().begin(); position != queue.queued().end();) {
     const auto entry = position++;
-    written -= entry->written ? 1 : 0;
+    written -= went_in_turn(*entry) ? 1 : 0;
     if (!entry->written && written == 0 && entry->progress.stage != Stage::fresh) {
       entry->progress.stage = Stage::fresh;
       entry->progress.packet_id = 0;
@@ -41,6 +42,7 @@ void requeue(MessageQueue& queue) {
       if (entry->qos == codec::QoS::at_most_once) {
         queue.drop(entry, DropReason::queue_full, "there is no room, and QoS 0 cannot wait");
       } else {
+        entry->progress.ahead = entry->progress.ahead || entry->written;  // it loses its turn, but not its id
         without_room.push_back(entry);
       }
       continue;

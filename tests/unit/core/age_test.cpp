@@ -572,6 +572,7 @@ TEST_CASE("idle devices take turns to probe, for no more than their keep-alives 
 
 TEST_CASE("another connection's answer does not vouch for an acknowledgement that is still on its way") {
   Rig rig;
+  rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .receive_maximum = 20};
   rig.uplink.delay = 100ms;
   Puppet& device = rig.join();
   device.acknowledges = false;

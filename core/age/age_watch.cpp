@@ -92,6 +92,12 @@ Duration AgeWatch::stall() const {
   return std::max(shared, connection_.unread_for());
 }
 
+// Probes are missed in a hold-up, and a stall can then end before any is overdue. Usually `never`.
+Instant AgeWatch::watched_until() const {
+  const Duration usual = evidence_.shortest_life().value_or(policy::endless) / 2 + keep_alive().patience();
+  return member_.brings_commands && silence() > usual ? now() - silence() : never;
+}
+
 Unseen AgeWatch::before_message(const codec::Publish& publish) {
   const Unseen unseen = unseen_time(publish);
   if (const Duration charged = std::max(unseen.backlog, unseen.stall); charged > 0ms) {
@@ -115,8 +121,7 @@ Unseen AgeWatch::unseen_time(const codec::Publish& publish) {
   const bool waited =
       publish.qos != codec::QoS::at_most_once ? backlog_.behind() : backlog_.may_be_waiting(now());
   Unseen unseen{.backlog = waited ? backlog_bound() : 0ms, .stall = stall()};
-  const Duration silence = now() - std::max(path_.proven_at(), connected_at_);
-  if (silence > policy::min_probe_interval + keep_alive().patience()) unseen.silence = silence;
+  if (silence() > policy::min_probe_interval + keep_alive().patience()) unseen.silence = silence();
   if (!publish.dup) return unseen;
 
   BrokerTraits& traits = path_.traits;
@@ -135,7 +140,8 @@ void AgeWatch::after_message(const codec::Publish& publish, Owed owed) {
 
 void AgeWatch::fill_window(Owed owed) {
   owed_ = owed;
-  backlog_.after_message(now(), window(), now() - stall() - keep_alive().quickest_round_trip() / 2);
+  backlog_.after_message(now(), window(),
+                         std::min(now() - stall(), watched_until()) - keep_alive().quickest_round_trip() / 2);
 }
 
 void AgeWatch::on_acknowledged(Owed owed) {
@@ -160,6 +166,7 @@ void AgeWatch::on_upload_moved() {
 void AgeWatch::step(Alarm& alarm, Load load) {
   path_.set_brings_commands(member_, load.brings_commands);
   member_.is_read = !connection_.paused();
+  member_.can_probe = load.can_ping;
   if (std::exchange(written_, connection_.written()) != written_) last_write_ = now();
   if (upload_.poll(connection_, alarm, now())) on_upload_moved();
   if (keep_alive().awaiting()) {
@@ -171,8 +178,10 @@ void AgeWatch::step(Alarm& alarm, Load load) {
     }
   }
   // More may wait at the broker than fits into the connection.
-  if (stalled() || load.blocked)
-    return backlog_.on_blocked(now(), stalled() ? keep_alive().carried_at() : now() - reach() - stall());
+  if (stalled() || load.blocked) {
+    const Instant since = stalled() ? keep_alive().carried_at() : now() - reach() - stall();
+    return backlog_.on_blocked(now(), std::min(since, watched_until()));
+  }
   if (!backlog_.may_be_waiting(now())) return;
   // Acknowledgements that a stall has swallowed make no room, and the answer to a ping can pass what they
   // release.
@@ -201,7 +210,7 @@ void AgeWatch::answered() {
   if (!keep_alive().awaiting()) return;
   excuse_pings();
   const KeepAlive::Ping ping = keep_alive().oldest();
-  const Instant carried_at = keep_alive().carried_at();
+  const Instant carried_at = std::min(keep_alive().carried_at(), watched_until());
   if (!member_.keep_alive.answered(now())) return backlog_.on_blocked(now(), carried_at);
   member_.shared_a_stall = false;
   path_.round_trip = keep_alive().round_trip();
@@ -231,7 +240,8 @@ CaughtUp AgeWatch::caught_up_by(Instant alive_at) const {
   if (stalled()) proven = std::min(proven, keep_alive().carried_at());
   const Instant arrived = oldest_unconfirmed(proven);
   Instant at = std::min(proven, arrived - keep_alive().round_trip());
-  if (backlog_.may_be_waiting(now())) at = std::min(at, backlog_.floor());
+  // Silence since then may be that of a dead connection.
+  if (backlog_.may_be_waiting(proven)) at = std::min(at, backlog_.floor());
   if (arrived <= charged_at_) at = std::min(at, charged_from_);
   const bool same_queue = resumed_from_.url_tag == url_tag_;
   if (same_queue) at = std::max(at, resumed_from_.at);

@@ -56,6 +56,7 @@ class AgeWatch {
   struct Load {
     bool brings_commands;
     bool blocked;  // the gateway is not taking messages
+    bool can_ping;
   };
   void step(Alarm& alarm, Load load);
   bool holds_acks(Alarm& alarm) const { return backlog_.holds_acks(alarm); }
@@ -83,6 +84,8 @@ class AgeWatch {
   BacklogWatch::Window window() const;
   Duration reach() const;
   Duration stall() const;
+  Duration silence() const { return now() - std::max(path_.proven_at(), connected_at_); }
+  Instant watched_until() const;
   Unseen unseen_time(const codec::Publish& publish);
   Instant oldest_unconfirmed(Instant proven) const;
   CaughtUp caught_up_by(Instant alive_at) const;

@@ -73,7 +73,8 @@ Instant BacklogWatch::empty_at(Instant now) const {
 void BacklogWatch::before_message(Instant now, const Window& window) {
   if (state_ != State::window_full) return;
   // With no acknowledgement to make room for it, it shows that there was room.
-  const bool released = now < window.last_ack + window.reach + patience(now);
+  const bool released =
+      now < window.last_ack + window.reach + patience(now) || window.held > window.surely_held;
   enter(released && !has_emptied(now) ? State::behind : State::live, now);
 }
 

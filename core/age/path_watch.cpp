@@ -98,7 +98,7 @@ void PathWatch::probe() {
   last_probe_ = clock_.now();
   Member* chosen = nullptr;
   for (const auto& [due, member] : members_) {
-    if (!member->is_read || !member->keep_alive.may_ping()) continue;
+    if (!member->is_read || !member->can_probe || !member->keep_alive.may_ping()) continue;
     if (chosen == nullptr || !member->keep_alive.awaiting()) chosen = member;
     if (!chosen->keep_alive.awaiting()) break;
   }

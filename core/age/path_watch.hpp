@@ -22,6 +22,7 @@ class PathWatch final : public Actor {
     Actor& owner;
     bool brings_commands = false;
     bool is_read = true;          // its answers would be seen
+    bool can_probe = true;        // it is not closing
     bool shared_a_stall = false;  // since its last timely answer
     std::multimap<Instant, Member*>::iterator place;
   };

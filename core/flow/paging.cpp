@@ -179,7 +179,7 @@ Position Paging::load(Message& message, Phase phase) {
   entry->was_command = entry->progress.command;
   if (!correct_for_reboots(queue_.services().clock, *entry)) entry->age_is = Judged::Age::unknown;
   judge(queue_.services().settings, queue_.session().client_id(), *entry);
-  if (!entry->id.empty() && !entry->progress.observed)
+  if (!entry->id.empty() && (entry->progress.owns_id || !entry->progress.observed))
     entry->id_fingerprints = CommandIds::fingerprints_of(*entry);
   if (entry->key.sequence < unretained_before_) entry->retain = false;
   queue_.report(*entry, Milestone::loaded);

@@ -33,6 +33,7 @@ bool is_duplicate(CommandIds& ids, Entry& entry, const codec::Publish& received)
   const IdFingerprints id = CommandIds::fingerprints_of(entry);
   if (ids.contains(id)) return true;
   entry.id_fingerprints = id;
+  entry.progress.owns_id = true;
   ids.remember(id, entry.matched->id->window, false);
   return false;
 }

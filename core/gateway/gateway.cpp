@@ -128,9 +128,13 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
   // After a reboot the store cannot tell how the last process ended.
   const std::vector<Boot>& boots = snapshot.meta.boots;
   const bool same_boot = !boot_id.empty() && !boots.empty() && boots.back().id == boot_id;
-  for (const SessionRecord& record : snapshot.sessions)
-    sessions.add(parts_->upstreams.named(record.upstream), record)
-        .recover(record, snapshot.was_stuck || !same_boot);
+  for (const SessionRecord& record : snapshot.sessions) {
+    Session& session = sessions.add(parts_->upstreams.named(record.upstream), record);
+    session.recover(record, snapshot.was_stuck || !same_boot);
+    // It may have been granted a subscription that the full disk never took, and no broker has that either.
+    if (snapshot.was_stuck && session.parts().role == Role::served && record.present && !record.mailbox)
+      session.parts().deny_session();
+  }
   for (const FlowUsage& flow : snapshot.flows) {
     if (Session* session = sessions.find(flow.session)) session->flows()[flow.direction]->restore(flow.usage);
   }

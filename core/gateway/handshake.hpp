@@ -68,7 +68,8 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   void consider_cut_off();
   void on_verified(Session* session);
   void let_in_cut_off(Session& session);
-  void finish(Session& session, Connection& device);
+  void finish(Session& session, Connection& device,
+              codec::ReasonCode if_refused = codec::ReasonCode::success);
   void turn_away(std::string_view why);
   void refuse(codec::ReasonCode reason, std::string_view why);
   void refuse(const codec::Connack& connack, std::string_view why);

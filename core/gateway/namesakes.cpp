@@ -3,6 +3,16 @@
 
 namespace freshgate::core {
 
+void make_way_for(const SessionTable& sessions, const Login& login, std::string_view upstream) {
+  constexpr std::chrono::seconds time_to_answer{2};
+  for (Session* session : sessions.named(login.client_id, upstream)) {
+    SessionParts& other = session->parts();
+    if (other.credentials.identity() == login.identity || other.device.is_connected()) continue;
+    other.broker.wait_at_least(time_to_answer);
+    other.handle.touch();
+  }
+}
+
 void settle_namesakes(const SessionTable& sessions, const Session& newcomer, bool session_present,
                       Instant connect_sent_at) {
   if (newcomer.parts().broker.upstream().keeps_identities_apart()) return;

@@ -48,6 +48,7 @@ struct Progress {
   bool command = false;
   bool replaceable = false;  // by a later message on its topic
   bool observed = false;     // observe mode has recorded that it would have been dropped
+  bool owns_id = false;      // it is no duplicate, so its id is free again if it is dropped unsent
   bool ahead = false;        // it overtakes, or precedes on its topic one that does
   bool journaled = false;    // its story has begun
   bool replaced = false;     // its receiver has taken a later one on its topic, and has not answered this one

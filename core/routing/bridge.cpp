@@ -121,6 +121,7 @@ Ticket Bridge::before_writing(const Entry& entry) {
 
 void Bridge::on_written(const Entry& entry) {
   if (entry.retain && !own_values_.empty()) own_values_.erase(entry.topic);
+  if (entry.retain) sync_.on_written(entry);
   if (will_echo(entry)) echoes_.expect(entry.wire_topic(), entry.payload, session().clock().now());
 }
 

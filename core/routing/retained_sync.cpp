@@ -80,12 +80,25 @@ bool RetainedSync::may_be_replay(std::string_view topic) const {
 
 void RetainedSync::on_replaced_there(const Message& message) {
   if (round_ != Round::none) note(heard_, message.topic);
+  // While it waited, this site's own value may have replaced it at the broker.
+  if (message.backlog + message.stall > Duration{0} && differs_from_known(message, Retainer::device))
+    wants_another_round_ = true;
   Instant& last_qos_0 = last_qos_0_[fingerprint(0, {message.topic}) % last_qos_0_.size()];
   if (message.qos == codec::QoS::at_most_once) {
     last_qos_0 = now();
   } else if (last_qos_0 > now() - std::max(message.backlog, message.stall) - replay_pause) {
     note(doubted_, message.topic);
   }
+}
+
+void RetainedSync::on_written(const Message& message) {
+  if (differs_from_known(message, Retainer::broker)) wants_another_round_ = true;
+}
+
+bool RetainedSync::differs_from_known(const Message& message, Retainer retainer) const {
+  const StateValue* known = store_.find(message.topic);
+  return known != nullptr && known->retainer == retainer && !same_content(*known, message) &&
+         map_.to_remote(message.topic);
 }
 
 RetainedSync::Finding RetainedSync::on_retained_there(const Message& message) {

@@ -35,6 +35,8 @@ class RetainedSync {
   Finding on_retained_there(const Message& message);
   // For one without the flag that is taken to be retained all the same.
   void on_replaced_there(const Message& message);
+  // This site's own message is replacing the broker's value.
+  void on_written(const Message& message);
 
   bool spool_has_backlog() const;
   // Returns the topics that have turned out to be cleared.
@@ -53,6 +55,7 @@ class RetainedSync {
   void begin(Round round);
   void note(Topics& topics, std::string_view topic) const;
   bool has_round_ended(Alarm& alarm);
+  bool differs_from_known(const Message& message, Retainer retainer) const;
   bool is_in_flight(std::string_view topic) const;
   bool is_unconfirmed(std::string_view topic) const;
   void ask_by_names();

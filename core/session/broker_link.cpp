@@ -202,10 +202,10 @@ void BrokerLink::on_pingresp() {
   const bool worth_saving = caught_up().at > saved_caught_up_ + 1s;
   if (worth_saving) session_.save_lazily();
   if (backlog.behind()) return;
-  if (!keep_alive().awaiting()) repeats_.on_caught_up();
+  // What a closing connection has ignored will come again.
+  if (!keep_alive().awaiting() && !is_closing()) repeats_.on_caught_up();
   if (is_connected() && now() - connected_at_ >= latest_resend) flows_.queue.on_sender_idle();
   if (!was_behind) return;
-  // What a closing connection has ignored will come again.
   if (!is_closing()) flows_.queue->acks().forget_inherited();
   session_.report(std::exchange(reported_behind_, false) ? Severity::info : Severity::debug, "caught up");
   if (was_resuming && worth_saving) session_.save();
@@ -259,8 +259,8 @@ std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_comm
     ++services_.counters.stale_resets;
     return give_up("a command was still in the uplink's socket at its deadline");
   }
-  age_->step(alarm,
-             {brings_commands && !has_sent_disconnect(), flows_.queue.full() || connection_->paused()});
+  age_->step(alarm, {brings_commands && !has_sent_disconnect(), flows_.queue.full() || connection_->paused(),
+                     !has_sent_disconnect()});
   if (is_closing()) return std::nullopt;
   if (const auto why = flows_.spool.dead_end(alarm)) return give_up(*why);
 

@@ -52,6 +52,7 @@ class BrokerLink {
   void connect(std::unique_ptr<ConnectAttempt> attempt);
   void cancel_attempt();
   void retry_after(Duration delay) { retry_at_ = now() + delay; }
+  void wait_at_least(Duration delay) { retry_at_ = std::max(retry_at_, now() + delay); }
   void back_off();
   void reset_backoff() { backoff_ = Duration{0}; }
   void attach(AcceptedLink link, ConnectionOwner& owner, bool session_present);

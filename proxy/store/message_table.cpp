@@ -26,6 +26,7 @@ constexpr std::int64_t stage_bits = 3 << stage_shift;
 constexpr std::int64_t command_bit = 1 << 18;
 constexpr std::int64_t observed_bit = 1 << 19;
 constexpr std::int64_t ahead_bit = 1048576;  // spelt out wherever SQLite is to use messages_ahead
+constexpr std::int64_t owns_id_bit = 1 << 21;
 constexpr std::int64_t replaced_bit = 1 << 22;
 constexpr std::int64_t journaled_bit = 1 << 23;
 constexpr std::int64_t width_bit = 1 << 30;
@@ -42,7 +43,7 @@ std::int64_t bits_of(const Progress& progress) {
   const std::int64_t bits = progress.packet_id | static_cast<std::int64_t>(progress.stage) << stage_shift |
                             (progress.command ? command_bit : 0) | (progress.observed ? observed_bit : 0) |
                             (progress.ahead ? ahead_bit : 0) | (progress.journaled ? journaled_bit : 0) |
-                            (progress.replaced ? replaced_bit : 0);
+                            (progress.replaced ? replaced_bit : 0) | (progress.owns_id ? owns_id_bit : 0);
   return bits | check_of(bits) | width_bit;
 }
 
@@ -97,6 +98,7 @@ Message message_in(const Rows& row) {
                       .command = (bits & command_bit) != 0,
                       .replaceable = row.integer(5) != 0,
                       .observed = (bits & observed_bit) != 0,
+                      .owns_id = (bits & owns_id_bit) != 0,
                       .ahead = (bits & ahead_bit) != 0,
                       .journaled = (bits & journaled_bit) != 0,
                       .replaced = (bits & replaced_bit) != 0};

@@ -163,6 +163,7 @@ void Broker::log_in(Client& client, const codec::Connect& connect) {
   }
   const bool present = has_session(client.id);
   if (!present) on_session_created.tell(client.id);
+  if (!present && client.direct) on_direct_session_created.tell(client.id);
   Session& session = sessions_[client.id];
   session.client = &client;
   session.visit = ++visits_;

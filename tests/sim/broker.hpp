@@ -62,6 +62,7 @@ class Broker {
   Hook<const Letter&> on_routed;     // from the gateway, to the back end
   Hook<const Letter&> on_forgotten;  // from the gateway, lost with its session before PUBREL
   Hook<const std::string&> on_session_created;
+  Hook<const std::string&> on_direct_session_created;
   Hook<const std::string&> on_will_lost;  // in a crash, or of a direct connection in a takeover
   Hook<const std::string&, const Outbox&> on_pumped;
   Hook<const std::string&, bool> on_takeover;  // true if the gateway takes it from a direct connection

@@ -48,6 +48,7 @@ struct ReportedDrop {
   core::Drop record;
   bool of_another = false;  // at a site: of this copy's original, or of its echo
   enum class Story : std::uint8_t { its_own, any_receivers, maybe_none } told_in = Story::its_own;
+  bool lost = false;  // in a crash
 };
 
 struct Entry {
@@ -109,6 +110,11 @@ struct Entry {
   bool has_other_copies() const { return arrivals.size() + replays > 1; }
   bool must_stay_cancelled() const {
     return cancel == Cancel::promised && !has_other_copies() && !drop_undone;
+  }
+  // With an expiry of 0 its deadline is the write itself, and TCP cannot say so soon that it has left.
+  bool may_await_tcp(Duration overdue) const {
+    return overdue <= 200ms &&
+           std::ranges::any_of(arrivals, [](const Arrival& one) { return one.letter.expiry_s == 0U; });
   }
   bool is_qos(QoS qos) const { return !arrivals.empty() && arrivals.front().letter.qos == qos; }
   std::string name() const { return letter.topic + " " + letter.payload.substr(0, letter.payload.find(',')); }

@@ -131,7 +131,8 @@ void Oracle::on_session_created(const std::string& client_id) {
 void Oracle::on_takeover(const std::string& client_id, bool by_gateway) {
   Track& track = track_of(client_id);
   track.taken_over = !by_gateway;
-  if (!by_gateway) return;
+  // A login that is under way is the device's own doing.
+  if (!by_gateway || track.links > track.accepted) return;
   const Time outage = std::max({incidents.death, incidents.broker_down, incidents.uplink_down});
   if (track.takeover_heard != far_future && outage < track.takeover_heard &&
       !excuse(Excuse::takeover_or_refusal, track.takeover_unclear) &&
@@ -199,7 +200,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
       stories_.on_renamed(static_cast<std::size_t>(&track - tracks_.data()));
     }
     track.linked = engine_.now();
-    age.on_linked(way_of(track), hop.url, hop.version, engine_.now());
+    way_of(track).on_linked(hop.url, engine_.now());
     if (!connack.session_present) way_of(track).session_began = link.opened;
     way_of(track).beginning_forgotten =
         connack.session_present && (way_of(track).beginning_forgotten || track.denial_unheard);
@@ -221,6 +222,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
   }
   track.logged_in = track.last_absent = engine_.now();
   track.login_event = event_;
+  track.takeover_heard = far_future;
   if (!connack.session_present) track.new_session_event = event_;
   track.login_lost = false;
   if (!connack.session_present) on_session_denied(link.track - tracks_.data());
@@ -229,6 +231,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
 void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publish) {
   const Time now = engine_.now();
   stories_.on_publish(publish);
+  if (hop.upstream) way_of(*link.track).on_message(publish, plan_.upstream.url_tags);
   Entry* entry = entry_of(publish.payload);
   if (entry == nullptr) return;
   const core::Clocks clocks = machine_.clocks();
@@ -241,7 +244,7 @@ void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publis
                   .user_name = link.user_name,
                   .rules = history_.size() - 1};
   if (hop.upstream) {
-    age.charge_from_broker(*entry, arrival, history_);
+    age.charge_from_broker(*entry, arrival, link.opened, history_);
     const bool paces_unannounced = plan_.broker.pace > 0ms && hop.version != Version::v5;
     if (is_command(entry->sort) && arrival.must_charge_ttl > 0ms &&
         excuse(Excuse::pace_unannounced, paces_unannounced))
@@ -258,7 +261,8 @@ void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publis
   if (entry->sort == Sort::status) link.track->status_dropped = false;
   if (publish.qos == QoS::at_most_once) {
     if (entry->arrivals.size() > 1) return;
-    entry->may_be_discarded = hop.upstream && (link.track->accepted == 0 || hop.shut_down);
+    const bool is_away = link.track->accepted == 0 || link.user_name != link.track->user_name;
+    entry->may_be_discarded = hop.upstream && (is_away || hop.shut_down);
     return lane_of(*entry).unwritten_qos_0.push_back(entry);
   }
   link.unanswered[publish.packet_id] = entry;

@@ -150,7 +150,8 @@ void Oracle::check_queue_mode(const Entry& entry) {
 void Oracle::check_socket(const Entry& entry) {
   const Route& route =
       entry.direction == Direction::to_device ? plan_.device_routes[entry.device] : plan_.uplink;
-  if (engine_.now() <= entry.must_be_out_by + route.delay + wire_slack) return;
+  const Duration overdue = engine_.now() - entry.must_be_out_by - route.delay - wire_slack;
+  if (overdue <= 0ms || excuse(Excuse::now_or_never, entry.may_await_tcp(overdue))) return;
   require(
       excuse(Excuse::held_up_at_deadline, age.hold_ups.touches(entry.must_be_out_by, entry.must_be_out_by)),
       "no command stays in a socket", entry, "arrived, but was due by " + seconds_text(entry.must_be_out_by));

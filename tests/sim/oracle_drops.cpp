@@ -259,7 +259,7 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     for (const ReportedDrop& drop : entry.drops) {
       if (!drop.as_command || entry.receipts == 0 || drop.time <= entry.first_write) continue;
       // The broker had refused it, and it was its sender's repeat that got through.
-      if (entry.throttled > 0 && entry.arrivals.size() > 1 && entry.last_write > drop.time &&
+      if (entry.throttled > 0 && entry.arrivals.size() > 1 && entry.last_write >= drop.time &&
           entry.first_receipt > drop.time)
         continue;
       // Each user name had a copy of its own.

@@ -43,11 +43,18 @@ Duration TrueAge::longest_unseen_stall(std::span<const Rules> history) const {
   return probe_interval(history) + std::max<Duration>(1s, 8 * plan_.uplink.delay);
 }
 
-void TrueAge::on_linked(Way& way, std::size_t url, Version version, Time now) const {
-  way.unlinked.set(false, now);
-  const bool has_identifiers =
-      version == Version::v5 && plan_.broker.identifiers != BrokerOptions::Identifiers::never;
-  if (std::exchange(way.url, url) != url && !has_identifiers) way.changed_queue = now;
+void TrueAge::Way::on_linked(std::size_t new_url, Time now) {
+  unlinked.set(false, now);
+  if (std::exchange(url, new_url) == new_url) return;
+  ++failovers;
+  changed_queue = now;
+}
+
+// An identifier names the address at which its subscription was made. After a second failover, that need not
+// be where the gateway was last caught up.
+void TrueAge::Way::on_message(const codec::Publish& publish, std::span<const std::uint64_t> url_tags) {
+  const auto identifier = publish.properties.number(PropertyId::subscription_identifier);
+  if (failovers == 1 && identifier && *identifier % 256 == url_tags[1 - url]) changed_queue = -far_future;
 }
 
 void TrueAge::on_noted() {
@@ -59,11 +66,12 @@ void TrueAge::on_death(Time now) {
   for (Way& way : ways) way.unproven.add(way.heard_when_noted, now);
 }
 
-void TrueAge::charge_from_broker(const Entry& entry, Arrival& arrival, std::span<const Rules> history) const {
+void TrueAge::charge_from_broker(const Entry& entry, Arrival& arrival, Time opened,
+                                 std::span<const Rules> history) const {
   const Time now = arrival.time;
   for (const Doubt doubt : all_doubts)
     arrival.may_charge[static_cast<std::size_t>(doubt)] =
-        most_to_assume(ways[entry.device], now, doubt, history);
+        most_to_assume(ways[entry.device], opened, now, doubt, history);
   if (arrival.letter.retain) return;
 
   const Duration transit = plan_.uplink.delay + plan_.broker.handover + jitter;
@@ -100,7 +108,7 @@ void TrueAge::charge_from_device(const Entry& entry, Arrival& arrival, Time land
 }
 
 // Back to before the trouble began, where one spell of it counts with the next if it left no time to recover.
-Duration TrueAge::most_to_assume(const Way& way, Time now, Doubt doubt,
+Duration TrueAge::most_to_assume(const Way& way, Time opened, Time now, Doubt doubt,
                                  std::span<const Rules> history) const {
   const Duration pause = plan_.broker.pace > 0ms ? shortest_pause_in_pace : shortest_pause;
   Time began = now;
@@ -114,7 +122,8 @@ Duration TrueAge::most_to_assume(const Way& way, Time now, Doubt doubt,
       began = std::min(began, way.busy.first_to_outlast(later - pause - 4 * plan_.uplink.delay));
   }
   if (began == now) return longest_doubt;
-  if (doubt < Doubt::forgotten || !way.beginning_forgotten) began = std::max(began, way.session_began);
+  if (opened >= way.session_began && (doubt < Doubt::forgotten || !way.beginning_forgotten))
+    began = std::max(began, way.session_began);
   if (doubt >= Doubt::forgotten && std::max(memory_lost, way.changed_hands) >= began) return far_future;
   if (doubt >= Doubt::other_queue && way.changed_queue >= began) return far_future;
   return now - began + longest_doubt + longest_unseen_stall(history);

@@ -25,15 +25,20 @@ class TrueAge {
     bool beginning_forgotten = false;  // in a crash
     Time changed_hands = -far_future;  // to another user name, which has no past
     std::size_t url = 0;
+    unsigned failovers = 0;
     Time changed_queue = -far_future;  // to another address, with nothing to show that they share sessions
+
+    void on_linked(std::size_t new_url, Time now);
+    void on_message(const codec::Publish& publish, std::span<const std::uint64_t> url_tags);
   };
 
   explicit TrueAge(const Plan& plan) : ways(plan.devices.size()), plan_(plan) {}
 
-  void on_linked(Way& way, std::size_t url, Version version, Time now) const;
   void on_noted();
   void on_death(Time now);
-  void charge_from_broker(const Entry& entry, Arrival& arrival, std::span<const Rules> history) const;
+  // Its connection was `opened` then.
+  void charge_from_broker(const Entry& entry, Arrival& arrival, Time opened,
+                          std::span<const Rules> history) const;
   // It reached the gateway's machine at `landed`.
   void charge_from_device(const Entry& entry, Arrival& arrival, Time landed,
                           std::span<const Rules> history) const;
@@ -47,7 +52,8 @@ class TrueAge {
 
  private:
   Duration longest_unseen_stall(std::span<const Rules> history) const;
-  Duration most_to_assume(const Way& way, Time now, Doubt doubt, std::span<const Rules> history) const;
+  Duration most_to_assume(const Way& way, Time opened, Time now, Doubt doubt,
+                          std::span<const Rules> history) const;
 
   const Plan& plan_;
 };

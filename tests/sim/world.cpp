@@ -36,6 +36,9 @@ void World::listen_to_broker() {
   };
   broker_.on_forgotten = [this](const Letter& letter) { on_forgotten(letter); };
   broker_.on_session_created = [this](const std::string& id) { oracle_.on_session_created(id); };
+  broker_.on_direct_session_created = [this](const std::string& id) {
+    residents_[id.back() - '0'].device.hear_of_lost_session();
+  };
   broker_.on_will_lost = [this](const std::string& id) { residents_[id.back() - '0'].will_lost = true; };
   broker_.on_takeover = [this](const std::string& id, bool by_gateway) {
     oracle_.on_takeover(id, by_gateway);
@@ -206,6 +209,8 @@ void World::check_fresh_commands() {
   for (const Entry* command : commands) {
     const bool too_slow = residents_[command->device].device.options.slowest_answer > 1s;
     if (command->runs == 1 || (too_slow && command->receipts > 0)) continue;
+    const bool was_unexpected = oracle_.wiped_moved_session(command->device) && !command->drops.empty();
+    if (situations_.excuse(Excuse::clean_start_late, was_unexpected)) continue;
     engine_.fail("fresh commands arrive", command->name() + " did not, although all is well");
   }
 }

@@ -158,7 +158,8 @@ void CopyChecks::check_storing(const Entry& copy) {
 
 void CopyChecks::check_socket(const Entry& copy) {
   const Route& route = copy.device == cloud ? plan_.uplink : plan_.device_routes[copy.device];
-  if (engine_.now() <= copy.must_be_out_by + route.delay + split_slack) return;
+  const Duration overdue = engine_.now() - copy.must_be_out_by - route.delay - split_slack;
+  if (overdue <= 0ms || excuse(Excuse::now_or_never, copy.may_await_tcp(overdue))) return;
   require(excuse(Excuse::held_up_at_deadline,
                  judge_.age.hold_ups.touches(copy.must_be_out_by, copy.must_be_out_by)),
           "no command stays in a socket", copy,
@@ -200,6 +201,8 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
     if (earlier->letter.topic != copy.letter.topic &&
         judge_.age.full.touches(copy.arrivals.front().time, earlier->first_write))
       continue;
+    const bool may_have_been_lost = earlier->socket != nullptr && !earlier->socket->is_open();
+    if (excuse(Excuse::qos_0_unproven, copy.throttled > 0 && may_have_been_lost)) continue;
     return require(excuse(Excuse::drop_undone, copy.drop_undone), "order", copy,
                    "was overtaken by " + earlier->name());
   }

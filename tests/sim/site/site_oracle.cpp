@@ -86,10 +86,11 @@ void SiteOracle::on_death() {
     const bool is_taken = post.common.acknowledged != far_future || post.common.is_qos(QoS::exactly_once);
     for (auto& [receiver, copy] : post.copies) {
       const bool drop_is_lost = !copy.drops.empty() && is_unwritten(copy.drops.back().event);
+      for (ReportedDrop& drop : copy.drops) drop.lost = drop.lost || is_unwritten(drop.event);
       if (drop_is_lost && unwritable) copy.drop_undone = true;
       if (copy.stored && copy.marked_sent && copy.letter.qos == QoS::at_most_once)
         copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
-      if (copy.stored || (!copy.drops.empty() && !drop_is_lost)) continue;
+      if (copy.stored || !std::ranges::all_of(copy.drops, &ReportedDrop::lost)) continue;
       if (copy.letter.qos == QoS::at_most_once) {
         copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
       } else if (drop_is_lost && unwritable) {
@@ -154,7 +155,7 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
     if (facts_.parties[cloud].links == 0) situations_.reach("site: login without the uplink");
     return;
   }
-  age.on_linked(age.ways.front(), hop.url, hop.version, now);
+  age.ways.front().on_linked(hop.url, now);
   TrueAge::Way& way = age.ways.front();
   if (is_new) way.session_began = link.opened;
   way.beginning_forgotten = !is_new && (way.beginning_forgotten || party.denial_unheard);
@@ -165,6 +166,7 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
 
 void SiteOracle::on_arrival(const Hop& hop, SiteLink& link, const codec::Publish& publish) {
   stories_.on_publish(publish);
+  if (hop.upstream) age.ways.front().on_message(publish, plan_.upstream.url_tags);
   Post* post = facts_.posts.find(publish.payload);
   if (post == nullptr) return;
   const core::Clocks clocks = machine_.clocks();
@@ -177,7 +179,7 @@ void SiteOracle::on_arrival(const Hop& hop, SiteLink& link, const codec::Publish
   if (hop.upstream) {
     Entry by_the_uplink = post->common;
     by_the_uplink.device = 0;
-    age.charge_from_broker(by_the_uplink, arrival, facts_.history);
+    age.charge_from_broker(by_the_uplink, arrival, link.opened, facts_.history);
   } else {
     age.charge_from_device(post->common, arrival, hop.socket->input_arrived(), facts_.history);
   }

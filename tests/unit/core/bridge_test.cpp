@@ -271,6 +271,37 @@ TEST_CASE("a replay does not undo what was retained here during the outage") {
   CHECK(watcher.payloads() == "new");
 }
 
+TEST_CASE("a value that waited at the broker does not undo a later one from here") {
+  SiteRig site;
+  site.rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .window = 1, .receive_maximum = 1};
+  site.rig.uplink.delay = 100ms;
+  site.start();
+  Puppet& device = site.device("d0");
+  for (int count = 0; count < 20; ++count) site.rig.broker.publish({"site/to/news", "ahead"});
+  site.rig.broker.publish(retained_letter("site/both/mode", "old"));
+  site.rig.wait(500ms);
+  site.publish(device, retained_letter("both/mode", "new"));
+  site.rig.wait(2min);
+  CHECK(site.rig.broker.retained("site/both/mode") == "new");
+  CHECK(site.retained() == "both/mode=new");
+}
+
+TEST_CASE("nor does one from a 3.1.1 broker that comes while the site's own is in the spool") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.rig.uplink = {.delay = 20ms, .bytes_per_second = 32'000};
+  set_policy(site.rig.machine.settings, R"({"rules": [{"topics": ["both/#"], "kind": "state"}]})");
+  site.start();
+  Puppet& device = site.device("d0");
+  for (int count = 0; count < 40; ++count) site.publish(device, {"from/photo", std::string(5000, 'x')});
+  site.publish(device, retained_letter("both/mode", "ours"));
+  site.rig.wait(100ms);
+  site.rig.broker.publish(retained_letter("site/both/mode", "theirs"));
+  site.rig.wait(2min);
+  CHECK(site.rig.broker.retained("site/both/mode") == "ours");
+  CHECK(site.retained() == "both/mode=ours");
+}
+
 TEST_CASE("the gateway's own login comes back after a refusal, a takeover and a lost session") {
   SiteRig site;
   site.rig.upstream().login = {.client_id = "site", .user_name = "user", .password = "secret"};

@@ -103,6 +103,17 @@ TEST_CASE("nor if its own login was taken first, and answered last") {
   CHECK(upgraded.is_open());
 }
 
+TEST_CASE("nor does the connection that is to hold the old one's session, while the new one logs in") {
+  Rig rig;
+  rig.uplink.delay = 100ms;
+  rig.leave(rig.join({.user_name = "user", .has_will = true}));
+  rig.wait(120ms);  // its broker connection has yet to close
+  const Puppet& upgraded = rig.connect(new_library);
+  rig.wait(1min);
+  CHECK(upgraded.is_accepted());
+  CHECK(upgraded.is_open());
+}
+
 TEST_CASE("a crash during a release loses nothing, and keeps the order") {
   for (const Duration moment : {0ms, 15ms, 25ms, 35ms}) {
     Rig rig;

@@ -158,6 +158,24 @@ TEST_CASE("a will that was accepted survives a crash at the moment of its CONNAC
   CHECK(rig.broker.retained("from/d0/status") == "offline");
 }
 
+TEST_CASE("a login that was turned away leaves a will if its late acceptance pushes a connection out") {
+  for (const bool pushes_out : {true, false}) {
+    CAPTURE(pushes_out);
+    Rig rig;
+    rig.upstream().offline_login = 0s;
+    rig.machine.start();
+    if (pushes_out) {
+      rig.join({.has_will = true}).socket->vanish();
+      rig.broker.socket_of("d0")->other_end().suspend(true);  // the CONNACK comes before its close
+    }
+    rig.uplink.down_until = rig.engine.now() + 3s;
+    REQUIRE(rig.connect({.has_will = true}).answer == ReasonCode::server_unavailable);
+    rig.wait(10s);
+    REQUIRE(rig.broker.has_session("d0"));
+    CHECK(rig.broker.retained("from/d0/status") == std::string(pushes_out ? "offline" : ""));
+  }
+}
+
 TEST_CASE("a queue that a Clean Start has discarded does not come back after a crash") {
   Rig rig;
   rig.machine.options = {.fastest_commit = 300ms, .slowest_commit = 300ms};

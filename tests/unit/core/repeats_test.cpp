@@ -60,6 +60,28 @@ TEST_CASE("nor is one that was on its way at the first of two crashes") {
   CHECK(rig.drops() == "unconfirmed");
 }
 
+TEST_CASE("nor is one whose repeat a closing connection has ignored") {
+  Rig rig;
+  rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .receive_maximum = 20};
+  rig.upstream().hold_for = 0s;
+  rig.uplink.delay = 100ms;
+  const Puppet& device = rig.join();
+  rig.broker.socket_of("d0")->pause(true);  // it reads neither the acknowledgement nor the next ping
+  rig.publish("cmd", "open");
+  rig.wait(5s);
+  REQUIRE(device.payloads() == "open");
+  rig.broker.go_down(1s, true);
+  rig.wait(5s);
+  Puppet& impatient = rig.greet(rig.open());
+  rig.wait(300ms);
+  impatient.socket->reset();
+  rig.wait(15s);
+  const Puppet& back = rig.connect();
+  rig.wait(5s);
+  CHECK(back.payloads() == "");
+  CHECK(rig.drops() == "unconfirmed");
+}
+
 TEST_CASE("nor is a stale one that a device sends again") {
   Rig rig(R"("timestamp": {"field": "/at"})");
   rig.join().send({"from/d0/cmd", R"({"at":1700000000})"}, 1, true);
@@ -210,6 +232,25 @@ TEST_CASE("an id that its receiver refused can be used again") {
   rig.publish("cmd", "2");
   CHECK(device.payloads() == "2 2");
   CHECK(rig.drops().empty());
+}
+
+TEST_CASE("so can that of a command that was observed, and dropped unsent once its rule was enforced") {
+  const std::string rule =
+      R"({"rules": [{"topics": ["+/+/cmd"], "kind": "command", "ttl": "1m", "queue": "none",
+                                          "id": {"field": "", "window": "1h"})";
+  Rig rig;
+  set_policy(rig.machine.settings, rule + R"(, "mode": "observe"}]})");
+  rig.leave(rig.join());
+  rig.publish("cmd", "1");
+  rig.wait(10s);
+  REQUIRE(rig.machine.database.all_messages().at(0).progress.observed);
+  set_policy(rig.machine.settings, rule + "}]}");
+  rig.machine.reload();
+  const Puppet& device = rig.connect();
+  rig.wait(5s);
+  REQUIRE(device.payloads() == "");
+  rig.publish("cmd", "1");
+  CHECK(device.payloads() == "1");
 }
 
 TEST_CASE("a command that waits behind a broker's window, kept full by a slow device, is charged for that") {

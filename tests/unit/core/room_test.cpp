@@ -1,6 +1,9 @@
 // Full queues and full disks, in a flow on its own.
+#include <algorithm>
+
 #include <doctest/doctest.h>
 
+#include "tests/sim/rules.hpp"
 #include "tests/unit/core/lone_flow.hpp"
 
 namespace freshgate::core::test {
@@ -65,6 +68,34 @@ TEST_CASE("a value with nothing to replace waits like any other message") {
   lone.connect_receiver();
   lone.answer_all();
   CHECK(lone.payloads() == "0 1 first");
+}
+
+TEST_CASE("a written message that has lost its turn does not make those before it count as written") {
+  LoneFlow lone;
+  sim::set_policy(lone.settings,
+                  R"({"rules": [{"topics": ["cmd/#"], "kind": "command", "ttl": "1h", "resend": false}]})");
+  lone.settings.limits.queue_messages = 3;  // one is kept for commands
+  lone.connect_receiver(codec::Version::v5, 3);
+  lone.publish_events(2);
+  lone.wait(2s);
+  lone.publish("event", "no-room");
+  lone.publish("cmd/lamp", "toggle");
+  lone.disconnect_receiver();
+
+  // The command is loaded, and its receiver leaves before the commit that it must wait for.
+  lone.disk_works = false;
+  lone.connect_receiver();
+  lone.commit();
+  lone.settle();
+  REQUIRE(lone.payloads() == "0 1");
+  lone.disconnect_receiver();
+  lone.disk_works = true;
+  lone.settle();
+
+  lone.connect_receiver();
+  lone.answer_all();
+  CHECK(lone.drops() == "");
+  CHECK(std::ranges::count(lone.receiver->all, "toggle", &FarEnd::Received::payload) == 1);
 }
 
 TEST_CASE("on a full disk a QoS 2 message holds up only its own topic") {

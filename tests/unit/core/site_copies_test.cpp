@@ -180,5 +180,31 @@ TEST_CASE("values for a full queue cost their sender a few commits, not one each
   CHECK(std::ranges::count(back.letters, "new", &Letter::payload) == 18);
 }
 
+TEST_CASE("a value that is relayed while it asks for room does not stop its queue") {
+  SiteRig site;
+  site.rig.machine.settings.limits.queue_messages = 4;  // one is kept for commands
+  site.start();
+  Puppet& first = site.device("d0", "to/#");
+  first.acknowledges = false;
+  Puppet& sender = site.device("sender");
+  for (int count = 0; count < 3; ++count) site.publish(sender, {"to/d0/plain", "fills"});
+  site.rig.wait(2s);
+  slow_the_disk(site);
+  site.publish(site.device("other"), {"from/x", "its commit keeps the queue in memory", QoS::exactly_once});
+  first.socket->reset();
+  site.rig.wait(1ms);
+  site.publish(sender, {"to/d0/state", "value"});
+  Puppet& second = site.rig.open();
+  second.acknowledges = false;
+  site.rig.greet(second);
+  site.rig.wait(2s);
+  REQUIRE(second.payloads().ends_with("value"));
+  CHECK(SiteRig::acks(sender) == 4);
+  site.rig.leave(second);
+  site.publish(sender, {"to/d0/cmd", "open"});
+  site.rig.wait(2s);
+  CHECK(SiteRig::acks(sender) == 5);
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -114,6 +114,28 @@ TEST_CASE("on a full disk, connected devices still reach each other") {
   CHECK(pump.payloads() == "start on");
 }
 
+TEST_CASE("after a crash on a full disk, a device is told once to subscribe again, and keeps its queue") {
+  SiteRig site;
+  site.start();
+  Puppet& device = site.device("d0", "to/old");
+  device.acknowledges = false;
+  site.publish(site.device("sender"), {"to/old", "queued"});
+  site.rig.wait(2s);
+  site.rig.machine.disk_full_until = site.rig.engine.now() + 10s;
+  site.rig.subscribe(device, "to/new");
+  site.rig.wait(5s);
+  REQUIRE(std::ranges::count_if(device.heard, [](const auto& line) { return line.starts_with("SUBACK"); }) ==
+          2);
+  site.rig.machine.crash(false);
+  site.rig.wait(10s);
+  Puppet& back = site.device("d0");
+  site.rig.wait(1s);
+  CHECK_FALSE(back.session_present);
+  CHECK(back.payloads() == "queued");
+  site.rig.leave(back);
+  CHECK(site.device("d0").session_present);
+}
+
 TEST_CASE("QoS 2 reaches every receiver once, wherever a crash falls") {
   for (const bool commit_survives : {false, true}) {
     SiteRig site;

@@ -26,6 +26,26 @@ TEST_CASE("every member survives a restart") {
   check_holds_version_1_contents(database);
 }
 
+TEST_CASE("each mark of a message's progress survives a restart by itself, set or cleared by an update") {
+  for (bool Progress::* mark :
+       {&Progress::command, &Progress::replaceable, &Progress::observed, &Progress::owns_id, &Progress::ahead,
+        &Progress::journaled, &Progress::replaced}) {
+    Progress marked;
+    marked.*mark = true;
+    const Scratch scratch;
+    const auto holds = [&](const Progress& first, const Progress& second) {
+      const std::vector<Message> stored = Database(scratch.database()).all_messages();
+      return same(stored.at(0), message(1, 1, first)) && same(stored.at(1), message(1, 2, second));
+    };
+    Database(scratch.database())
+        .apply(writing({.sessions = {{.id = 1}}, .messages = {message(1, 1, marked), message(1, 2)}}));
+    CHECK(holds(marked, {}));
+    Database(scratch.database())
+        .apply(writing({.progress = {{message(1, 1).key, {}}, {message(1, 2).key, marked}}}));
+    CHECK(holds({}, marked));
+  }
+}
+
 TEST_CASE("a file of version 1 opens whole, and its drops are counted") {
   const Scratch scratch;
   write_version_1(scratch);
@@ -75,7 +95,7 @@ TEST_CASE("no member of a record is missing from fields.hpp") {
   CHECK(unlisted<AwaitedReply> == 0);
   CHECK(unlisted<ReceiptSubject> == 0);
   // These are stored as columns.
-  CHECK(member_count<Progress>() == 8);
+  CHECK(member_count<Progress>() == 10);
   CHECK(member_count<Exchange>() == 5);
   CHECK(member_count<SeenId>() == 3);
   CHECK(member_count<Batch>() == 13);

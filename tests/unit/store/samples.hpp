@@ -55,7 +55,7 @@ inline bool same(const Message& a, const Message& b) {
   const auto rest = [](const Message& m) {
     const Progress& p = m.progress;
     return std::tie(m.key, m.topic, m.payload, p.stage, p.packet_id, p.due, p.command, p.replaceable,
-                    p.observed);
+                    p.observed, p.owns_id, p.ahead, p.journaled, p.replaced);
   };
   return fields(a) == fields(b) && rest(a) == rest(b);
 }

@@ -1,0 +1,95 @@
+// Waits at the broker or on the uplink that a second event, just then, could hide from a command's age.
+#include <doctest/doctest.h>
+
+#include "tests/sim/rules.hpp"
+#include "tests/unit/core/rig.hpp"
+
+namespace freshgate::sim {
+namespace {
+
+const BrokerOptions one_at_a_time{.make = BrokerOptions::Make::mosquitto, .window = 1, .receive_maximum = 1};
+
+void set_ttl(Rig& rig, const std::string& ttl) {
+  set_policy(rig.machine.settings,
+             R"({"rules": [{"topics": ["+/+/cmd"], "kind": "command", "ttl": ")" + ttl + R"("}]})");
+}
+
+TEST_CASE("the silence of a dead connection does not show that the broker's backlog is over") {
+  Rig rig;
+  rig.broker.options = one_at_a_time;
+  rig.uplink.delay = 20ms;
+  set_ttl(rig, "5s");
+  Puppet& device = rig.join();
+  device.acknowledges = false;
+  rig.wait(500ms);  // so that no probe finds the connection dead at once
+  const Time published = rig.engine.now();
+  rig.publish("plain", "ahead", {}, QoS::exactly_once);
+  rig.publish("cmd", "open");
+  rig.wait(900ms);
+  device.acknowledges = true;
+  device.send(codec::Ack{AckKind::pubrec, device.packet_ids.at(0)});
+  bool is_on_its_way = false;
+  rig.broker.on_sent = [&](const Letter& letter) { is_on_its_way = letter.payload == "open"; };
+  rig.wait_until([&] { return is_on_its_way; }, 1ms);
+  rig.broker.socket_of("d0")->sever(Closure::reset);
+  rig.connect({.id = "d1"});  // shows that the uplink still carries
+  rig.wait(published + 5200ms - rig.engine.now());
+  REQUIRE_FALSE(device.is_open());
+  const Puppet& back = rig.connect();
+  rig.wait(5s);
+  CHECK(back.payloads() == "");
+  CHECK_FALSE(rig.drops().empty());
+}
+
+TEST_CASE("a connection that has sent DISCONNECT does not take the turns to probe") {
+  Rig rig;
+  const Puppet& device = rig.join({.keep_alive_s = 300});
+  rig.join({.id = "d1", .keep_alive_s = 60});
+  Puppet& leaving = rig.join({.id = "d2", .session_expiry_s = 0, .keep_alive_s = 10});
+  rig.pings.clear();
+  rig.wait_until([&] { return !rig.pings.empty(); }, 1ms);
+  rig.uplink.down_until = rig.engine.now() + 7s;
+  rig.publish("cmd", "open");
+  rig.leave(leaving);
+  rig.wait(8s);
+  REQUIRE(device.payloads() == "open");
+  CHECK(device.letters[0].expiry_s.value() == 3);
+}
+
+TEST_CASE("a stall that ends just after a hold-up is charged to all that waited behind the broker's window") {
+  Rig rig;
+  rig.broker.options = one_at_a_time;
+  rig.uplink.delay = 20ms;
+  set_ttl(rig, "5s");
+  const Puppet& device = rig.join({.keep_alive_s = 60});
+  rig.machine.hold_up(12s);
+  rig.uplink.down_until = rig.engine.now() + 12700ms;  // ends before a probe is overdue
+  for (int count = 0; count < 20; ++count) rig.publish("cmd", "open");
+  rig.wait(20s);
+  CHECK(device.payloads() == "");
+  CHECK(rig.machine.database.all_drops().size() == 20);
+}
+
+TEST_CASE("acknowledgements that TCP has confirmed only in part may have released the next message") {
+  Random seeds(1);
+  for (int turn = 0; turn < 20; ++turn) {
+    CAPTURE(turn);
+    Rig rig;
+    rig.engine.random = Random(seeds.next());  // it decides where a write is split
+    rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .receive_maximum = 20};
+    rig.uplink = {.delay = 100ms, .splits = true};
+    set_ttl(rig, "1s");
+    Puppet& device = rig.join();
+    device.acknowledges = false;  // so the gateway acknowledges them together, a second after they came
+    for (int count = 0; count < 20; ++count) rig.publish("plain", "ahead");
+    rig.publish("cmd", "open");
+    rig.wait(1090ms);
+    device.send(Letter{"from/d0/photo", std::string(9000, 'x'), QoS::at_most_once}, 0);
+    rig.wait(2s);
+    CHECK(device.letters.size() == 20);
+    CHECK(rig.drops() == "unknown_age");
+  }
+}
+
+}  // namespace
+}  // namespace freshgate::sim

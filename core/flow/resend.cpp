@@ -79,9 +79,9 @@ bool drop_if_unrepeatable(MessageQueue& queue, Position entry) {
     return true;
   }
   if (entry->progress.replaced) {
-    return drop_unless_observing(
-        queue, entry, DropReason::unconfirmed,
-        "the broker took a later message on its topic, but did not acknowledge this one");
+    queue.drop(entry, DropReason::unconfirmed,
+               "the broker took a later message on its topic, but did not acknowledge this one");
+    return true;
   }
   return entry->once_only() &&
          drop_unless_observing(queue, entry, DropReason::unconfirmed,

@@ -129,11 +129,11 @@ void Retries::watch(Alarm& alarm) {
     const auto entry = position++;
     if (!is_unanswered(*entry) || entry->written_at > began) continue;
     queue_.move(entry, Phase::refused);
-    if (entry->progress.stage == Stage::released || entry->observing()) continue;
+    if (entry->progress.stage == Stage::released) continue;
     if (entry->outdated) {
       give_up(entry, DropReason::unconfirmed,
               "the broker acknowledged a later message on its topic, but not this one");
-    } else if (entry->once_only()) {
+    } else if (entry->once_only() && !entry->observing()) {
       give_up(entry, DropReason::unconfirmed, "it was never acknowledged, and its rule says resend: false");
     }
   }

@@ -250,6 +250,10 @@ void Handshake::step(Alarm& alarm) {
         !alarm.reached(began_ + max_wait_for_turn))
       return;
     step_ = Step::connecting;
+    // A connection that it pushes out loses its will, so this one must not leave in silence too.
+    if (std::ranges::any_of(services_.sessions.named(login_.client_id, upstream_->name()),
+                            [](const Session* other) { return other->device().is_connected(); }))
+      if_turned_away_ = ReasonCode::disconnect_with_will;
     make_way_for(services_.sessions, login_, upstream_->name());
     attempt_ = std::make_unique<ConnectAttempt>(links(), *upstream_, connect_request(),
                                                 static_cast<ConnectAttempt::Caller&>(*this));
@@ -329,13 +333,13 @@ void Handshake::let_in_cut_off(Session& session) {
   finish(session, device);
 }
 
-void Handshake::finish(Session& session, Connection& device, ReasonCode if_refused) {
+void Handshake::finish(Session& session, Connection& device) {
   leave();
   owner_.cancel_orphans(session.client_id());
   const bool open = device.is_open();
   if (refused_)
     return DeviceEvents(session.parts())
-        .on_gone({if_refused}, "it had been turned away before the broker answered");
+        .on_gone({if_turned_away_}, "it had been turned away before the broker answered");
   device.replay(early_, early_since_);
   if (session.device().connection() != &device) return;
   if (early_fault_) return session.on_fault(device, *early_fault_);
@@ -360,18 +364,13 @@ void Handshake::on_accepted(const codec::Connack& connack, AcceptedLink link) {
     links().scheduler.retire(std::move(link.connection));
     return leave();
   }
-  // A connection that it pushes out loses its will, so one that was turned away must not leave in silence
-  // too.
-  const bool pushes_out =
-      refused_ && std::ranges::any_of(services_.sessions.named(login_.client_id, upstream_->name()),
-                                      [](const Session* other) { return other->device().is_connected(); });
   settle_namesakes(services_.sessions, *session, connack.session_present, link.connect_sent_at);
   Connection& device = *device_;
   const bool goes_on = session->arrival().accept(login_, std::move(device_), connack, std::move(link));
   // A device that never got its CONNACK has not heard that its session is new.
   if (!device.is_open() && !goes_on && login_.expiry_s != 0 && !login_.mailbox && early_.empty())
     session->parts().deny_session();
-  finish(*session, device, pushes_out ? ReasonCode::disconnect_with_will : ReasonCode::success);
+  finish(*session, device);
 }
 
 void Handshake::on_refused(const codec::Connack& connack) {

@@ -68,8 +68,7 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   void consider_cut_off();
   void on_verified(Session* session);
   void let_in_cut_off(Session& session);
-  void finish(Session& session, Connection& device,
-              codec::ReasonCode if_refused = codec::ReasonCode::success);
+  void finish(Session& session, Connection& device);
   void turn_away(std::string_view why);
   void refuse(codec::ReasonCode reason, std::string_view why);
   void refuse(const codec::Connack& connack, std::string_view why);
@@ -100,6 +99,7 @@ class Handshake final : public ConnectionOwner, ConnectAttempt::Caller {
   Instant early_since_ = never;
   Instant cut_off_at_ = never;
   Step step_ = Step::awaiting_connect;
+  codec::ReasonCode if_turned_away_ = codec::ReasonCode::success;  // for its DISCONNECT at the broker
   bool refused_ = false;
   bool closed_on_ = false;
 };

@@ -8,7 +8,7 @@ void make_way_for(const SessionTable& sessions, const Login& login, std::string_
   for (Session* session : sessions.named(login.client_id, upstream)) {
     SessionParts& other = session->parts();
     if (other.credentials.identity() == login.identity || other.device.is_connected()) continue;
-    other.broker.wait_at_least(time_to_answer);
+    if (!other.broker.upstream().keeps_identities_apart()) other.broker.stand_aside(time_to_answer);
     other.handle.touch();
   }
 }

@@ -80,8 +80,9 @@ bool RetainedSync::may_be_replay(std::string_view topic) const {
 
 void RetainedSync::on_replaced_there(const Message& message) {
   if (round_ != Round::none) note(heard_, message.topic);
-  // While it waited, this site's own value may have replaced it at the broker.
-  if (message.backlog + message.stall > Duration{0} && differs_from_known(message, Retainer::device))
+  // While it waited or was on its way, this site's own value may have replaced it at the broker.
+  if (differs_from_known(message, Retainer::device) &&
+      (message.backlog + message.stall > Duration{0} || is_in_flight(message.topic)))
     wants_another_round_ = true;
   Instant& last_qos_0 = last_qos_0_[fingerprint(0, {message.topic}) % last_qos_0_.size()];
   if (message.qos == codec::QoS::at_most_once) {

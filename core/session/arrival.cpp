@@ -171,7 +171,8 @@ void Arrival::accept_served(Login login, std::unique_ptr<Connection> device) {
   const bool exists = session_.lifetime.present() && session_.clock().now() < session_.session_end();
   const bool written_first = must_be_written(login);
   const bool goes_on = make_way_for(login, exists);
-  if (!goes_on) session_.requests.clear();
+  // One that is only told to subscribe again must miss nothing meanwhile.
+  if (login.clean_start || !exists) session_.requests.clear();
   session_.profile.remember_limits({});
   ++session_.services.links.counters.logins_accepted;
   attach_device(std::move(login), std::move(device), goes_on, written_first, {});

@@ -78,6 +78,10 @@ void BrokerLink::cancel_attempt() {
   services_.scheduler.retire(std::move(cancelled));
 }
 
+void BrokerLink::stand_aside(Duration span) {
+  if (!std::exchange(stood_aside_, true)) retry_at_ = std::max(retry_at_, now() + span);
+}
+
 void BrokerLink::back_off() {
   backoff_ = std::clamp(2 * backoff_, min_backoff, max_backoff);
   retry_after(jittered(services_.host, backoff_));
@@ -95,7 +99,7 @@ void BrokerLink::attach(AcceptedLink link, ConnectionOwner& owner, bool session_
   url_ = static_cast<std::uint16_t>(link.url);
   connected_at_ = now();
   retry_at_ = link.connect_sent_at + connect_spacing;
-  reported_behind_ = false;
+  reported_behind_ = stood_aside_ = false;
   upstream_.note_opened();
   age_ = std::make_unique<AgeWatch>(evidence_, services_.clock, session_.upstream(), *connection_, owner,
                                     link, session_present, caught_up_);

@@ -52,7 +52,8 @@ class BrokerLink {
   void connect(std::unique_ptr<ConnectAttempt> attempt);
   void cancel_attempt();
   void retry_after(Duration delay) { retry_at_ = now() + delay; }
-  void wait_at_least(Duration delay) { retry_at_ = std::max(retry_at_, now() + delay); }
+  // Only once between two connections, or a stranger's logins could keep it away.
+  void stand_aside(Duration span);
   void back_off();
   void reset_backoff() { backoff_ = Duration{0}; }
   void attach(AcceptedLink link, ConnectionOwner& owner, bool session_present);
@@ -149,6 +150,7 @@ class BrokerLink {
   Persistence persistence_ = Persistence::none;
   bool has_will_ = false;
   bool awaits_turn_ = false;  // its place in the upstream's line outlasts any state
+  bool stood_aside_ = false;
   bool reported_behind_ = false;
 };
 

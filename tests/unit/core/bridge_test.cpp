@@ -487,5 +487,19 @@ TEST_CASE("a Response Topic gets the name under which its answer crosses back") 
   CHECK(device.letters.back().topic == "to/answer");
 }
 
+TEST_CASE("two values that cross on the wire end as one, also over MQTT 3.1.1") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.rig.uplink.delay = 100ms;
+  set_policy(site.rig.machine.settings, R"({"rules": [{"topics": ["both/#"], "kind": "state"}]})");
+  site.start();
+  Puppet& device = site.device("d0");
+  site.rig.broker.publish(retained_letter("site/both/mode", "theirs"));
+  site.rig.wait(50ms);
+  site.publish(device, retained_letter("both/mode", "ours"));
+  site.rig.wait(5min);
+  CHECK(site.retained() == "both/mode=" + site.rig.broker.retained("site/both/mode"));
+}
+
 }  // namespace
 }  // namespace freshgate::sim

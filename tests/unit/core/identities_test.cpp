@@ -265,5 +265,19 @@ TEST_CASE("a released message does not replace a value that has been retained si
   }
 }
 
+TEST_CASE("a namesake that the broker keeps refusing does not keep a spool from draining") {
+  Rig rig;
+  rig.uplink.delay = 10ms;
+  Puppet& own = rig.cut_off(10s, new_library);
+  own.send({"from/d0/plain", "1"}, 1);
+  rig.wait(1s);
+  rig.leave(own);
+  for (int second = 0; second < 300; ++second) {
+    rig.connect({.user_name = "user"}, false, "typo");
+    rig.wait(1s);
+  }
+  CHECK(rig.received.size() == 1);
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -159,15 +159,14 @@ TEST_CASE("a will that was accepted survives a crash at the moment of its CONNAC
 }
 
 TEST_CASE("a login that was turned away leaves a will if its late acceptance pushes a connection out") {
-  for (const bool pushes_out : {true, false}) {
-    CAPTURE(pushes_out);
+  for (const std::string_view old_connection : {"none", "closes first", "closes later"}) {
+    CAPTURE(old_connection);
+    const bool pushes_out = old_connection != "none";
     Rig rig;
     rig.upstream().offline_login = 0s;
     rig.machine.start();
-    if (pushes_out) {
-      rig.join({.has_will = true}).socket->vanish();
-      rig.broker.socket_of("d0")->other_end().suspend(true);  // the CONNACK comes before its close
-    }
+    if (pushes_out) rig.join({.has_will = true}).socket->vanish();
+    if (old_connection == "closes later") rig.broker.socket_of("d0")->other_end().suspend(true);
     rig.uplink.down_until = rig.engine.now() + 3s;
     REQUIRE(rig.connect({.has_will = true}).answer == ReasonCode::server_unavailable);
     rig.wait(10s);

@@ -141,6 +141,7 @@ void Oracle::check_queue_mode(const Entry& entry) {
   const auto replaces_it = [&](const Entry& other) {
     return other.letter.topic == entry.letter.topic && other.stored && other.arrivals.size() == 1 &&
            other.arrivals[0].time > entry.arrivals.back().time && other.arrivals[0].device_absent &&
+           other.arrivals[0].user_name == entry.arrivals.back().user_name &&
            other.acknowledged < tracks_[entry.device].logged_in;
   };
   require(std::none_of(entries_.begin(), entries_.end(), replaces_it), "queue: latest", entry,

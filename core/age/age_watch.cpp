@@ -218,7 +218,9 @@ void AgeWatch::answered() {
   advance_acks();
   // Pings are told apart by their time, and the later of two may follow an acknowledgement.
   if (keep_alive().awaiting() && keep_alive().oldest().sent == ping.sent) return;
-  backlog_.on_timely_answer(now() - connection_.unread_for(), ping.sent, window());
+  // A hold-up too short to be noticed can leave an answer unread, with more messages behind it.
+  backlog_.on_timely_answer(std::min(now() - connection_.unread_for(), ping.due + reach()), ping.sent,
+                            window());
 }
 
 // A message comes again unless its acknowledgement has reached the broker. What was heard at `proven` had

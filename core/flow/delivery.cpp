@@ -321,7 +321,8 @@ void Delivery::drop_ignored(Alarm& alarm) {
 
 std::optional<std::string_view> Delivery::dead_end(Alarm& alarm) {
   if (!queue_.has_receiver()) return std::nullopt;
-  if (queue_.inflight().out_of_slots())
+  const QoS next = queue_.queued().empty() ? QoS::at_least_once : wire_qos(queue_.queued().front());
+  if (queue_.inflight().out_of_slots(next))
     return "expired commands that were never confirmed have used up its Receive Maximum";
   if (retries_.needs_new_connection()) return "it answers pings, but has not acknowledged a message";
   if (!queue_.holds_large_payload() && !receiver().is_sending_large()) {

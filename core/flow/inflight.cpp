@@ -35,11 +35,11 @@ void Inflight::free_slot(Entry& entry) {
   if (std::exchange(entry.holds_slot, false)) --slots_used_;
 }
 
-bool Inflight::out_of_slots() const {
+bool Inflight::out_of_slots(codec::QoS next) const {
   if (abandoned_.empty() || receiver_ == nullptr) return false;
   const bool any_withheld = std::ranges::find_first_of(abandoned_, withheld_) != abandoned_.end();
-  return abandoned_.size() >=
-         receiver_->window(any_withheld ? codec::QoS::exactly_once : codec::QoS::at_least_once);
+  return abandoned_.size() >= receiver_->window(any_withheld ? codec::QoS::exactly_once
+                                                             : std::max(next, codec::QoS::at_least_once));
 }
 
 void Inflight::find_free_run(std::vector<codec::PacketId> used) {

@@ -35,8 +35,9 @@ class Inflight {
   std::size_t slots_used() const { return slots_used_; }
   void take_slot(Entry& entry);
   void free_slot(Entry& entry);
-  // Abandoned exchanges have used up the window, and only a new connection restores it.
-  bool out_of_slots() const;
+  // Abandoned exchanges have used up the window for the `next` message, and only a new connection restores
+  // it.
+  bool out_of_slots(codec::QoS next) const;
 
   // Ids are handed out in turn, so `list_used(ids)` is called only when the known free run is used up.
   template <class ListUsed>

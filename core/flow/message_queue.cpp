@@ -41,7 +41,9 @@ void note_fingerprint(OwedAck& ack, const Entry& entry) {
 void admit_doubt(const Entry& entry, Outcome& outcome) {
   const DropReason reason = outcome.reason;
   const bool is_answer = reason == DropReason::upstream_refused || reason == DropReason::duplicate;
-  if (!entry.is_command() || is_answer || reason == DropReason::unconfirmed) return;
+  // A spool's messages then go on in another, and take their doubt along.
+  const bool moves = reason == DropReason::identity_changed && entry.key.direction == Direction::from_device;
+  if (!entry.is_command() || is_answer || moves || reason == DropReason::unconfirmed) return;
   outcome.detail = "it may have been received, but was never confirmed; " + std::string(name_of(reason)) +
                    ": " + outcome.detail;
   outcome.reason = DropReason::unconfirmed;
@@ -483,6 +485,16 @@ bool MessageQueue::has_unwritten_before(Sequence sequence) const {
     return !list.empty() && list.front().key.sequence < sequence;
   };
   return starts_before(awaiting_commit_) || starts_before(queued_) || starts_before(arriving_);
+}
+
+Instant MessageQueue::first_command_deadline() const {
+  Instant first = never;
+  for (const Entries* list : {&queued_, &arriving_}) {
+    for (const Entry& entry : *list) {
+      if (entry.guarded()) first = std::min(first, entry.deadline);
+    }
+  }
+  return first;
 }
 
 std::size_t MessageQueue::unshared_bytes() const {

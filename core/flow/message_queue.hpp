@@ -170,6 +170,8 @@ class MessageQueue {
   bool any_in_flight() const { return !in_flight_.empty(); }
   bool any_release_due() const { return releases_due_ > 0; }
   bool has_unwritten_before(Sequence sequence) const;
+  // Of the enforced ones in memory that have not been prepared.
+  Instant first_command_deadline() const;
   std::size_t unstored() const;
   std::size_t relayed_bytes() const { return relayed_bytes_; }
   std::size_t owned_bytes() const { return owned_bytes_; }

@@ -7,6 +7,32 @@
 #include "core/flow/drop_rules.hpp"
 
 namespace freshgate::core {
+namespace {
+
+// On disk a packet id means "may have been written". Those that have one must be the first there, or ahead.
+void take_back_unused_ids(MessageQueue& queue) {
+  const auto went_in_turn = [](const Entry& entry) { return entry.written && !entry.progress.ahead; };
+  auto written_later = std::ranges::count_if(queue.queued(), went_in_turn);
+  bool behind_fresh = false;
+  for (Entry& entry : queue.queued()) {
+    const bool was_refused = entry.written_at != Instant{};
+    if (went_in_turn(entry)) {
+      --written_later;
+      if (!behind_fresh) continue;
+      entry.progress.ahead = true;
+    } else if (!entry.written && entry.progress.stage != Stage::fresh &&
+               !(was_refused && written_later > 0)) {
+      behind_fresh = behind_fresh || !entry.progress.ahead;
+      entry.progress.stage = Stage::fresh;
+      entry.progress.packet_id = 0;
+    } else {
+      continue;
+    }
+    if (entry.stored()) queue.save_progress(entry);
+  }
+}
+
+}  // namespace
 
 void finish_sent(MessageQueue& queue) {
   Entries& in_socket = queue.in_socket();
@@ -23,18 +49,10 @@ void requeue(MessageQueue& queue) {
   }
   queue.inflight().detach();
   queue.rewind();
+  take_back_unused_ids(queue);
   std::vector<Position> without_room;
-  // Those that have a packet id must stay the first on disk, even if the broker has refused one of them.
-  const auto went_in_turn = [](const Entry& entry) { return entry.written && !entry.progress.ahead; };
-  auto written = std::ranges::count_if(queue.queued(), went_in_turn);
   for (auto position = queue.queued().begin(); position != queue.queued().end();) {
     const auto entry = position++;
-    written -= went_in_turn(*entry) ? 1 : 0;
-    if (!entry->written && written == 0 && entry->progress.stage != Stage::fresh) {
-      entry->progress.stage = Stage::fresh;
-      entry->progress.packet_id = 0;
-      if (entry->stored()) queue.save_progress(*entry);
-    }
     if (drop_if_due(queue, entry) || drop_if_unrepeatable(queue, entry) || drop_if_not_queued(queue, entry))
       continue;
     if (!entry->stored() && !(without_room.empty() && queue.has_room(*entry))) {

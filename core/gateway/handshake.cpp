@@ -249,6 +249,8 @@ void Handshake::step(Alarm& alarm) {
     if (session != nullptr && session->arrival().is_mid_handshake() &&
         !alarm.reached(began_ + max_wait_for_turn))
       return;
+    // Side by side, each could end the session that the other has just begun.
+    if (session != nullptr) session->parts().broker.cancel_attempt();
     step_ = Step::connecting;
     // A connection that it pushes out loses its will, so this one must not leave in silence too.
     if (std::ranges::any_of(services_.sessions.named(login_.client_id, upstream_->name()),

@@ -30,6 +30,7 @@ void settle_namesakes(const SessionTable& sessions, const Session& newcomer, boo
     other.broker.cancel_attempt();
     const bool was_just_closed =
         !other.ownership.is_ours() && other.credentials.last_used() >= connect_sent_at;
+    if (was_just_closed) other.broker.upstream().explain_bare_close();
     if (was_just_closed || (inherits && other.lifetime.present())) {
       other.give_way();
     } else if (other.ownership.state() != Ownership::State::elsewhere) {

@@ -201,8 +201,9 @@ void Bridge::step(Alarm& alarm) {
 
   const BrokerLink& broker = session().broker;
   const Instant now = session().clock().now();
-  if (!broker.is_connected() || broker.is_behind() || broker.is_stalled()) last_behind_ = now;
-  has_caught_up_ = has_caught_up_ || last_behind_ != now;
+  const bool is_flowing = broker.is_connected() && !broker.is_behind() && !broker.is_stalled();
+  has_caught_up_ = has_caught_up_ || (is_flowing && last_behind_ != now);
+  if (!is_flowing || broker.may_be_behind()) last_behind_ = now;
   if (now - last_behind_ >= longest_echo) echoes_.forget_before(now - longest_echo);
 }
 

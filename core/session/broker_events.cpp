@@ -22,12 +22,12 @@ void BrokerEvents::attach(AcceptedLink link, bool session_present) {
   session_.lifetime.on_broker_connected();
   session_.will.on_broker_connected(link.has_will);
   session_.subscriptions.forget_last_message();
-
+  if (session_present && session_.subscriptions.all().empty()) session_.subscriptions.may_lack_one();
   session_.broker.attach(std::move(link), session_.owner, session_present);
 }
 
 void BrokerEvents::tend(Alarm& alarm) {
-  if (const auto failure = session_.broker.watch(alarm, session_.subscriptions.may_bring_commands())) {
+  if (const auto failure = session_.broker.watch(alarm, session_.subscriptions.needs_probes())) {
     on_gone(Closure::failed, nullptr, *failure);
   } else if (session_.broker.has_sent_disconnect() && session_.broker.close_is_overdue(alarm)) {
     session_.broker.connection()->reset();
@@ -36,7 +36,9 @@ void BrokerEvents::tend(Alarm& alarm) {
              session_.broker.is_drained(alarm, session_.lifetime.present())) {
     ReasonCode reason = session_.broker.disconnect_reason();
     if (reason != ReasonCode::success) {
-      const bool may_reconnect = session_.ownership.is_ours() && session_.could_connect();
+      // On a full disk a crash would forget that the will is due, and the password to send it with.
+      const bool may_reconnect = session_.ownership.is_ours() && session_.could_connect() &&
+                                 !session_.services.flows.quota.disk_full();
       if (!session_.will.before_disconnect(session_.vetted_will().has_value(), session_.flows.spool.empty(),
                                            may_reconnect))
         reason = ReasonCode::success;

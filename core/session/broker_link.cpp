@@ -227,8 +227,14 @@ bool BrokerLink::holds_back_messages(Alarm& alarm) const {
   if (is_draining()) return flows_.spool.any_only_on_disk();
   // An answer to the device's "online" must not be taken for part of an old backlog, so that waits a moment.
   const std::optional<Duration> life = age_->backlog().resuming() ? evidence_.shortest_life() : std::nullopt;
-  return life && backlog() > *life / 4 &&
-         !alarm.reached(connected_at_ + std::clamp<Duration>(8 * keep_alive().round_trip(), 2s, 3s));
+  if (!life || backlog() <= *life / 4) return false;
+  const Duration round_trip = keep_alive().round_trip();
+  const Instant until = connected_at_ + std::clamp<Duration>(8 * round_trip, 2s, 3s);
+  if (now() >= until) return false;
+  // But not so long that one of its own commands dies of it.
+  const Flow* spool = flows_.spool.if_awake();
+  const Instant deadline = spool != nullptr ? spool->messages().first_command_deadline() : never;
+  return !alarm.reached(deadline == never ? until : std::min(until, deadline - 2 * round_trip - 100ms));
 }
 
 void BrokerLink::send(Alarm& alarm) {

@@ -79,6 +79,8 @@ class BrokerLink {
   bool is_stalled() const { return is_open() && age_->stalled(); }
   // While it is open: whether every retained message that a subscription brings has the `replay_mark`.
   bool marks_replays() const;
+  // Also where no command makes that worth a ping.
+  bool may_be_behind() const { return is_open() && age_->backlog().behind(); }
   bool is_behind() const { return is_open() && age_->is_catching_up(); }
   Duration backlog() const { return age_->backlog_bound(); }
   // A request that is made now will be answered by the broker, if slowly.

@@ -80,7 +80,7 @@ void Subscriptions::erase_unsynced() {
 
 void Subscriptions::clear() {
   all_ = {};
-  incomplete_ = doubted_ = false;
+  incomplete_ = maybe_behind_ = doubted_ = false;
 }
 
 void Subscriptions::refresh(const policy::Policy& policy, std::string_view client_id,

@@ -50,6 +50,14 @@ class Judge : public Witness {
            (plan.has_tight_quotas() || full_disk.touches(drop.time - 1s, incidents.death));
   }
 
+  // Whether the gateway cannot know that the broker took this message.
+  bool is_unproven(const Plan& plan, const Entry& entry) const {
+    if (entry.socket != nullptr) return !entry.socket->is_open();
+    const Duration until_death = incidents.death - entry.confirmed;
+    return entry.confirmed == far_future ||
+           (until_death >= 0ms && until_death <= 2 * plan.machine.slowest_commit + 10ms);
+  }
+
  protected:
   // From when the disk has room, the store takes a second to notice and to write what waited.
   static bool is_unwritable(const Machine& machine, Time now) {

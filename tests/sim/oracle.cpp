@@ -101,7 +101,8 @@ void Oracle::on_death() {
   for (Entry& entry : entries_) {
     if (entry.arrivals.empty()) continue;
     const bool drop_is_lost = !entry.drops.empty() && is_unwritten(entry.drops.back().event);
-    if (drop_is_lost && unwritable) entry.drop_undone = true;
+    for (ReportedDrop& drop : entry.drops) drop.lost = drop.lost || is_unwritten(drop.event);
+    if ((drop_is_lost || entry.throttled > 0) && unwritable) entry.drop_undone = true;
     if (drop_is_lost && !entry.stored && unwritable) entry.loss_excuse = Excuse::drop_only_logged;
     if (drop_is_lost && !entry.stored && entry.is_qos(QoS::at_most_once))
       entry.loss_excuse = Excuse::qos_0_in_dead_gateway;
@@ -298,6 +299,7 @@ void Oracle::on_written(const Hop& hop, const codec::Packet& packet, std::size_t
   if (const auto* connect = std::get_if<codec::Connect>(&packet)) return on_connect(hop, link, *connect);
   if (const auto* connack = std::get_if<codec::Connack>(&packet)) return on_connack(hop, link, *connack);
   if (link.track == nullptr) return;
+  if (std::holds_alternative<codec::Suback>(packet)) link.track->subscribed = engine_.now();
   if (const auto* publish = std::get_if<codec::Publish>(&packet)) return check_write(hop, link, *publish);
   if (const auto* ack = std::get_if<codec::Ack>(&packet)) on_ack_written(hop, link, *ack);
 }
@@ -310,7 +312,7 @@ void Oracle::on_ack_written(const Hop& hop, Link& link, const codec::Ack& ack) {
   if (ack.kind == AckKind::pubrel) {
     const auto& in_flight = link.track->lanes[static_cast<std::size_t>(written_on(hop))].in_flight;
     const auto found = in_flight.find(ack.packet_id);
-    if (found == in_flight.end()) return;
+    if (found == in_flight.end() || !found->second->is_qos(QoS::exactly_once)) return;
     Entry& entry = *found->second;
     check_deadline(entry, true);
     if (is_live_command(entry) && entry.last_write < link.opened) {

@@ -77,7 +77,8 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
   std::erase_if(lane_of(entry).unwritten_qos_0, [&](const Entry* other) {
     // On a full disk, one that waits behind a stored message of its topic is passed by other topics.
     const bool passed =
-        other->letter.topic != entry.letter.topic && age.full.touches(other->published, engine_.now());
+        (other->letter.topic != entry.letter.topic && age.full.touches(other->published, engine_.now())) ||
+        other->arrivals.front().user_name != link.user_name;
     return other == &entry || (other->place < entry.place && !passed && !is_command(entry.sort) &&
                                entry.arrivals.size() == 1 && !publish.retain);
   });
@@ -192,6 +193,8 @@ void Oracle::check_order(const Entry& entry) {
         incidents.full >= arrived && ((is_command(earlier->sort) && !is_command(entry.sort)) ||
                                       (earlier->letter.topic != entry.letter.topic &&
                                        (earlier->sort == Sort::state || plan_.has(Fault::disk_full))));
+    if (!may_overtake && excuse(Excuse::later_unproven, entry.throttled > 0 && is_unproven(plan_, *earlier)))
+      continue;
     if (!may_overtake)
       return require(excuse(Excuse::drop_undone, entry.drop_undone), "order", entry,
                      "was overtaken by " + earlier->name());

@@ -1,6 +1,7 @@
 // Every drop needs grounds, and every acknowledged message that did not arrive needs a drop.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "tests/sim/oracle.hpp"
 
@@ -62,10 +63,10 @@ bool Oracle::has_twin(const Entry& entry) const {
     return entry.sort == Sort::once || entry.sort == Sort::toggle || by_an_operator;
   return entry.sort == Sort::once && std::any_of(entries_.begin(), entries_.end(), [&](const Entry& other) {
            const bool may_be_sent =
-               other.drops.size() < other.arrivals.size() ||
-               std::any_of(
-                   other.drops.begin(), other.drops.end(),
-                   [](const ReportedDrop& drop) { return drop.reason == DropReason::unconfirmed; });
+               std::cmp_less(std::ranges::count(other.drops, false, &ReportedDrop::lost),
+                             other.arrivals.size()) ||
+               std::any_of(other.drops.begin(), other.drops.end(),
+                           [](const ReportedDrop& drop) { return drop.reason == DropReason::unconfirmed; });
            return &other != &entry && other.id == entry.id && other.device == entry.device &&
                   !other.arrivals.empty() && (other.was_written() || may_be_sent);
          });
@@ -177,7 +178,8 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
     case session_ended:
       return to_device && may_have_ended;
     case identity_changed:
-      return (to_device || entry.sort == Sort::status) && track.renamed >= entry.published;
+      return (to_device || entry.sort == Sort::status) &&
+             (track.renamed >= entry.published || entry.arrivals.front().user_name != track.user_name);
     case purged:
       return track.purged >= arrived;
     default:
@@ -258,10 +260,6 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     }
     for (const ReportedDrop& drop : entry.drops) {
       if (!drop.as_command || entry.receipts == 0 || drop.time <= entry.first_write) continue;
-      // The broker had refused it, and it was its sender's repeat that got through.
-      if (entry.throttled > 0 && entry.arrivals.size() > 1 && entry.last_write >= drop.time &&
-          entry.first_receipt > drop.time)
-        continue;
       // Each user name had a copy of its own.
       if (any_arrival(entry,
                       [&](const Arrival& one) { return one.user_name != entry.arrivals.front().user_name; }))
@@ -269,7 +267,10 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
       const bool says_never_ran = drop.reason != DropReason::unconfirmed &&
                                   drop.reason != DropReason::duplicate &&
                                   drop.reason != DropReason::retained_command;
-      require(!says_never_ran, "unconfirmed", entry,
+      // The broker had refused the first.
+      const bool ran_as_repeat = entry.throttled > 0 && entry.arrivals.size() > 1 &&
+                                 entry.last_write >= drop.time && entry.first_receipt > drop.time;
+      require(!says_never_ran || excuse(Excuse::repeat_ran, ran_as_repeat), "unconfirmed", entry,
               "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
       situations_.reach("command: reached a device, then recorded unconfirmed");
     }
@@ -279,6 +280,7 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     if (kept == entry.drops.end()) continue;
     const bool owes_notice = entry.direction == Direction::to_device && kept->as_command &&
                              kept->reason != DropReason::duplicate &&
+                             kept->reason != DropReason::identity_changed &&
                              tracks_[entry.device].renamed < entry.published;
     // A copy that repeats a delivered command is dropped without one.
     const Time got_through = entry.is_qos(QoS::at_most_once) ? entry.first_write : entry.confirmed;

@@ -10,6 +10,7 @@ namespace {
 // Longer than any fault, and than the longest keep-alive takes to run out after it.
 constexpr Duration time_to_heal = 75s;
 constexpr Duration time_to_drain = 10min;
+constexpr Duration time_for_each = 5s;  // stored message, at the slowest device
 
 // Claims a device's client id and user name, with a wrong password and a Clean Start.
 class Impostor final : public Wire {
@@ -146,7 +147,8 @@ void Scene::bring_everyone_back() {
     depart(resident, Farewell::disconnect);
     engine_.after(1s, [this, &device] { device.go_to(machine_.listener(), false); });
   }
-  const Time limit = engine_.now() + time_to_drain;
+  const auto waiting = static_cast<Duration::rep>(machine_.gateway().status().stored[0].messages);
+  const Time limit = engine_.now() + time_to_drain + waiting * time_for_each;
   unsigned calm_rounds = 0;
   while (calm_rounds < 3 && engine_.failure().empty()) {
     engine_.run_for(3s);

@@ -25,6 +25,7 @@ class Scene : public Device::Listener {
     std::size_t index;
     Time locked_out_until{0};  // the broker closes on its CONNECT
     bool left_politely = false;
+    bool was_last_direct = false;
     bool will_lost = false;  // by the broker, since it last said "online"
   };
 

@@ -60,6 +60,7 @@ void World::listen_to_broker() {
 void World::on_connected(Device& device) {
   Resident& resident = residents_[device.options.id.back() - '0'];
   resident.left_politely = false;
+  resident.was_last_direct = device.is_direct();
   if (!device.options.has_will) return;
   const Entry online{.device = resident.index,
                      .direction = Direction::from_device,
@@ -134,8 +135,7 @@ void World::check_absent_statuses() {
 }
 
 bool World::is_missing_will_excused(const Resident& resident) {
-  const Device& device = resident.device;
-  const DeviceOptions& options = device.options;
+  const DeviceOptions& options = resident.device.options;
   const bool looks_connected = oracle_.has_link(resident.index) || broker_.has_will(options.id);
   const Entry* status = oracle_.entry_of(broker_.retained(options.status_topic()));
   const auto is_its_will = [&](const core::Message& message) {
@@ -143,7 +143,9 @@ bool World::is_missing_will_excused(const Resident& resident) {
   };
   const bool has_alarm = machine_.gateway().status().devices_stranded > 0;
   return situations_.excuse(Excuse::gone_without_keep_alive, options.keep_alive_s == 0 && looks_connected) ||
-         situations_.excuse(Excuse::spool_followed_will, device.is_direct() && !status->arrivals.empty()) ||
+         situations_.excuse(
+             Excuse::spool_followed_will,
+             (resident.was_last_direct || resident.device.is_direct()) && !status->arrivals.empty()) ||
          situations_.excuse(Excuse::will_lost_by_broker, resident.will_lost) ||
          situations_.excuse(Excuse::login_unwritten, oracle_.lost_login(resident.index)) ||
          situations_.excuse(Excuse::will_needs_password,
@@ -209,8 +211,6 @@ void World::check_fresh_commands() {
   for (const Entry* command : commands) {
     const bool too_slow = residents_[command->device].device.options.slowest_answer > 1s;
     if (command->runs == 1 || (too_slow && command->receipts > 0)) continue;
-    const bool was_unexpected = oracle_.wiped_moved_session(command->device) && !command->drops.empty();
-    if (situations_.excuse(Excuse::clean_start_late, was_unexpected)) continue;
     engine_.fail("fresh commands arrive", command->name() + " did not, although all is well");
   }
 }

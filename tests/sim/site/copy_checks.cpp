@@ -201,8 +201,7 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
     if (earlier->letter.topic != copy.letter.topic &&
         judge_.age.full.touches(copy.arrivals.front().time, earlier->first_write))
       continue;
-    const bool may_have_been_lost = earlier->socket != nullptr && !earlier->socket->is_open();
-    if (excuse(Excuse::qos_0_unproven, copy.throttled > 0 && may_have_been_lost)) continue;
+    if (excuse(Excuse::later_unproven, copy.throttled > 0 && judge_.is_unproven(plan_, *earlier))) continue;
     return require(excuse(Excuse::drop_undone, copy.drop_undone), "order", copy,
                    "was overtaken by " + earlier->name());
   }
@@ -331,7 +330,9 @@ void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop, 
       drop.reason != DropReason::unconfirmed && drop.reason != DropReason::duplicate &&
       drop.reason != DropReason::retained_command && drop.reason != DropReason::upstream_refused;
   if (is_command(copy.sort) && enforced(copy, true) && copy.receipts > 0 && !may_be_echo && !is_value(copy)) {
-    require(!says_never_ran, "unconfirmed", copy,
+    const bool ran_as_repeat = copy.arrivals.size() > 1 && copy.first_write >= copy.arrivals[1].time &&
+                               engine_.now() - drop.age < copy.arrivals[1].time;
+    require(!says_never_ran || excuse(Excuse::repeat_ran, ran_as_repeat), "unconfirmed", copy,
             "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
   }
   if (copy.letter.retain) ++copy.replays;

@@ -30,6 +30,7 @@ struct Party {
   std::uint64_t subscribe_event = 0;
   std::uint64_t denial_event = 0;
   bool denial_unheard = false;
+  bool spoke_3_1_1 = false;
   std::map<PacketId, Entry*> in_flight;
 };
 

@@ -87,7 +87,7 @@ void SiteOracle::on_death() {
     for (auto& [receiver, copy] : post.copies) {
       const bool drop_is_lost = !copy.drops.empty() && is_unwritten(copy.drops.back().event);
       for (ReportedDrop& drop : copy.drops) drop.lost = drop.lost || is_unwritten(drop.event);
-      if (drop_is_lost && unwritable) copy.drop_undone = true;
+      if ((drop_is_lost || copy.throttled > 0) && unwritable) copy.drop_undone = true;
       if (copy.stored && copy.marked_sent && copy.letter.qos == QoS::at_most_once)
         copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
       if (copy.stored || !std::ranges::all_of(copy.drops, &ReportedDrop::lost)) continue;
@@ -140,6 +140,7 @@ void SiteOracle::on_connack(const Hop& hop, SiteLink& link, const codec::Connack
   link.accepted = true;
   if (link.clean_start) --party.clean_starts;
   ++party.links;
+  party.spoke_3_1_1 = party.spoke_3_1_1 || hop.version != Version::v5;
   party.last_absent = now;
   // An MQTT 3.1 CONNACK cannot say that the session is present.
   const bool is_new = hop.version == Version::v3_1 ? link.clean_start : !connack.session_present;
@@ -254,7 +255,8 @@ void SiteOracle::on_written(const Hop& hop, const codec::Packet& packet, std::si
 void SiteOracle::on_ack_written(SiteLink& link, const codec::Ack& ack) {
   if (ack.kind == AckKind::pubrel) {
     const auto& in_flight = facts_.parties[link.party.value_or(cloud)].in_flight;
-    if (const auto found = in_flight.find(ack.packet_id); found != in_flight.end())
+    const auto found = in_flight.find(ack.packet_id);
+    if (found != in_flight.end() && found->second->letter.qos == QoS::exactly_once)
       checks_.check_deadline(*found->second, true);
     return;
   }

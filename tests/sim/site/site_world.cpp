@@ -145,7 +145,7 @@ void SiteWorld::check_retained() {
   for (const Post& post : oracle_.posts().all()) {
     if (post.common.sort == Sort::state) last[post.common.letter.topic] = &post;
   }
-  const bool speaks_5 = plan_.broker.speaks_v5 && !plan_.upstream.protocol;
+  const bool speaks_5 = !oracle_.party(cloud).spoke_3_1_1;
   for (const auto& [topic, post] : last) {
     const Entry& entry = post->common;
     if (post->sender == cloud) {

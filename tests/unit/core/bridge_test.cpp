@@ -84,6 +84,20 @@ TEST_CASE("an echo is known when the broker repeats it") {
   CHECK(device.payloads() == "once");
 }
 
+TEST_CASE("an echo is known after a minute in the broker's backlog, also with no command rules") {
+  SiteRig site;
+  set_policy(site.rig.machine.settings, R"({"rules": []})");
+  site.rig.broker.options = {.speaks_v5 = false, .window = 1};
+  site.rig.uplink.delay = 100ms;
+  site.start();
+  const Puppet& device = site.device("d0", "both/#");
+  for (int count = 0; count < 300; ++count) site.rig.broker.publish({"site/to/x", "ahead"});
+  site.publish(site.device("sender"), {"both/x", "once"});
+  site.rig.wait(2min);
+  REQUIRE(site.rig.broker.waiting_for("site") == 0);
+  CHECK(device.payloads() == "once");
+}
+
 TEST_CASE("a device that comes and goes costs the uplink nothing") {
   SiteRig site;
   site.start();

@@ -163,5 +163,37 @@ TEST_CASE("messages that an older device ignores do not block it after it has re
   CHECK(back.letters.back().payload == "next");
 }
 
+TEST_CASE("purged messages that an older device never acknowledged do not block QoS 2") {
+  const DeviceOptions old{.version = Version::v3_1_1};
+  Rig rig;
+  Puppet& device = rig.join(old);
+  device.acknowledges = false;
+  for (int count = 0; count < 20; ++count) rig.publish("plain", "ignored");
+  rig.wait(3s);
+  rig.machine.call([](core::Gateway& gateway, const core::Clocks& clocks) {
+    gateway.purge(gateway.devices_named("d0").at(0).id, core::Direction::to_device, clocks);
+  });
+  device.acknowledges = true;
+  rig.publish("plain", "next", {}, QoS::exactly_once);
+  rig.wait(1min);
+  REQUIRE_FALSE(device.is_open());
+  const Puppet& back = rig.connect(old);
+  rig.wait(1s);
+  CHECK(back.payloads() == "next");
+}
+
+TEST_CASE("a device's own command does not die waiting for the broker's backlog to end") {
+  Rig rig;
+  rig.uplink.delay = 200ms;
+  rig.upstream().hold_for = 0s;
+  rig.upstream().backlog_settle = 5s;
+  rig.leave(rig.join());
+  rig.wait(1min);
+  rig.connect().send({"from/d0/cmd", "open", QoS::at_least_once, 2}, 1);
+  rig.wait(2s);
+  CHECK(rig.received.size() == 1);
+  CHECK(rig.drops() == "");
+}
+
 }  // namespace
 }  // namespace freshgate::sim

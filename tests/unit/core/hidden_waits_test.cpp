@@ -91,5 +91,53 @@ TEST_CASE("acknowledgements that TCP has confirmed only in part may have release
   }
 }
 
+TEST_CASE("an answer that a short hold-up left unread does not show that the broker's backlog is over") {
+  for (Duration hold_up = 500ms; hold_up <= 700ms; hold_up += 100ms) {
+    CAPTURE(hold_up.count());
+    Rig rig;
+    rig.broker.options = {.window = 1, .handover = 50ms};
+    rig.uplink.delay = 100ms;
+    set_ttl(rig, "5s");
+    const Puppet& device = rig.join();
+    for (int count = 0; count < 20; ++count) rig.publish("plain", "ahead", {}, QoS::exactly_once);
+    rig.publish("cmd", "open", {}, QoS::exactly_once);
+    for (const Time end = rig.engine.now() + 25s; rig.engine.now() < end;) {
+      rig.pings.clear();
+      rig.wait(10ms);
+      if (rig.pings.empty()) continue;
+      rig.machine.hold_up(hold_up);
+      rig.wait(hold_up);
+    }
+    CHECK(device.letters.size() == 20);
+    CHECK(rig.drops() == "unknown_age");
+  }
+}
+
+TEST_CASE("a session whose subscriptions may be unknown here is probed, so its first command arrives") {
+  Rig rig;
+  SUBCASE("made directly at the broker") {
+    rig.upstream().hold_for = 0s;
+    rig.leave(rig.connect());
+    rig.wait(5s);
+    Puppet& direct = rig.greet(rig.open(true));
+    rig.subscribe(direct, "to/d0/#");
+    rig.leave(direct);
+  }
+  SUBCASE("lost in a crash just after the SUBACK") {
+    Puppet& before = rig.connect();
+    rig.subscribe(before, "news");
+    rig.wait(5s);
+    rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
+    rig.subscribe(before, "to/d0/#");
+    rig.machine.crash(false);
+  }
+  const Puppet& device = rig.connect({.keep_alive_s = 300});
+  REQUIRE(device.session_present);
+  rig.wait(40s);
+  rig.publish("cmd", "open");
+  rig.wait(1s);
+  CHECK(device.payloads() == "open");
+}
+
 }  // namespace
 }  // namespace freshgate::sim

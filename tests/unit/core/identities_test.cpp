@@ -1,6 +1,7 @@
 // One client id under several logins, and spools that cannot go out.
 #include <doctest/doctest.h>
 
+#include "tests/sim/rules.hpp"
 #include "tests/unit/core/rig.hpp"
 
 namespace freshgate::sim {
@@ -277,6 +278,47 @@ TEST_CASE("a namesake that the broker keeps refusing does not keep a spool from 
     rig.wait(1s);
   }
   CHECK(rig.received.size() == 1);
+}
+
+TEST_CASE("a released spool keeps the commands that may have run") {
+  for (const bool written : {false, true}) {
+    CAPTURE(written);
+    Rig rig;
+    set_policy(rig.machine.settings,
+               R"({"rules": [{"topics": ["+/+/cmd"], "kind": "command", "ttl": "1h"}]})");
+    Puppet& device = rig.cut_off(10s, old_library);
+    device.send({"from/d0/cmd", "open"}, 1, !written);
+    if (written) {
+      rig.uplink.delay = 100ms;
+      rig.wait_until([&] { return !rig.received.empty(); }, 10ms);
+    } else {
+      rig.wait(1s);
+    }
+    rig.machine.crash(true);
+    rig.machine.start();
+    rig.wait(1min);
+    rig.received.clear();
+    rig.connect(new_library);
+    rig.wait(5s);
+    release_stranded(rig);
+    rig.wait(5s);
+    CHECK(routed(rig) == "open");
+    CHECK(rig.drops() == "");
+  }
+}
+
+TEST_CASE("a namesake's takeover and a move just after it are not taken for a restart of the broker") {
+  Rig rig;
+  rig.broker.options.announces_takeover = false;
+  rig.uplink.delay = 1ms;
+  rig.leave(rig.join(old_library));
+  rig.wait(5s);
+  rig.connect(new_library).socket->reset();
+  rig.wait(10ms);
+  const Puppet& moved = rig.greet(rig.open(true), new_library);
+  rig.wait(1min);
+  CHECK(moved.is_accepted());
+  CHECK(moved.is_open());
 }
 
 }  // namespace

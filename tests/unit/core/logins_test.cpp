@@ -280,5 +280,27 @@ TEST_CASE("a Sparkplug node is never served cut off") {
   }
 }
 
+TEST_CASE("a login that stops waiting for its session's slow Clean Start keeps its subscription") {
+  for (Duration moment = 0ms; moment < 600ms; moment += 100ms) {
+    CAPTURE(moment.count());
+    Rig rig;
+    rig.upstream().protocol = Version::v3_1_1;
+    rig.uplink.delay = 150ms;
+    rig.join();
+    rig.broker.go_down(10s, true);
+    rig.wait(1s);
+    rig.subscribe(rig.connect({}, true), "to/d0/#");
+    rig.logins.clear();
+    rig.wait_until([&] { return !rig.logins.empty(); }, 10ms);
+    rig.wait(moment);
+    const Puppet& device = rig.connect();
+    REQUIRE(device.session_present);
+    rig.wait(10s);
+    rig.publish("plain", "x");
+    rig.wait(1s);
+    CHECK(device.payloads() == "x");
+  }
+}
+
 }  // namespace
 }  // namespace freshgate::sim

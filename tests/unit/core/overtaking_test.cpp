@@ -139,5 +139,29 @@ TEST_CASE("whatever happens, nothing is lost and each topic keeps its order") {
   }
 }
 
+TEST_CASE("an unwritten message stays unwritten ahead of one that another spool had written") {
+  LoneFlow lone(spool_traits);
+  lone.publish("cmd/gate", "own");
+  Message released = lone.database.all_messages().at(0);
+  released.topic = "cmd/lamp";
+  released.payload = "released";
+  released.progress.stage = Stage::sent;
+  lone.flow().messages().take_over(released);
+  lone.settle();
+  lone.crash();
+
+  lone.disk_works = false;
+  lone.connect_receiver();
+  while (lone.flow().messages().awaiting_commit().empty() && lone.commit()) lone.settle();
+  REQUIRE(lone.flow().messages().awaiting_commit().size() == 2);
+  lone.disconnect_receiver();
+  lone.disk_works = true;
+  lone.settle();
+  lone.crash();
+  lone.connect_receiver();
+  REQUIRE(lone.receiver->all.size() == 2);
+  for (const FarEnd::Received& one : lone.receiver->all) CHECK(one.dup == (one.payload == "released"));
+}
+
 }  // namespace
 }  // namespace freshgate::core::test

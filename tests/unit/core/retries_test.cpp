@@ -4,6 +4,7 @@
 
 #include <doctest/doctest.h>
 
+#include "tests/sim/rules.hpp"
 #include "tests/unit/core/lone_flow.hpp"
 #include "tests/unit/core/rig.hpp"
 
@@ -168,6 +169,24 @@ TEST_CASE("nor on the next connection, if the broker has passed it over") {
   lone.connect_receiver();
   CHECK(lone.payloads().empty());
   CHECK(lone.drops() == "open:unconfirmed");
+}
+
+TEST_CASE("in observe mode too, a retained value that the broker ignored does not follow a later one") {
+  LoneFlow lone(spool_traits);
+  sim::set_policy(lone.settings, R"({"rules": [{"topics": ["level"], "kind": "event", "mode": "observe"}]})");
+  lone.connect_receiver(codec::Version::v3_1_1);
+  codec::PacketId id = 0;
+  for (const char* value : {"old", "new"}) {
+    lone.flow().receive(
+        {.topic = "level", .payload = value, .packet_id = ++id, .qos = QoS::at_least_once, .retain = true},
+        {}, false);
+    lone.settle();
+  }
+  lone.ignore();
+  lone.answer();
+  lone.wait(20s);
+  CHECK(lone.payloads() == "old new");
+  CHECK(lone.drops() == "old:unconfirmed");
 }
 
 TEST_CASE("an MQTT 5 broker that withholds a PUBACK gets the message again on a new connection") {

@@ -132,6 +132,8 @@ TEST_CASE("after a crash on a full disk, a device is told once to subscribe agai
   site.rig.wait(1s);
   CHECK_FALSE(back.session_present);
   CHECK(back.payloads() == "queued");
+  site.publish(site.device("sender"), {"to/old", "meanwhile"});
+  CHECK(back.payloads() == "queued meanwhile");
   site.rig.leave(back);
   CHECK(site.device("d0").session_present);
 }

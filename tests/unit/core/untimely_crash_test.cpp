@@ -158,5 +158,28 @@ TEST_CASE("a dropped message does not come back after a later one") {
   CHECK(device.payloads() == "old new");
 }
 
+TEST_CASE("on a full disk, a will does not wait behind a spool for a crash to lose it") {
+  const DeviceOptions options{.user_name = "user", .has_will = true};
+  Rig rig;
+  rig.uplink.delay = 100ms;
+  rig.broker.options.receive_maximum = 1;
+  Puppet& cut_off = rig.cut_off(10s, options);
+  for (PacketId id = 1; id <= 600; ++id) cut_off.send({"from/d0/plain", "x"}, id);
+  rig.wait_until([&] { return !rig.received.empty(); }, 100ms);
+  Puppet& device = rig.connect(options);
+  rig.broker.publish({.topic = "from/d0/status", .payload = "online", .retain = true});
+  rig.machine.disk_full_until = rig.engine.now() + 1min;
+  rig.subscribe(device, "news");  // the write that fails
+  rig.wait(1s);
+  REQUIRE(rig.machine.gateway().status().disk_full);
+  device.socket->reset();
+  rig.wait(15s);
+  rig.machine.crash(false);
+  rig.wait(1min);
+  rig.machine.start();
+  rig.wait(1min);
+  CHECK(rig.broker.retained("from/d0/status") == "offline");
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -117,9 +117,10 @@ void AgeWatch::on_ignored(const codec::Publish& publish) {
 Unseen AgeWatch::unseen_time(const codec::Publish& publish) {
   advance_acks();
   // RabbitMQ keeps QoS 0 in line with the rest, so it is charged alike. It proves nothing, though.
-  if (publish.qos != codec::QoS::at_most_once) backlog_.before_message(now(), window());
+  const Instant came = now() - connection_.unread_for();
+  if (publish.qos != codec::QoS::at_most_once) backlog_.before_message(came, window());
   const bool waited =
-      publish.qos != codec::QoS::at_most_once ? backlog_.behind() : backlog_.may_be_waiting(now());
+      publish.qos != codec::QoS::at_most_once ? backlog_.behind() : backlog_.may_be_waiting(came);
   Unseen unseen{.backlog = waited ? backlog_bound() : 0ms, .stall = stall()};
   if (silence() > policy::min_probe_interval + keep_alive().patience()) unseen.silence = silence();
   if (!publish.dup) return unseen;

@@ -29,7 +29,7 @@ constexpr Duration now_or_never_grace = 200ms;
 void Delivery::attach(Connection& receiver) {
   queue_.inflight().attach(receiver, queue_.now());
   window_ = {};
-  wrote_at_most_once_ = false;
+  at_most_once_written_ = never;
   looked_at_ = never;
   retries_.on_attached();
 }
@@ -175,6 +175,11 @@ void Delivery::write_publish(Position entry) {
       return;
     }
   }
+  if (entry->guarded() && entry->deadline < now + least_life_) {
+    queue_.drop(entry, entry->deadline_reason,
+                "it had less than a round trip to live, on an uplink that had just been reset for that");
+    return;
+  }
   if (entry->observed_deadline <= now && (!entry->written || entry->is_command())) {
     queue_.observe(*entry, entry->written ? DropReason::unconfirmed : entry->observed_reason, {});
   }
@@ -186,7 +191,7 @@ void Delivery::write_publish(Position entry) {
   if (now - entry->arrived > 1s) queue_.ids().renew(*entry);
   note_written(*entry);
   if (publish.qos == QoS::at_most_once) {
-    wrote_at_most_once_ = true;
+    at_most_once_written_ = now;
     if (throttled()) retries_.on_written_at_most_once(*entry);
     if (entry->position != 0 && entry->qos == QoS::at_most_once) return queue_.move(entry, Phase::in_socket);
     queue_.finish(entry, {Outcome::Kind::sent});
@@ -240,6 +245,7 @@ void Delivery::on_ack(const codec::Ack& ack) {
                                                                           : Phase::awaiting_puback);
   if (entry->phase != answered && !late) return;
   receiver().confirm(entry->position);
+  if (entry->written_at > at_most_once_written_) at_most_once_written_ = never;
   if (!entry->progress.ahead) last_acknowledged_ = std::max(last_acknowledged_, entry->key.sequence);
   if (answered != Phase::awaiting_pubcomp && !is_failure(ack.reason)) {
     for (auto earlier = queue_.in_flight().begin(); earlier != entry; ++earlier) earlier->passed_over = true;

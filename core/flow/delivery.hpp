@@ -30,6 +30,8 @@ class Delivery {
   bool is_holding_back() const { return queue_.has_receiver() && throttled() && retries_.is_holding_back(); }
   bool can_rest() const;
   void slow_down() { retries_.slow_down(); }
+  // A command with less life than this would only cost the next connection too, and so is not written.
+  void require_life(Duration round_trip) { least_life_ = round_trip; }
   // The receiver ended the connection. True if a stored message may be the cause.
   bool suspect_in_flight();
 
@@ -38,7 +40,9 @@ class Delivery {
   std::optional<SendWindow::Mark> end_burst() {
     return is_burst_complete() ? std::optional(window_.end_burst()) : std::nullopt;
   }
-  bool any_at_most_once_on_its_way() const { return wrote_at_most_once_ && window_.any_at_most_once(); }
+  bool any_at_most_once_on_its_way() const {
+    return at_most_once_written_ != never && window_.any_at_most_once();
+  }
   void on_round_trip(SendWindow::Mark burst, Duration delay) { window_.confirm(burst, delay); }
 
  private:
@@ -73,11 +77,12 @@ class Delivery {
   Sequence suspect_ = 0;
   SendWindow window_;  // it also counts what waits for a commit
   Retries retries_{queue_};
+  Instant at_most_once_written_ = never;  // the last, until a later message has been acknowledged
+  Duration least_life_{0};
   // While it holds a large payload: when it was last looked at, and how far it had come.
   Instant looked_at_ = never;
   std::uint32_t progress_ = 0;
   std::uint8_t strikes_ = 0;
-  bool wrote_at_most_once_ = false;
 };
 
 }  // namespace freshgate::core

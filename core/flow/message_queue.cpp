@@ -188,8 +188,9 @@ void MessageQueue::move(Position entry, Phase phase) {
 }
 
 void MessageQueue::put_ahead(Position entry) {
-  // What has been written before is sent again first.
+  // What has been written before is sent again first, unless it is a later one on this topic.
   const auto stays = [&](const Entry& other) {
+    if (other.topic == entry->topic && other.key.sequence > entry->key.sequence) return false;
     return other.written || (other.progress.ahead && !entry->written);
   };
   auto place = queued_.begin();

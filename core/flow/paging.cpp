@@ -18,6 +18,15 @@ bool drains_to_free_memory(MessageQueue& queue) {
          !queue.has_room(arriving.front());
 }
 
+// Those that have been written are loaded first, wherever they lie.
+bool is_passed_on_its_topic(MessageQueue& queue, const Entry& entry) {
+  for (const Entry& other : queue.queued()) {
+    if (!other.written && !other.progress.ahead) break;
+    if (other.topic == entry.topic && other.key.sequence > entry.key.sequence) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 MessageKey Paging::key_after(Sequence sequence) const {
@@ -167,7 +176,8 @@ void Paging::take_in(Message& message) {
                             "it was stored before a reboot, and no trusted clock says how long ago")) {
     return;
   }
-  if (entry->progress.ahead || entry->overtakes()) queue_.put_ahead(entry);
+  if (entry->progress.ahead || entry->overtakes() || is_passed_on_its_topic(queue_, *entry))
+    queue_.put_ahead(entry);
   queue_.save_due(*entry);
   queue_.look_again_by(queue_.due(*entry));
 }

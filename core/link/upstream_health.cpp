@@ -142,6 +142,10 @@ void UpstreamHealth::note_bare_close() {
   if (with_another && connections_ == 0 && now() - restarted_at_ >= between_restarts) restarted_at_ = now();
 }
 
+void UpstreamHealth::explain_bare_close() {
+  if (std::exchange(last_bare_close_, long_ago) == restarted_at_) restarted_at_ = long_ago;
+}
+
 void UpstreamHealth::note_given_up_in_vain(const std::vector<SessionId>& sessions) {
   for (const SessionId session : sessions) sessions_.resume_hold(session);
   if (!sessions.empty()) keep_holds_until_ = now() + keep_holds_for;

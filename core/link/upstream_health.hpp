@@ -94,7 +94,7 @@ class UpstreamHealth final : public ConnectionOwner {
   // After note_closed(), if the broker has closed it without a reason.
   void note_bare_close();
   // A login here has turned out to be its cause.
-  void explain_bare_close() { last_bare_close_ = long_ago; }
+  void explain_bare_close();
 
   // Sessions::take_turn follows.
   void request_turn(SessionId session);

@@ -267,6 +267,7 @@ std::string_view BrokerLink::give_up(std::string_view why) {
 std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_commands) {
   if (connection_->holds_stale_bytes(alarm)) {
     ++services_.counters.stale_resets;
+    flows_.spool->delivery().require_life(keep_alive().quickest_round_trip() * 5 / 4);
     return give_up("a command was still in the uplink's socket at its deadline");
   }
   age_->step(alarm, {brings_commands && !has_sent_disconnect(), flows_.queue.full() || connection_->paused(),

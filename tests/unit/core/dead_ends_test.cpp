@@ -195,5 +195,36 @@ TEST_CASE("a device's own command does not die waiting for the broker's backlog 
   CHECK(rig.drops() == "");
 }
 
+TEST_CASE("after a reset for one, a command that cannot be confirmed in time does not cost the next uplink") {
+  Rig rig;
+  rig.uplink.delay = 300ms;
+  set_policy(rig.machine.settings,
+             R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": "500ms"}]})");
+  Puppet& first = rig.join();
+  first.send({"from/d0/cmd", "first"}, 1);
+  rig.wait(1s);
+  REQUIRE(!first.is_open());
+  Puppet& second = rig.connect();
+  second.send({"from/d0/cmd", "second"}, 1);
+  rig.wait(10s);
+  CHECK(second.is_open());
+  CHECK(rig.drops() == "ttl_exceeded");
+}
+
+TEST_CASE("QoS 0 that the broker has gone on after is not blamed for a takeover") {
+  Rig rig;
+  rig.broker.options.announces_takeover = false;
+  rig.upstream().publish_rate = 1;
+  Puppet& device = rig.cut_off(5s);
+  device.send({"from/d0/plain", "first", QoS::at_most_once}, 0);
+  for (PacketId id = 1; id <= 5; ++id) device.send({"from/d0/plain", "later"}, id);
+  rig.wait(0ms);
+  rig.leave(device);
+  rig.wait_until([&] { return rig.received.size() == 2; }, 10ms);
+  const Puppet& moved = rig.greet(rig.open(true));
+  rig.wait(1min);
+  CHECK(moved.is_open());
+}
+
 }  // namespace
 }  // namespace freshgate::sim

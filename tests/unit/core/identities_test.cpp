@@ -321,5 +321,19 @@ TEST_CASE("a namesake's takeover and a move just after it are not taken for a re
   CHECK(moved.is_open());
 }
 
+TEST_CASE("a move and then a namesake's login are not taken for a restart either") {
+  Rig rig;
+  rig.broker.options.announces_takeover = false;
+  rig.uplink.delay = 1ms;
+  rig.leave(rig.join(old_library));
+  rig.leave(rig.join({.id = "d1"}));
+  rig.wait(5s);
+  const Puppet& moved = rig.greet(rig.open(true), {.id = "d1"});
+  rig.wait(10ms);
+  rig.connect(new_library);
+  rig.wait(1min);
+  CHECK(moved.is_open());
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -163,5 +163,18 @@ TEST_CASE("an unwritten message stays unwritten ahead of one that another spool 
   for (const FarEnd::Received& one : lone.receiver->all) CHECK(one.dup == (one.payload == "released"));
 }
 
+TEST_CASE("a written message that is loaded first does not pass an earlier one on its topic") {
+  LoneFlow lone(spool_traits);
+  lone.publish("value", "old");
+  Message later = lone.database.all_messages().at(0);
+  later.payload = "new";
+  later.progress = {.stage = Stage::sent, .ahead = true};
+  lone.flow().messages().take_over(later);
+  lone.settle();
+  lone.crash();
+  lone.connect_receiver();
+  CHECK(lone.payloads() == "old new");
+}
+
 }  // namespace
 }  // namespace freshgate::core::test

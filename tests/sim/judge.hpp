@@ -22,6 +22,7 @@ struct Incidents {
   Time full = -far_future;         // a queue or the disk
   Time broker_down = -far_future;
   Time uplink_down = -far_future;
+  Time uplink_reset = -far_future;  // by the gateway, for a command in its socket
 };
 
 class Judge : public Witness {
@@ -56,6 +57,13 @@ class Judge : public Witness {
     const Duration until_death = incidents.death - entry.confirmed;
     return entry.confirmed == far_future ||
            (until_death >= 0ms && until_death <= 2 * plan.machine.slowest_commit + 10ms);
+  }
+
+  // How long before its deadline a command for the broker may be given up, with an excuse.
+  Duration margin_for(const Plan& plan, const Entry& entry) const {
+    const bool applies =
+        is_command(entry.sort) && entry.direction == Direction::from_device && incidents.uplink_reset > 0ms;
+    return applies ? 3 * plan.uplink.delay + 20ms : 0ms;
   }
 
  protected:

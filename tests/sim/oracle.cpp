@@ -340,7 +340,7 @@ void Oracle::on_closed(const Hop& hop, Closure closure) {
   }
   hear_takeover(hop, link);
   if (link.track->takeover_heard == engine_.now())
-    link.track->takeover_unclear = link.protocol.awaits_answers() || !link.qos_0.empty();
+    link.track->takeover_unclear = link.protocol.awaits_answers() || link.last_qos_0 == link.last_publish;
   if (!link.accepted) return;
   link.track->uplink_closed = engine_.now();
   const auto just_closed = [&](const Track& track) { return engine_.now() - track.uplink_closed <= 100ms; };
@@ -357,6 +357,7 @@ void Oracle::on_released(const Hop& hop) {
   if (hop.socket->acknowledged() < link.commands_end && machine_.is_running()) {
     situations_.reach("command: reset out of a socket");
     track.was_reset = true;
+    if (hop.upstream) incidents.uplink_reset = engine_.now();
   }
   for (Entry* entry : link.qos_0) {
     // A command that the gateway knows may not have left needs its record.

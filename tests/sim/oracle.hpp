@@ -103,6 +103,8 @@ class Oracle final : public Judge {
     std::string user_name;
     bool accepted = false;
     bool clean_start = false;
+    Time last_publish = -far_future;
+    Time last_qos_0 = -far_future - 1ms;
     std::map<PacketId, Entry*> unanswered;
 
     std::uint64_t written = 0;

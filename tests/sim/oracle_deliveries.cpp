@@ -30,6 +30,8 @@ void Oracle::check_write(const Hop& hop, Link& link, const codec::Publish& publi
   if (link.protocol.is_window_full()) situations_.reach("protocol: receive maximum reached");
   auto& in_flight = link.track->lanes[hop.upstream ? 1 : 0].in_flight;
   in_flight.erase(publish.packet_id);
+  link.last_publish = engine_.now();
+  if (publish.qos == QoS::at_most_once) link.last_qos_0 = engine_.now();
   if (publish.payload == "offline") return situations_.reach("will: forwarded from the spool");
   Entry* found = entry_of(publish.payload);
   if (found == nullptr) return;

@@ -39,7 +39,10 @@ void Oracle::check_drop(Entry& entry, core::Drop record) {
   const auto has_grounds = [&](Doubt doubt) {
     return is_justified(entry, reason, engine_.now() >= earliest_deadline(entry, history_, doubt));
   };
-  if (!holds_with_least_doubt(situations_, has_grounds)) {
+  const Time soon = engine_.now() + margin_for(plan_, entry);
+  if (!holds_with_least_doubt(situations_, has_grounds) &&
+      !excuse(Excuse::no_time_to_confirm,
+              is_justified(entry, reason, soon >= earliest_deadline(entry, history_)))) {
     return require(false, "a drop has grounds", entry,
                    "was dropped as " + name + "; its deadline is no earlier than " +
                        seconds_text(earliest_deadline(entry, history_)));

@@ -122,11 +122,21 @@ void World::send_one(Resident& resident, Direction direction) {
   to_device ? broker_.publish(composed) : device.publish(composed);
 }
 
+// It follows the spool, which a narrow window or a broker's throttling can make last for minutes.
+void World::await_will(const DeviceOptions& options) {
+  const Time limit = engine_.now() + 10min;
+  while (broker_.retained(options.status_topic()) != "offline" && broker_.socket_of(options.id) != nullptr &&
+         machine_.gateway().status().stored[1].messages > 0 && engine_.now() < limit &&
+         engine_.failure().empty())
+    engine_.run_for(3s);
+}
+
 void World::check_absent_statuses() {
   if (!machine_.is_committing()) audit_quotas();
   for (const Resident& resident : residents_) {
     const DeviceOptions& options = resident.device.options;
     if (!resident.device.is_away() || !options.has_will || resident.left_politely) continue;
+    await_will(options);
     const std::string status = broker_.retained(options.status_topic());
     if (status.empty() || status == "offline" || oracle_.dropped_status(resident.index)) continue;
     if (!is_missing_will_excused(resident))

@@ -26,6 +26,7 @@ class World final : private Scene {
   void send_one(Resident& resident, Direction direction) override;
 
   bool is_missing_will_excused(const Resident& resident);
+  void await_will(const DeviceOptions& options);
   void check_absent_statuses();
 
   void release_spools();

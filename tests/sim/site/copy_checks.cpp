@@ -245,12 +245,11 @@ bool CopyChecks::has_twin(const Post& post, const Entry& copy) const {
          });
 }
 
-bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason reason, Doubt doubt) const {
+bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason reason, bool too_old) const {
   const Party& party = facts_.parties[copy.device];
   const Time arrived = copy.arrivals.front().time;
   const bool ruled = enforced(copy, false);
   const bool dated = ruled && copy.sort == Sort::dated;
-  const bool too_old = engine_.now() >= earliest_deadline(copy, facts_.history, doubt);
   const bool was_absent = party.links == 0 || party.last_absent >= arrived;
   const bool may_have_ended =
       party.session_ended >= arrived || party.clean_starts > 0 ||
@@ -285,7 +284,7 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
       const auto others = {timestamp_future, timestamp_missing, clock_untrusted, retained_command, duplicate,
                            superseded,       not_queued,        queue_full,      upstream_refused, purged,
                            cancelled};
-      const auto holds = [&](DropReason other) { return is_justified(post, copy, other, doubt); };
+      const auto holds = [&](DropReason other) { return is_justified(post, copy, other, too_old); };
       const bool died_marked = copy.marked_sent && judge_.incidents.death >= arrived;
       const bool unrepeatable =
           (ruled && copy.sort == Sort::toggle) ||
@@ -322,8 +321,13 @@ void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop, 
   if (copy.arrivals.empty()) return require(false, "a drop has grounds", copy, "never arrived");
   // Such a drop may be that of an echo, or of the broker's replay of the site's own message.
   const bool may_be_echo = !post.echoes.empty() && copy.device != cloud;
-  const auto has_grounds = [&](Doubt doubt) { return is_justified(post, copy, drop.reason, doubt); };
-  require(may_be_echo || holds_with_least_doubt(situations_, has_grounds), "a drop has grounds", copy,
+  const auto has_grounds = [&](Doubt doubt, Duration margin = 0ms) {
+    return is_justified(post, copy, drop.reason,
+                        engine_.now() + margin >= earliest_deadline(copy, facts_.history, doubt));
+  };
+  require(may_be_echo || holds_with_least_doubt(situations_, has_grounds) ||
+              excuse(Excuse::no_time_to_confirm, has_grounds(Doubt::none, judge_.margin_for(plan_, copy))),
+          "a drop has grounds", copy,
           "was dropped as " + std::string(name_of(drop.reason)) + "; its deadline is no earlier than " +
               seconds_text(earliest_deadline(copy, facts_.history)));
   const bool says_never_ran =

@@ -36,7 +36,7 @@ class CopyChecks {
   void check_socket(const Entry& copy);
   void check_order(const Post& post, const Entry& copy);
   void check_repeat(const Post& post, const Entry& copy, bool dup);
-  bool is_justified(const Post& post, const Entry& copy, DropReason reason, Doubt doubt) const;
+  bool is_justified(const Post& post, const Entry& copy, DropReason reason, bool too_old) const;
   bool has_twin(const Post& post, const Entry& copy) const;
   void audit_notice(const Entry& copy, const std::vector<core::Drop>& drops);
   bool is_owed(const Post& post, const Entry& copy) const;

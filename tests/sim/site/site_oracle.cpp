@@ -282,6 +282,8 @@ void SiteOracle::on_closed(const Hop& hop, Closure closure) {
 
 void SiteOracle::on_released(const Hop& hop) {
   SiteLink& link = link_of(hop);
+  if (hop.upstream && machine_.is_running() && hop.socket->acknowledged() < link.written)
+    incidents.uplink_reset = engine_.now();
   for (Entry* copy : link.qos_0) {
     // A command that the gateway knows may not have left needs its record.
     if (!copy->is_in_socket() || !machine_.is_running() || !is_command(copy->sort) ||

@@ -115,8 +115,9 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
   const Turn turn(*parts_, clocks);
   SessionTable& sessions = parts_->sessions;
   parts_->flows.restored_before = snapshot.meta.restored_before;
-  if (was_restored() && snapshot.meta.restored_before == snapshot.meta.next_sequence &&
-      snapshot.meta.policy_fingerprint == 0) {
+  const bool just_restored = was_restored() && snapshot.meta.restored_before == snapshot.meta.next_sequence &&
+                             snapshot.meta.policy_fingerprint == 0;
+  if (just_restored) {
     host.report(
         {Severity::warning,
          "restored from a backup",
@@ -128,11 +129,13 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
   // After a reboot the store cannot tell how the last process ended.
   const std::vector<Boot>& boots = snapshot.meta.boots;
   const bool same_boot = !boot_id.empty() && !boots.empty() && boots.back().id == boot_id;
+  // A new folder cannot say that it was not, but no process has run on a backup.
+  const bool was_stuck = snapshot.was_stuck && !just_restored;
   for (const SessionRecord& record : snapshot.sessions) {
     Session& session = sessions.add(parts_->upstreams.named(record.upstream), record);
     session.recover(record, snapshot.was_stuck || !same_boot);
     // It may have been granted a subscription that the full disk never took, and no broker has that either.
-    if (snapshot.was_stuck && session.parts().role == Role::served && record.present && !record.mailbox)
+    if (was_stuck && session.parts().role == Role::served && record.present && !record.mailbox)
       session.parts().deny_session();
   }
   for (const FlowUsage& flow : snapshot.flows) {

@@ -357,8 +357,9 @@ void Oracle::on_released(const Hop& hop) {
   if (hop.socket->acknowledged() < link.commands_end && machine_.is_running()) {
     situations_.reach("command: reset out of a socket");
     track.was_reset = true;
-    if (hop.upstream) incidents.uplink_reset = engine_.now();
   }
+  if (hop.upstream && machine_.is_running() && hop.socket->acknowledged() < link.written)
+    incidents.uplink_reset = engine_.now();
   for (Entry* entry : link.qos_0) {
     // A command that the gateway knows may not have left needs its record.
     const bool in_socket = entry->is_in_socket() && machine_.is_running();

@@ -2,8 +2,12 @@
 const SAVE_DELAY_MS = 300;
 
 let saveTimer = 0;
-/** Until the view has its content again, the window's position means nothing. */
-let restored = false;
+/**
+ * The address of the view that has its content. Until then the window's position means nothing, and Back changes the
+ * history's entry a moment before the view.
+ * @type {string | null}
+ */
+let restoredAt = null;
 
 /** @type {(name: string) => any} */
 export const recall = (name) => history.state?.[name];
@@ -13,17 +17,17 @@ export const remember = (name, value) => history.replaceState({ ...history.state
 /** @param {string | null} [link] the address of the link by which the view is left */
 function save(link) {
   clearTimeout(saveTimer);
-  if (restored) remember("position", { top: scrollY, link });
+  if (restoredAt === location.href) remember("position", { top: scrollY, link });
 }
 
 export function leavePlace() {
   clearTimeout(saveTimer);
-  restored = false;
+  restoredAt = null;
 }
 
 export function restorePlace() {
-  if (restored) return;
-  restored = true;
+  if (restoredAt !== null) return;
+  restoredAt = location.href;
   const position = recall("position");
   if (!position) return;
   const links = /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("section:not([hidden]) a"));

@@ -362,6 +362,8 @@ void ConnectAttempt::on_lost(Connection& /*connection*/, Closure closure, std::s
     wipe_ = Wipe::done;
     return attempt();
   }
+  if (closure == Closure::certificate_revoked && upstream_.settings().device_certificates)
+    return refuse(ReasonCode::not_authorized, "it says that this device's certificate is revoked");
   const bool this_device_only = closure == Closure::certificate_refused &&
                                 upstream_.settings().device_certificates && upstream_.is_serving(url_);
   if (closure == Closure::no_certificate || this_device_only) {

@@ -50,6 +50,7 @@ enum class Closure : std::uint8_t {
   failed,               // anything else: no route, a timeout, a TLS error
   no_certificate,       // never opened: the device's own upstream certificate cannot be used
   certificate_refused,  // the other end's TLS refused the certificate that it was shown, or the lack of one
+  certificate_revoked,  // the same, and it said that the certificate is revoked
   distrusted,           // by this side, which after a reload no longer accepts the device's certificate
 };
 

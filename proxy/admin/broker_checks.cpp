@@ -39,7 +39,7 @@ void BrokerChecks::Check::on_data(std::string_view /*data*/) {
 
 void BrokerChecks::Check::on_closed(const net::CloseReason& reason) {
   // Where only devices have certificates, this is as far as a check gets.
-  if (reason.certificate_refused) return end(Result::answered, {});
+  if (reason.objection != net::Objection::none) return end(Result::answered, {});
   // Silence shows by itself, and newer checks may have had an answer since.
   if (reason.kind == net::CloseKind::timeout) return stream_.reset();
   end(opened_ ? Result::closed : Result::failed, reason.text);

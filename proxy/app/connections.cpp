@@ -25,7 +25,8 @@ constexpr const char* proxy_hint =
 core::Closure closure_of(const net::CloseReason& reason) {
   if (reason.kind == net::CloseKind::peer_closed || reason.interrupted) return core::Closure::closed;
   if (reason.kind == net::CloseKind::identity) return core::Closure::no_certificate;
-  if (reason.certificate_refused) return core::Closure::certificate_refused;
+  if (reason.objection == net::Objection::refused) return core::Closure::certificate_refused;
+  if (reason.objection == net::Objection::revoked) return core::Closure::certificate_revoked;
   return reason.kind == net::CloseKind::reset ? core::Closure::reset : core::Closure::failed;
 }
 

@@ -75,7 +75,7 @@ bool Framing::peer_closed() const {
 
 std::optional<CloseReason> Framing::failure() const {
   if (tls_ && !tls_->status().failure.empty()) {
-    return CloseReason{CloseKind::tls, tls_->status().failure, tls_->status().certificate_refused};
+    return CloseReason{CloseKind::tls, tls_->status().failure, tls_->status().objection};
   }
   if (websocket_ && !websocket_->status().failure.empty()) {
     return CloseReason{CloseKind::websocket, websocket_->status().failure};

@@ -4,13 +4,15 @@
 #include <string>
 #include <string_view>
 
+#include "proxy/net/result.hpp"
+
 namespace freshgate::net {
 
 struct LayerStatus {
   bool opened = false;  // the handshake succeeded, whatever came after
   bool peer_closed = false;
   std::string failure;
-  bool certificate_refused = false;  // the failure is the peer's objection to this side's certificate
+  Objection objection = Objection::none;  // if that is the failure
 
   bool ended() const { return peer_closed || !failure.empty(); }
 };

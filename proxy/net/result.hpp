@@ -27,11 +27,14 @@ enum class CloseKind : std::uint8_t {
   overflow,     // output passed the hard mark
 };
 
+// Of the peer's TLS, to this side's certificate or the lack of one.
+enum class Objection : std::uint8_t { none, refused, revoked };
+
 struct CloseReason {
   CloseKind kind = CloseKind::peer_closed;
-  std::string text;                  // printable ASCII apart from file and host names given by the caller
-  bool certificate_refused = false;  // by the peer's TLS: this side's own, or the lack of one
-  bool interrupted = false;          // the peer hung up during the TLS or WebSocket handshake
+  std::string text;  // printable ASCII apart from file and host names given by the caller
+  Objection objection = Objection::none;
+  bool interrupted = false;  // the peer hung up during the TLS or WebSocket handshake
 
   bool peer_hung_up() const { return kind == CloseKind::peer_closed || kind == CloseKind::reset; }
 };

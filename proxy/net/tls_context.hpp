@@ -65,7 +65,7 @@ class TlsContext {
 std::string take_openssl_error();
 
 // Whether the earliest queued error is an alert with which a peer refuses a certificate, or the lack of one.
-bool is_certificate_alert();
+Objection objection_in_alert();
 
 // Says what to fix after a call on `ssl` has failed. `server_name` is the name that a client expected.
 std::string explain_tls_failure(const SSL& ssl, const std::string& server_name);

@@ -127,7 +127,7 @@ std::string take_openssl_error() {
   return reason != nullptr ? reason : "no reason given";
 }
 
-bool is_certificate_alert() {
+Objection objection_in_alert() {
   // TLS 1.2 has no alert for a missing certificate, and says "handshake failure".
   constexpr std::array alerts{SSL_AD_BAD_CERTIFICATE,     SSL_AD_UNSUPPORTED_CERTIFICATE,
                               SSL_AD_CERTIFICATE_REVOKED, SSL_AD_CERTIFICATE_EXPIRED,
@@ -135,8 +135,9 @@ bool is_certificate_alert() {
                               SSL_AD_UNKNOWN_CA,          SSL_AD_ACCESS_DENIED,
                               SSL_AD_DECRYPT_ERROR,       SSL_AD_HANDSHAKE_FAILURE};
   const unsigned long error = ERR_peek_error();
-  return ERR_GET_LIB(error) == ERR_LIB_SSL &&
-         std::ranges::find(alerts, ERR_GET_REASON(error) - SSL_AD_REASON_OFFSET) != alerts.end();
+  const int alert = ERR_GET_REASON(error) - SSL_AD_REASON_OFFSET;
+  if (ERR_GET_LIB(error) != ERR_LIB_SSL || std::ranges::count(alerts, alert) == 0) return Objection::none;
+  return alert == SSL_AD_CERTIFICATE_REVOKED ? Objection::revoked : Objection::refused;
 }
 
 std::string explain_tls_failure(const SSL& ssl, const std::string& server_name) {

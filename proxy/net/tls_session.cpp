@@ -182,7 +182,7 @@ void TlsSession::note_result(int result, LayerStatus& status) {
     status.peer_closed = true;
     return;
   }
-  status.certificate_refused = is_certificate_alert();
+  status.objection = objection_in_alert();
   status.failure = explain_tls_failure(*ssl_, server_name_);
   context_->sessions.erase(session_key_);
 }

@@ -231,3 +231,20 @@ def test_one_refused_upstream_certificate_does_not_move_the_other_devices(site, 
     gateway.wait_log("device certificate unusable", device="odd")
     assert ([peer.connect.client_id for peer in broker.peers], spare.peers) == (["gate", "pump"], [])
     assert gateway.records("broker unreachable") == []
+
+
+@pytest.mark.parametrize("version", ["TLSv1_2", "TLSv1_3"])
+def test_a_device_whose_upstream_certificate_is_revoked_is_not_served_as_cut_off(site, version):
+    ca = Authority(site)
+    broker = tls_mock_broker(site, ca.server(), client_ca=ca, version=ssl.TLSVersion[version])
+    upstream_certificate = ca.issue("gate", stem=site.folder / "devices" / "gate")
+    gateway, door = gateway_with_device_certificates(site, ca, broker)
+    gate = ca.issue("gate")
+    site.connect(tls_to(door, ca, gate), "gate").disconnect()
+
+    broker.context.load_verify_locations(ca.revoke(upstream_certificate))
+    broker.context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+    gateway.restart()  # so that no TLS session is resumed
+    assert site.open(tls_to(door, ca, gate)).login("gate").reason == Reason.NOT_AUTHORIZED
+    broker.stop()
+    assert site.open(tls_to(door, ca, gate)).login("gate").reason == Reason.UNAVAILABLE

@@ -48,8 +48,22 @@ SiteLogin::Decision SiteLogin::decide(Alarm& alarm) {
   if (admittance_.identity.standing == refused) return fail(admittance_.identity.refusal);
   if (admittance_.identity.standing == admitted || password_ == Password::right) return find_session();
   if (!login_.password) return fail("it gave no password");
-  if (password_ == Password::wrong) return fail("the password is wrong");
+  if (password_ == Password::wrong) {
+    if (!is_known()) failures_.charge_user(login_.address, admittance_.user_name, *login_.password);
+    return fail("the password is wrong");
+  }
+  if (failures_.is_user_locked_out(login_.address, admittance_.user_name) && !is_known())
+    return Refusal{ReasonCode::connection_rate_exceeded,
+                   "too many failed logins of this user; see limits.login_failures"};
   return check_password(alarm);
+}
+
+// Guesses under such an id are counted against that id.
+bool SiteLogin::is_known() const {
+  return std::ranges::any_of(
+      sessions_.named(login_.client_id, upstream_.name()), [this](const Session* session) {
+        return session->parts().credentials.identity().user_name == admittance_.identity.user;
+      });
 }
 
 // A whole site logs in at once after a power cut, so a full line of checks is waited for.

@@ -39,6 +39,7 @@ class SiteLogin {
   const policy::Access& access() const { return *services_.flows.settings.access; }
   Decision check_password(Alarm& alarm);
   Decision find_session();
+  bool is_known() const;
   bool is_anothers(const SessionParts& session) const;
   Refusal fail(std::string_view why);
 

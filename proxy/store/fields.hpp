@@ -26,7 +26,7 @@ auto fields(Is<core::Message> auto& r) {
 
 // The other members have columns of their own.
 auto fields(Is<core::Exchange> auto& r) {
-  return std::tie(r.served);
+  return std::tie(r.served, r.session, r.direction, r.packet_id, r.fingerprint);
 }
 
 auto fields(Is<core::Will> auto& r) {

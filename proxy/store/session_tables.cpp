@@ -14,12 +14,24 @@ void write(Connection& connection, const core::ExchangeChange& change) {
   const core::Exchange& exchange = change.exchange;
   if (change.open) {
     connection.run("INSERT OR REPLACE INTO exchanges VALUES (?, ?, ?, ?, ?)", exchange.session,
-                   exchange.direction, exchange.packet_id, exchange.fingerprint,
-                   exchange.served.empty() ? std::string() : Packer::pack(exchange));
+                   exchange.direction, exchange.packet_id, exchange.fingerprint, Packer::pack(exchange));
   } else {
     connection.run("DELETE FROM exchanges WHERE session = ? AND direction = ? AND packet_id = ?",
                    exchange.session, exchange.direction, exchange.packet_id);
   }
+}
+
+// Its record repeats the columns, and so gives them a checksum. One from an earlier release may not.
+core::Exchange read_exchange(Rows& row) {
+  core::Exchange exchange{static_cast<core::SessionId>(row.integer(0)), direction_in(row, 1),
+                          static_cast<codec::PacketId>(row.integer(2)),
+                          static_cast<std::uint64_t>(row.integer(3))};
+  if (row.bytes(4).empty()) return exchange;
+  const auto sealed = Unpacker::unpack<core::Exchange>(row.bytes(4));
+  exchange.served = sealed.served;
+  if (sealed.packet_id != 0 && Packer::pack(sealed) != Packer::pack(exchange))
+    throw Error(Fault::damaged, "an open QoS 2 exchange does not match its checksum");
+  return exchange;
 }
 
 void write(Connection& connection, const core::SeenId& id) {
@@ -77,13 +89,8 @@ core::Snapshot read_sessions(Connection& connection) {
   } else if (!snapshot.sessions.empty()) {
     throw Error(Fault::damaged, "the record of the gateway's clock is missing");
   }
-  for (Rows rows = connection.query("SELECT * FROM exchanges ORDER BY 1, 2, 3"); rows.next();) {
-    snapshot.exchanges.push_back({static_cast<core::SessionId>(rows.integer(0)), direction_in(rows, 1),
-                                  static_cast<codec::PacketId>(rows.integer(2)),
-                                  static_cast<std::uint64_t>(rows.integer(3))});
-    if (const std::string_view served = rows.bytes(4); !served.empty())
-      snapshot.exchanges.back().served = Unpacker::unpack<core::Exchange>(served).served;
-  }
+  for (Rows rows = connection.query("SELECT * FROM exchanges ORDER BY 1, 2, 3"); rows.next();)
+    snapshot.exchanges.push_back(read_exchange(rows));
   for (Rows rows = connection.query("SELECT * FROM seen_ids ORDER BY until"); rows.next();) {
     snapshot.ids.push_back({static_cast<core::SessionId>(rows.integer(0)),
                             static_cast<std::uint64_t>(rows.integer(1)),

@@ -41,7 +41,7 @@ struct UsedFolder {
     Start result;
     {
       Disk disk({scratch.path});
-      REQUIRE_MESSAGE(!disk.condition().full, disk.condition().cause);
+      REQUIRE_MESSAGE(!disk.condition().full(), disk.condition().cause);
       result = {disk.set_aside(), disk.database().all_messages().size()};
       REQUIRE(disk.try_apply(filling(100, 1, 10'000)));
     }
@@ -176,6 +176,8 @@ TEST_CASE("the next start knows whether the last process could write") {
   witness.note_stuck();
   CHECK(Witness(scratch.path).may_be_stuck());
   CHECK(Witness(scratch.path).commits() == 1);
+  witness.count_one();
+  CHECK(Witness(scratch.path).may_be_stuck());  // what was granted meanwhile is in the next commit
   witness.count_one();
   CHECK_FALSE(Witness(scratch.path).may_be_stuck());
 }

@@ -61,7 +61,7 @@ struct Loop::State {
 };
 
 Loop::Loop() : state_(std::make_unique<State>()) {
-  ignore_sigpipe();
+  survive_failed_writes();
   raw()->data = this;
   state_->timers.emplace(*this);
   uv_idle_init(raw(), &state_->no_wait);

@@ -68,8 +68,9 @@ std::uint64_t free_disk_space(const std::string& path) {
   return statvfs(path.c_str(), &disk) == 0 ? std::uint64_t{disk.f_bavail} * disk.f_frsize : 0;
 }
 
-void ignore_sigpipe() {
+void survive_failed_writes() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 void fill_random(std::span<unsigned char> bytes) {

@@ -30,7 +30,8 @@ std::uint64_t usable_memory();
 // On the file system that holds this path. 0 if unknown.
 std::uint64_t free_disk_space(const std::string& path);
 
-void ignore_sigpipe();
+// To a closed socket, or beyond the limit on the size of files.
+void survive_failed_writes();
 
 // From the kernel's generator. The first call, at the start, waits until it is seeded, and throws if there is
 // none.

@@ -72,6 +72,12 @@ groups:
         annotations:
           summary: "Absent devices of {{ $labels.instance }} are making way for others; see 'freshgate status'"
 
+      - alert: FreshgateRetainedFull
+        expr: freshgate_retained_full > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no room for more retained messages; see 'freshgate drops'"
+
       - alert: FreshgateBacklogDoesNotEnd
         expr: freshgate_devices_catching_up > 0
         for: 10m

@@ -118,15 +118,13 @@ bool Policy::names_mail(std::string_view client_id, std::optional<std::string_vi
   });
 }
 
-bool Policy::names_commands(std::string_view client_id, std::string_view filter) const {
-  const std::string_view subscription = codec::shared_filter(filter).value_or(filter);
-  for (const Rule& rule : rules_) {
-    if (rule.kind != Kind::command || !applies_to(rule, client_id, Direction::to_device)) continue;
-    for (const std::string& topic : rule.topics) {
-      if (overlaps_subscription(topic, subscription)) return true;
-    }
-  }
-  return false;
+bool Policy::names_commands(std::string_view client_id, std::optional<std::string_view> filter) const {
+  if (filter) filter = codec::shared_filter(*filter).value_or(*filter);
+  const auto overlaps = [&](const std::string& topic) { return overlaps_subscription(topic, *filter); };
+  return std::ranges::any_of(rules_, [&](const Rule& rule) {
+    return rule.kind == Kind::command && applies_to(rule, client_id, Direction::to_device) &&
+           (!filter || std::ranges::any_of(rule.topics, overlaps));
+  });
 }
 
 }  // namespace freshgate::policy

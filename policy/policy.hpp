@@ -31,9 +31,10 @@ class Policy {
   // Of rules whose `reply` is the same, this has only the first.
   const TopicIndex& reply_topics() const { return reply_topics_; }
 
-  // Could a subscription with this filter, shared or not, bring this client a command?
-  bool names_commands(std::string_view client_id, std::string_view filter) const;
-  // Or a message of a rule with `mailbox`? Without a filter: could any subscription?
+  // Could a subscription with this filter, shared or not, bring this client a command? Without one: could
+  // any?
+  bool names_commands(std::string_view client_id, std::optional<std::string_view> filter = {}) const;
+  // Or a message of a rule with `mailbox`?
   bool names_mail(std::string_view client_id, std::optional<std::string_view> filter = {}) const;
   bool has_commands() const { return has_commands_; }
   bool tells_clients_apart() const { return tells_clients_apart_; }

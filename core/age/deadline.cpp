@@ -57,10 +57,8 @@ policy::Verdict judge(const Settings& settings, std::string_view client_id, Judg
 
 bool correct_for_reboots(const Clock& clock, Message& message) {
   const std::optional<Duration> missed = clock.timeline().missed_since(message.arrived);
-  if (!missed) return false;
-  message.arrived -= *missed;
-  if (message.deadline != never) message.deadline -= *missed;
-  return true;
+  if (missed) message.set_correction(*missed);
+  return missed.has_value();
 }
 
 codec::Properties outgoing_properties(const Message& message, Instant now, std::string& scratch) {

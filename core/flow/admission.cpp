@@ -20,6 +20,8 @@ constexpr Duration slow_after = 1s;
 
 // Up to this, large messages that wait for room leave enough memory for one of the largest default size.
 constexpr std::size_t ample_payload_bytes = PayloadPool::max_kept / 3;
+// Of stored copies in memory. Commands may have a tenth more.
+constexpr std::size_t max_overdraft = 1U << 20U;
 // A flow that is draining finds room sooner than this.
 constexpr Duration hoarding_after = 5s;
 
@@ -36,7 +38,8 @@ Duration Admission::patience() const {
   return queue_.traits().holds_copies() ? MessageQueue::router_patience : slow_after;
 }
 
-// With no room on disk, a copy goes on from memory: its sender has other receivers, who must not wait.
+// With no room even to overdraw, a copy goes on from memory: its sender has other receivers, who must not
+// wait.
 void Admission::release_sender(Entry& entry) {
   if (OwedAck* ack = std::exchange(entry.ack, nullptr)) queue_.acks().settle(*ack, 0);
 }
@@ -66,13 +69,20 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
     const bool for_disk = entry->unrepeated || !quota.payloads().may_keep(entry->payload);
     const bool relayed = passable && !behind_slow && !for_disk;
     Room room = Room::no;
+    Room earlier = Room::yes;
     if (!relayed || must_store(*entry)) {
-      room = store_earlier();
-      if (room == Room::yes) room = make_room(*entry);
+      earlier = store_earlier();
+      // A copy cannot wait for its turn, so a command passes those that go on from memory.
+      if (earlier == Room::no && copies && entry->is_command() && !quota.disk_full() &&
+          store_earlier_commands())
+        earlier = Room::yes;
+      room = earlier == Room::yes ? make_room(*entry) : earlier;
     }
     if (room == Room::yes) {
       admit_stored(entry, relayed);
-    } else if (passable && !must_store(*entry) && !(for_disk && room == Room::soon)) {
+    } else if (passable && !must_store(*entry) &&
+               (room == Room::soon ? !for_disk
+                                   : relayed || earlier == Room::no || !disk_takes_copy(*entry))) {
       if (copies && !relayed && room == Room::no) release_sender(*entry);
       relay(entry);
     } else if (room == Room::soon) {
@@ -124,7 +134,7 @@ void Admission::expect_large(std::size_t size, QoS qos) {
   leaves_unread_ = size != 0 && qos != QoS::at_most_once && !relayed &&
                    (quota.disk_full() || disk_says(size, Quota::DiskRoom::too_little) ||
                     (!queue_.services().settings.limits.drop_oldest &&
-                     !quota.has_room(queue_.usage(), size, Quota::Claim::ordinary))) &&
+                     !quota.has_room(queue_.charged(), size, Quota::Claim::ordinary))) &&
                    quota.payloads().bytes() > ample_payload_bytes;
 }
 
@@ -151,10 +161,15 @@ void Admission::enqueue(Position entry) {
     next_slow_ = std::min(next_slow_, entry->arrived + patience());
 }
 
+bool Admission::may_stay_in_memory(const Entry& entry, std::size_t max_owned_bytes) const {
+  const Quota& quota = queue_.services().quota;
+  return is_passable() && queue_.owned_bytes() < max_owned_bytes && !quota.memory_is_tight() &&
+         quota.payloads().may_keep(entry.payload);
+}
+
 void Admission::admit_stored(Position entry, bool relayed) {
-  const bool in_memory = relayed || (is_passable() && queue_.owned_bytes() < MessageQueue::max_loaded_bytes &&
-                                     !queue_.services().quota.memory_is_tight() &&
-                                     queue_.services().quota.payloads().may_keep(entry->payload));
+  const bool in_memory =
+      relayed || entry->overdraws || may_stay_in_memory(*entry, MessageQueue::max_loaded_bytes);
   if (!relayed) drop_superseded_by(queue_, *entry);
   const auto store = [&] {
     queue_.store(*entry, in_memory);
@@ -312,7 +327,26 @@ void Admission::take_over_slow() {
   });
 }
 
+bool Admission::disk_takes_copy(const Entry& entry) const {
+  const Quota& quota = queue_.services().quota;
+  return queue_.traits().holds_copies() && entry.qos == QoS::at_least_once && !quota.disk_full() &&
+         disk_says(entry.size(), Quota::DiskRoom::enough) &&
+         quota.may_overdraw(entry.size(),
+                            entry.is_command() ? Quota::Claim::command : Quota::Claim::ordinary);
+}
+
+// A copy's sender cannot wait for a slow receiver, and a crash must not lose what it has been acknowledged
+// for. So what is in memory for a connected receiver may be on disk too, beyond the quotas.
 Admission::Room Admission::make_room(Entry& entry) {
+  const Room room = make_room_in_quota(entry);
+  if (room != Room::no || !disk_takes_copy(entry)) return room;
+  const std::size_t max_bytes = entry.is_command() ? max_overdraft + max_overdraft / 10 : max_overdraft;
+  entry.overdraws =
+      entry.phase != Phase::arriving || (!must_store(entry) && may_stay_in_memory(entry, max_bytes));
+  return entry.overdraws ? Room::yes : Room::no;
+}
+
+Admission::Room Admission::make_room_in_quota(Entry& entry) {
   FlowServices& services = queue_.services();
   if (services.writes.congested() && !services.quota.disk_full()) return Room::soon;
   if (const auto disk = services.quota.disk_room_for(entry.size(), queue_.now());
@@ -351,7 +385,7 @@ Admission::Room Admission::make_room(Entry& entry) {
 
 bool Admission::evict_from_memory(bool commands) {
   const auto oldest = std::ranges::find_if(queue_.queued(), [&](const Entry& entry) {
-    return entry.owned() && !entry.written && (commands || !entry.is_command());
+    return entry.owned() && !entry.written && !entry.overdraws && (commands || !entry.is_command());
   });
   if (oldest == queue_.queued().end()) return false;
   queue_.drop(oldest, DropReason::queue_full, "it was the oldest in a full queue");

@@ -70,6 +70,9 @@ class Admission {
   bool ask_to_replace(Entry& entry);
   void ask_for_later_values();
   Room make_room(Entry& entry);
+  Room make_room_in_quota(Entry& entry);
+  bool disk_takes_copy(const Entry& entry) const;
+  bool may_stay_in_memory(const Entry& entry, std::size_t max_owned_bytes) const;
   bool evict_from_memory(bool commands);
   Room store_earlier();
   bool store_earlier_commands();

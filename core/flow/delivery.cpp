@@ -85,7 +85,7 @@ void Delivery::prepare(Position entry) {
       !queue_.awaiting_commit().empty() && writes.is_open(queue_.awaiting_commit().back().ticket);
   const Ticket noted = queue_.before_writing(*entry);
   // Without the last drop's commit, a crash could bring that message back after this one.
-  if (!queue_.services().quota.disk_full())
+  if (!queue_.services().quota.disk_stuck())
     entry->ticket = std::max({entry->ticket, queue_.last_drop(), noted});
   queue_.move(entry, Phase::awaiting_commit);
   if (std::exchange(progress.stage, std::max(progress.stage, Stage::sent)) != Stage::fresh ||
@@ -134,10 +134,10 @@ bool Delivery::must_follow_pubrel(const Entry& entry) const {
   return false;
 }
 
-// A full disk may never take the commit that the first one waits for. What needs none passes it.
+// A stuck disk may never take the commit that the first one waits for. What needs none passes it.
 void Delivery::write_past_stuck(Alarm& alarm) {
   Entries& prepared = queue_.awaiting_commit();
-  if (!queue_.services().quota.disk_full()) return;
+  if (!queue_.services().quota.disk_stuck()) return;
   for (auto position = prepared.begin(); position != prepared.end() && !receiver().congested();) {
     const auto entry = position++;
     const auto holds_it = [&](const Entry& earlier) {
@@ -174,11 +174,6 @@ void Delivery::write_publish(Position entry) {
                       std::to_string(limit));
       return;
     }
-  }
-  if (entry->guarded() && entry->deadline < now + least_life_) {
-    queue_.drop(entry, entry->deadline_reason,
-                "it had less than a round trip to live, on an uplink that had just been reset for that");
-    return;
   }
   if (entry->observed_deadline <= now && (!entry->written || entry->is_command())) {
     queue_.observe(*entry, entry->written ? DropReason::unconfirmed : entry->observed_reason, {});

@@ -30,8 +30,6 @@ class Delivery {
   bool is_holding_back() const { return queue_.has_receiver() && throttled() && retries_.is_holding_back(); }
   bool can_rest() const;
   void slow_down() { retries_.slow_down(); }
-  // A command with less life than this would only cost the next connection too, and so is not written.
-  void require_life(Duration round_trip) { least_life_ = round_trip; }
   // The receiver ended the connection. True if a stored message may be the cause.
   bool suspect_in_flight();
 
@@ -78,7 +76,6 @@ class Delivery {
   SendWindow window_;  // it also counts what waits for a commit
   Retries retries_{queue_};
   Instant at_most_once_written_ = never;  // the last, until a later message has been acknowledged
-  Duration least_life_{0};
   // While it holds a large payload: when it was last looked at, and how far it had come.
   Instant looked_at_ = never;
   std::uint32_t progress_ = 0;

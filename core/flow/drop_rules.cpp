@@ -95,6 +95,14 @@ void drop_all_due(MessageQueue& queue) {
   });
 }
 
+void drop_stale_in_flight(MessageQueue& queue) {
+  queue.each([&](Position entry) {
+    if (!entry->in_flight() || !entry->guarded() || entry->deadline > queue.now()) return;
+    remember_copy(queue, *entry);
+    drop_if_due(queue, entry);
+  });
+}
+
 // Only for an absent device: one that is merely slow sees every value, as it would at the broker.
 void drop_superseded_by(MessageQueue& queue, const Entry& entry) {
   if (queue.has_receiver() || !entry.queued_as(policy::QueueMode::latest)) return;

@@ -19,9 +19,10 @@ struct OwedAck {
   codec::ReasonCode reason = codec::ReasonCode::success;
   std::string properties;
   bool ready = false;
-  Ticket ticket = 0;              // it waits for this commit
-  bool only_history = false;      // but not on a full disk, where the log has to do
-  std::uint64_t fingerprint = 0;  // of a stored or dropped QoS 1 message, to know it if it comes again
+  std::uint32_t routed_topic = 0;  // a hash, if a router has copied its message
+  Ticket ticket = 0;               // it waits for this commit
+  bool only_history = false;       // but not on a stuck disk, where the log has to do
+  std::uint64_t fingerprint = 0;   // of a stored or dropped QoS 1 message, to know it if it comes again
   Instant since;
   std::shared_ptr<Fanout> copies;  // if a router has copied the message
   std::weak_ptr<Fanout> original;  // if it is such a copy
@@ -73,6 +74,7 @@ struct Entry : Judged {
   bool resent = false;   // its last write was not its first
   bool holds_slot = false;
   bool unrepeated = false;   // a copy that nobody would make again after a crash
+  bool overdraws = false;    // it is stored outside the quotas, while its receiver is connected
   bool passed_over = false;  // its receiver has acknowledged a message that was written after it
   bool outdated = false;     // a later one on its topic has been acknowledged, or written at QoS 0
   bool was_command = false;  // by the policy under which it was stored

@@ -2,6 +2,7 @@
 #include "core/flow/inbound_acks.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "core/flow/fanout.hpp"
@@ -265,24 +266,34 @@ bool InboundAcks::flush_both() {
 
 bool InboundAcks::may_send(const OwedAck& ack) const {
   return ack.ready &&
-         (services_.writes.committed(ack.ticket) || (ack.only_history && services_.quota.disk_full()));
+         (services_.writes.committed(ack.ticket) || (ack.only_history && services_.quota.disk_stuck()));
 }
 
 bool InboundAcks::flush_list(OwedAcks& list) {
   bool waits = false;
+  // Its sender would repeat only the earlier message on such a topic, and so undo the later one.
+  std::set<std::uint32_t> passed_topics;
+  const auto pass = [&](const OwedAck& ack) {
+    if (ack.routed_topic != 0) passed_topics.insert(ack.routed_topic);
+  };
   for (auto position = list.begin(); position != list.end();) {
     const auto ack = position++;
     if (!may_send(*ack)) {
       waits = waits || ack->ready;
       // On a full disk, what has passed a message that needs the disk must not use up its sender's window.
-      if (services_.quota.disk_full() && (!ack->ready || ack->kind == AckKind::pubrec)) continue;
-      break;
+      if (!services_.quota.disk_full() || (ack->ready && ack->kind != AckKind::pubrec)) break;
+      pass(*ack);
+      continue;
     }
     if (traits_.holds_copies()) {
       recycle(list, ack);
       continue;
     }
-    if (ack != list.begin() && (ack->kind != AckKind::puback || ack->fingerprint != 0)) continue;
+    if (ack != list.begin() && (ack->kind != AckKind::puback || ack->fingerprint != 0 ||
+                                passed_topics.contains(ack->routed_topic))) {
+      pass(*ack);
+      continue;
+    }
     sender_->send(codec::Ack{ack->kind, ack->packet_id, ack->reason, codec::Properties(ack->properties)});
     if (unfinished_ > 0 && (ack->kind != AckKind::pubrec || is_failure(ack->reason))) --unfinished_;
     recycle(list, ack);

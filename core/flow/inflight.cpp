@@ -52,8 +52,19 @@ void Inflight::find_free_run(std::vector<codec::PacketId> used) {
   free_ids_ = static_cast<std::uint16_t>((limit == used.end() ? max_publish_id + 1 : *limit) - first);
 }
 
+// An id from before a restart can lie just ahead. Drawn again so soon, it could get the late answer to this
+// one.
+void Inflight::skip_past(codec::PacketId id) {
+  if ((id + max_publish_id - last_id_) % max_publish_id >= max_publish_id / 2) return;
+  last_id_ = id;
+  forget_free_run();
+}
+
 bool Inflight::abandon(const Entry& entry) {
-  if (entry.in_flight() && entry.holds_slot) abandoned_.push_back(entry.progress.packet_id);
+  if (entry.in_flight() && entry.holds_slot) {
+    abandoned_.push_back(entry.progress.packet_id);
+    skip_past(entry.progress.packet_id);
+  }
   if (entry.qos != codec::QoS::exactly_once) return false;
   if (withheld_.size() >= max_withheld) {
     withheld_.erase(withheld_.begin());

@@ -70,6 +70,7 @@ class Inflight {
   static codec::PacketId id_after(unsigned id) {
     return static_cast<codec::PacketId>(id % max_publish_id + 1);
   }
+  void skip_past(codec::PacketId id);
   void find_free_run(std::vector<codec::PacketId> used);
 
   Connection* receiver_ = nullptr;

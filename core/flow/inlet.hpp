@@ -9,6 +9,7 @@
 
 #include "core/flow/fanout.hpp"
 #include "core/flow/message_queue.hpp"
+#include "core/runtime/fingerprint.hpp"
 
 namespace freshgate::core {
 
@@ -30,6 +31,7 @@ class Inlet {
     note_fingerprint(entry);
     OwedAck* ack = std::exchange(entry.ack, nullptr);
     if (ack == nullptr) return nullptr;
+    ack->routed_topic = static_cast<std::uint32_t>(util::hash_words(0, entry.topic)) | 1U;
     return queue_.acks().fan_out(*ack, queue_.session(), reason);
   }
   // Without fan_out(), it is acknowledged and goes to nobody.

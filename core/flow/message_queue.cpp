@@ -248,14 +248,15 @@ Quota::Claim MessageQueue::claim_of(const Entry& entry) const {
 bool MessageQueue::has_room(const Entry& entry) const {
   const Quota& quota = services_.quota;
   const Quota::Claim claim = claim_of(entry);
-  const Usage besides_wills = extra_wills_ ? extra_wills_->rest_of(usage_) : usage_;
+  const Usage used = charged();
+  const Usage besides_wills = extra_wills_ ? extra_wills_->rest_of(used) : used;
   const auto fits_as_extra_will = [&] {
     static const ExtraWills none;
-    return (extra_wills_ ? *extra_wills_ : none).admits(entry, usage_, services_.settings.limits) &&
+    return (extra_wills_ ? *extra_wills_ : none).admits(entry, used, services_.settings.limits) &&
            quota.has_room({}, entry.size(), Quota::Claim::will);
   };
   const bool within_quota =
-      quota.has_room(claim == Quota::Claim::ordinary ? usage_ : besides_wills, entry.size(), claim) ||
+      quota.has_room(claim == Quota::Claim::ordinary ? used : besides_wills, entry.size(), claim) ||
       (entry.urgent && fits_half_the_reserve(services_, besides_wills, entry.size())) ||
       (is_will_among_others(entry) && fits_as_extra_will());
   return within_quota && quota.disk_room_for(entry.size(), now()) == Quota::DiskRoom::enough;
@@ -264,7 +265,7 @@ bool MessageQueue::has_room(const Entry& entry) const {
 // Once there is room again, a device can have said "online" again, and so needs another will.
 void MessageQueue::note_extra_will(const Entry& entry) {
   if (!extra_wills_ && !is_will_among_others(entry)) return;
-  if (services_.quota.has_room(usage_, entry.size(), Quota::Claim::ordinary)) return extra_wills_.reset();
+  if (services_.quota.has_room(charged(), entry.size(), Quota::Claim::ordinary)) return extra_wills_.reset();
   if (!is_will_among_others(entry)) return;
   if (!extra_wills_) extra_wills_ = std::make_unique<ExtraWills>();
   extra_wills_->add(entry);
@@ -272,12 +273,48 @@ void MessageQueue::note_extra_will(const Entry& entry) {
 
 bool MessageQueue::overflows() const {
   return lacked_bytes_ != 0 && usage_.messages > 0 && !services_.quota.disk_full() &&
-         !services_.quota.has_room(usage_, lacked_bytes_, Quota::Claim::ordinary);
+         !services_.quota.has_room(charged(), lacked_bytes_, Quota::Claim::ordinary);
 }
 
 bool MessageQueue::could_have_room(const Entry& entry) const {
-  return services_.quota.could_have_room(usage_, entry.is_command() ? 0 : command_bytes_, entry.size(),
+  return services_.quota.could_have_room(charged(), entry.is_command() ? 0 : command_bytes_, entry.size(),
                                          claim_of(entry));
+}
+
+void MessageQueue::charge(const Entry& entry) {
+  if (entry.overdraws) {
+    ++overdrawn_.messages;
+    overdrawn_.bytes += entry.size();
+    services_.quota.add_overdrawn(entry.size());
+  } else {
+    note_extra_will(entry);
+    if (entry.is_command()) command_bytes_ += entry.size();
+    services_.quota.add_stored(entry.size());
+  }
+  ++usage_.messages;
+  usage_.bytes += entry.size();
+}
+
+void MessageQueue::discharge(const Entry& entry) {
+  --usage_.messages;
+  usage_.bytes -= entry.size();
+  if (entry.overdraws) {
+    --overdrawn_.messages;
+    overdrawn_.bytes -= entry.size();
+    services_.quota.remove_overdrawn(entry.size());
+  } else {
+    if (entry.is_command()) command_bytes_ -= std::min(command_bytes_, entry.size());
+    command_bytes_ = std::min(command_bytes_, charged().bytes);
+    services_.quota.remove_stored(entry.size());
+  }
+}
+
+bool MessageQueue::end_overdraft(Entry& entry) {
+  if (!has_room(entry)) return false;
+  discharge(entry);
+  entry.overdraws = false;
+  charge(entry);
+  return true;
 }
 
 void MessageQueue::store(Entry& entry, bool stays_in_memory) {
@@ -294,11 +331,8 @@ void MessageQueue::store(Entry& entry, bool stays_in_memory) {
   if (entry.ack != nullptr) acks_.note_stored(*entry.ack);
   ids_.renew(entry);
   if (entry.copy_fingerprint != 0) ids_.remember_copy(entry.copy_fingerprint, entry);
-  note_extra_will(entry);
-  if (usage_.messages++ == 0) lacked_bytes_ = 0;
-  usage_.bytes += entry.size();
-  if (entry.is_command()) command_bytes_ += entry.size();
-  services_.quota.add_stored(entry.size());
+  if (usage_.messages == 0) lacked_bytes_ = 0;
+  charge(entry);
   ++services_.counters.stored[index_of(traits_.direction)];
   if (stays_in_memory) {
     cursor_ = std::max(cursor_, entry.key.sequence);
@@ -390,12 +424,8 @@ void MessageQueue::remove(Position entry, bool dropped) {
 void MessageQueue::erase_row(Position entry, bool dropped) {
   const Ticket ticket = services_.writes.erase(entry->key);
   overtaking_.note_erased(entry->key.sequence, ticket);
-  --usage_.messages;
-  usage_.bytes -= entry->size();
-  if (entry->is_command()) command_bytes_ -= std::min(command_bytes_, entry->size());
-  command_bytes_ = std::min(command_bytes_, usage_.bytes);
-  services_.quota.remove_stored(entry->size());
-  if (!dropped || services_.quota.disk_full()) return;
+  discharge(*entry);
+  if (!dropped || services_.quota.disk_stuck()) return;
   last_drop_ = ticket;
   if (entry->phase == Phase::awaiting_commit && std::next(entry) != awaiting_commit_.end())
     std::next(entry)->ticket = ticket;
@@ -515,7 +545,7 @@ std::size_t MessageQueue::unstored() const {
 
 void MessageQueue::check_invariants() const {
   std::array<std::size_t, 2> bytes{};
-  std::size_t stored = 0, slots = 0, releases = 0, unacknowledged = 0;
+  std::size_t stored = 0, slots = 0, releases = 0, unacknowledged = 0, overdrawn = 0;
   Sequence previous = 0;
   for (const auto& [list, phase] :
        {std::pair(&in_socket_, Phase::in_socket), std::pair(&in_flight_, Phase::awaiting_puback),
@@ -539,6 +569,7 @@ void MessageQueue::check_invariants() const {
               "what is in flight has been written");
       bytes[entry.owned() ? 1 : 0] += footprint(entry);
       stored += entry.stored() ? 1 : 0;
+      overdrawn += entry.overdraws ? 1 : 0;
       slots += entry.holds_slot ? 1 : 0;
       releases += entry.phase == Phase::release_due ? 1 : 0;
       unacknowledged += entry.ack != nullptr ? 1 : 0;
@@ -547,6 +578,8 @@ void MessageQueue::check_invariants() const {
   require(bytes == std::array{relayed_bytes_, owned_bytes_}, "a flow's memory is counted");
   require(stored + only_on_disk_ == usage_.messages,
           "every stored message is in memory or counted as only on disk");
+  require(overdrawn == overdrawn_.messages && (overdrawn == 0 || has_receiver()),
+          "only what is in memory for a receiver overdraws");
   require(slots == inflight_.slots_used() && releases == releases_due_, "slots and releases are counted");
   require(unacknowledged <= acks_.owed(), "every unacknowledged message is owed its acknowledgement");
   acks_.check_invariants();

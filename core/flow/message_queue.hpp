@@ -50,9 +50,10 @@ class MessageQueue {
   const Inflight& inflight() const { return inflight_; }
   Overtaking& overtaking() { return overtaking_; }
   bool has_receiver() const { return inflight_.receiver() != nullptr || traits_.is_inlet(); }
-  // A new message would not be acknowledged within a router's patience.
+  // A new message would not be acknowledged within a router's patience, or too many have not been.
   bool receiver_lags() const {
-    return only_on_disk_ > 0 || (!queued_.empty() && queued_.back().owned()) ||
+    return only_on_disk_ > 0 || owned_bytes_ >= max_loaded_bytes ||
+           (!queued_.empty() && queued_.back().owned()) ||
            (!in_flight_.empty() && now() - in_flight_.front().written_at >= router_patience);
   }
   Instant now() const { return services_.clock.now(); }
@@ -115,6 +116,8 @@ class MessageQueue {
   bool overflows() const;
   // Unless it `stays_in_memory`, the caller goes on to unload() it.
   void store(Entry& entry, bool stays_in_memory = true);
+  // For one that overdraws. Returns whether it has room within the quotas now.
+  bool end_overdraft(Entry& entry);
   // For a stored message: its sender is acknowledged after the commit.
   void own(Entry& entry);
   void save_progress(Entry& entry);
@@ -143,6 +146,8 @@ class MessageQueue {
   // The disk.
   void restore(const Usage& usage);
   const Usage& usage() const { return usage_; }
+  // What counts against the quotas.
+  Usage charged() const { return {usage_.messages - overdrawn_.messages, usage_.bytes - overdrawn_.bytes}; }
   std::uint64_t only_on_disk() const { return only_on_disk_; }
   bool is_only_on_disk(Sequence sequence) const {
     return only_on_disk_ > 0 && sequence > cursor_ && !overtaking_.has_loaded(sequence);
@@ -187,6 +192,8 @@ class MessageQueue {
   Entries& list_of(Phase phase);
   Position new_entry(Phase phase);
   void count_in(Entry& entry);
+  void charge(const Entry& entry);
+  void discharge(const Entry& entry);
   Quota::Claim claim_of(const Entry& entry) const;
   bool is_will_among_others(const Entry& entry) const;
   void note_extra_will(const Entry& entry);
@@ -210,6 +217,7 @@ class MessageQueue {
   Entries in_flight_;
   Entries in_socket_;
   Usage usage_;
+  Usage overdrawn_;                          // of that
   std::vector<Void> voids_;                  // in order
   std::unique_ptr<ExtraWills> extra_wills_;  // since the flow last had room
   std::uint64_t only_on_disk_ = 0;

@@ -67,7 +67,12 @@ void requeue(MessageQueue& queue) {
     }
     if (!entry->stored()) queue.store(*entry);
     queue.own(*entry);
+    const std::uint64_t charged = queue.charged().messages;
     drop_superseded_by(queue, *entry);
+    if (!entry->overdraws) continue;
+    if (queue.charged().messages < charged) entry->replacing = Replacing::yes;
+    if (!queue.end_overdraft(*entry))
+      queue.drop(entry, DropReason::queue_full, "its receiver has left, and the quota is used up");
   }
   queue.readmit(without_room);
   queue.look_again_by(queue.now());

@@ -49,17 +49,18 @@ void Cancellations::settle(Request& request, Cancellation result) const {
     request.ticket = services_.writes.latest();
 }
 
-// A full disk may never take the drop, and the operator has to know how things stand until a restart.
+// A stuck disk may never take the drop, and the operator has to know how things stand until a restart.
 void Cancellations::answer_settled() {
   for (auto request = requests_.begin(); request != requests_.end();) {
     const std::optional<Cancellation> result = request->result;
-    if (!result || !(services_.writes.committed(request->ticket) || services_.quota.disk_full())) {
+    const bool is_written = services_.writes.committed(request->ticket);
+    if (!result || !(is_written || services_.quota.disk_stuck())) {
       ++request;
       continue;
     }
     const Done done = std::move(request->done);
     request = requests_.erase(request);
-    done(*result);
+    done(is_written ? *result : Cancellation::unwritten);
   }
 }
 

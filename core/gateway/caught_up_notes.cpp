@@ -19,7 +19,7 @@ std::uint64_t note_key(const Timeline& timeline, const Session& session, const C
 std::vector<CaughtUpNote> note_caught_up(const SessionTable& sessions, const Timeline& timeline) {
   std::vector<CaughtUpNote> notes;
   for (const auto& [name, session] : sessions.all()) {
-    if (!session->lifetime().present() || !session->parts().subscriptions.may_bring_commands()) continue;
+    if (!session->lifetime().present() || session->parts().commands() == Commands::none) continue;
     const CaughtUp caught_up = session->parts().broker.caught_up();
     if (timeline.in_this_boot(caught_up.at))
       notes.push_back({note_key(timeline, *session, caught_up), timeline.since_boot(caught_up.at)});

@@ -134,7 +134,7 @@ Gateway::Gateway(Host& host, Settings settings, Snapshot snapshot, const std::st
   for (const SessionRecord& record : snapshot.sessions) {
     Session& session = sessions.add(parts_->upstreams.named(record.upstream), record);
     session.recover(record, snapshot.was_stuck || !same_boot);
-    // It may have been granted a subscription that the full disk never took, and no broker has that either.
+    // It may have been granted a subscription that the stuck disk never took, and no broker has that either.
     if (was_stuck && session.parts().role == Role::served && record.present && !record.mailbox)
       session.parts().deny_session();
   }
@@ -238,11 +238,13 @@ void Gateway::on_committed(BatchResult result, const Clocks& clocks) {
   parts_->cancellations.answer_settled();
 }
 
-void Gateway::on_disk_full(bool full, const Clocks& clocks) {
+void Gateway::on_disk(DiskState disk, const Clocks& clocks) {
   const Turn turn(*parts_, clocks);
-  if (parts_->quota.disk_full() == full) return;
-  parts_->quota.set_disk_full(full);
-  if (!full) parts_->journal.on_disk_has_room();
+  if (parts_->quota.disk() == disk) return;
+  // The store takes its note of a stuck disk back with the commit after the one that failed.
+  if (parts_->quota.disk_stuck()) parts_->writes.save_meta();
+  parts_->quota.set_disk(disk);
+  if (disk == DiskState::has_room) parts_->journal.on_disk_has_room();
   parts_->cancellations.answer_settled();
   parts_->sessions.touch_all();
 }
@@ -326,6 +328,7 @@ StatusView Gateway::status() const {
       status.life_against_probe_interval = parts_->age.shortest_life();
   }
   status.at_device_limit = parts_->eviction.is_crowded();
+  status.retained_full = parts_->sites.retained_full();
   return status;
 }
 

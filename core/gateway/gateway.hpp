@@ -38,10 +38,10 @@ class Gateway {
   void on_time(const Clocks& clocks);
 
   // The store. There is no batch while one is out, or when there is nothing to do. A batch is never
-  // abandoned: the store tries it until it succeeds, and says meanwhile that the disk is full.
+  // abandoned: the store tries it until it succeeds, and says meanwhile that the disk is stuck.
   std::optional<Batch> take_batch();
   void on_committed(BatchResult result, const Clocks& clocks);
-  void on_disk_full(bool full, const Clocks& clocks);
+  void on_disk(DiskState disk, const Clocks& clocks);
 
   // What is known, beyond the store, of when each session was last caught up with its broker. Kept where it
   // outlasts the process, it spares the commands that are sent during a restart.

@@ -2,6 +2,16 @@
 #include "core/gateway/namesakes.hpp"
 
 namespace freshgate::core {
+namespace {
+
+// The gateway would have mended that, or told the device, but only under this identity.
+bool broker_may_lack_subscriptions(const SessionParts& session) {
+  const ConnectAttempt* attempt = session.broker.attempt();
+  return session.lifetime.lost() || session.lifetime.owes_clean_start() || session.has_untold_changes() ||
+         session.subscriptions.doubted() || (attempt != nullptr && attempt->has_sent_connect());
+}
+
+}  // namespace
 
 void make_way_for(const SessionTable& sessions, const Login& login, std::string_view upstream) {
   constexpr std::chrono::seconds time_to_answer{2};
@@ -13,7 +23,7 @@ void make_way_for(const SessionTable& sessions, const Login& login, std::string_
   }
 }
 
-void settle_namesakes(const SessionTable& sessions, const Session& newcomer, bool session_present,
+void settle_namesakes(const SessionTable& sessions, Session& newcomer, bool session_present,
                       Instant connect_sent_at) {
   if (newcomer.parts().broker.upstream().keeps_identities_apart()) return;
   const bool inherits = session_present && !newcomer.lifetime().present();
@@ -21,6 +31,10 @@ void settle_namesakes(const SessionTable& sessions, const Session& newcomer, boo
     SessionParts& other = session->parts();
     if (session == &newcomer || other.local || other.standing >= Standing::apart) continue;
     other.handle.touch();
+    if (inherits && broker_may_lack_subscriptions(other)) {
+      newcomer.parts().note_use_elsewhere();
+      newcomer.parts().deny_session();
+    }
     if (other.broker.is_open()) {
       other.ownership.contest(other.clock().now());
       continue;

@@ -173,7 +173,7 @@ void SessionTable::check_invariants() const {
       const Flow* flow = session->flows()[direction].if_awake();
       if (flow == nullptr) continue;
       const MessageQueue& messages = flow->messages();
-      stored += messages.usage().bytes;
+      stored += messages.charged().bytes;
       in_memory += messages.unshared_bytes();
     }
   }

@@ -25,7 +25,7 @@ bool may_be_answered(const Entry& command) {
 ReceiptSubject subject_of(const Entry& command) {
   ReceiptSubject subject{.topic = command.topic,
                          .id = command.id,
-                         .arrived = command.arrived,
+                         .arrived = command.uncorrected(command.arrived),
                          .age_on_arrival = command.age_on_arrival,
                          .age_is_bound = command.age_is_bound()};
   for (const PropertyId id : {PropertyId::response_topic, PropertyId::correlation_data}) {

@@ -22,6 +22,12 @@ struct FlowUsage {
   Usage usage;
 };
 
+enum class DiskState : std::uint8_t {
+  has_room,
+  full,   // no new message may be stored, but commits go through
+  stuck,  // a commit has failed, and is being tried again
+};
+
 // Everything but the messages themselves.
 struct Snapshot {
   Meta meta;

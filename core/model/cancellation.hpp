@@ -9,6 +9,7 @@ namespace freshgate::core {
 enum class Cancellation : std::uint8_t {
   cancelled,    // it was never written, and is dropped as `cancelled`
   unconfirmed,  // it was waiting to be sent again, and is dropped as `unconfirmed`
+  unwritten,    // either of those, but the disk is stuck, and a restart would bring it back
   too_late,     // its receiver has it, or it is on its way there; nothing has changed
   not_waiting,  // it has had its outcome, or no command has that number
 };
@@ -19,6 +20,8 @@ constexpr std::string_view describe(Cancellation result) {
       return "it is cancelled, and was never sent";
     case Cancellation::unconfirmed:
       return "too late to be sure: it was sent once and may have run, but will not be sent again";
+    case Cancellation::unwritten:
+      return "it is withdrawn for now, but the disk takes no writes, so a restart would bring it back";
     case Cancellation::too_late:
       return "too late: it has already been sent";
     case Cancellation::not_waiting:

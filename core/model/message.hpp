@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "codec/packets.hpp"
 #include "core/model/payload.hpp"
@@ -72,6 +73,8 @@ struct Message {
   Duration backlog{0};
   Duration stall{0};
   Duration silence{0};
+  // Not stored: time between boots that has been taken off `arrived` and `deadline`. Each load does so anew.
+  Duration correction{0};
 
   // Fixed on arrival.
   std::string rule;
@@ -89,6 +92,13 @@ struct Message {
   policy::Arrival arrival(bool require_sync) const {
     return {key.direction, arrived_wall, clock_trusted, require_sync, backlog, stall, silence};
   }
+  void set_correction(Duration missed) {
+    const Duration more = missed - std::exchange(correction, missed);
+    arrived -= more;
+    if (deadline != never) deadline -= more;
+  }
+  // For one of its moments that is kept elsewhere, and corrected there.
+  Instant uncorrected(Instant moment) const { return moment == never ? never : moment + correction; }
   const std::string& wire_topic() const { return remote_topic.empty() ? topic : remote_topic; }
 
   // What it counts against a quota. The constant stands for its row, so that empty messages are not free.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/flow/drop_history.hpp"
 #include "core/runtime/invariant.hpp"
 
 namespace freshgate::core {
@@ -10,6 +11,9 @@ namespace {
 
 // QoS 0 is promised nothing, so a value that changes all the time need not wear the flash each time.
 constexpr Duration retained_write_behind = std::chrono::seconds(5);
+// Values may grow by this much on a full disk. It fits the reserve, as the sessions' records do.
+constexpr std::int64_t growth_on_a_full_disk = 256U << 10U;
+constexpr Duration retained_full_for = std::chrono::hours(1);
 
 // A level costs a node of the tree.
 std::uint64_t retained_size(const StateValue& value) {
@@ -49,12 +53,12 @@ bool same_content(const StateValue& value, const Message& message) {
          lasting_properties(value.properties) == lasting_properties(message.properties);
 }
 
-RetainedStore::RetainedStore(LinkServices& links, FlowServices& flows, std::string upstream,
+RetainedStore::RetainedStore(LinkServices& links, FlowServices& flows, const UpstreamSettings& upstream,
                              std::vector<StateValue> stored)
-    : links_(links), flows_(flows), upstream_(std::move(upstream)) {
+    : links_(links), flows_(flows), upstream_(upstream.name), own_client_id_(upstream.login->client_id) {
   for (StateValue& value : stored) {
     Slot& slot = tree_[value.topic];
-    slot.on_disk = true;
+    slot.row_size = retained_size(value);
     fill(slot, std::move(value));
   }
   review();
@@ -106,9 +110,9 @@ Ticket RetainedStore::put(const Message& message, Retainer retainer, std::string
                    .payload = std::string(message.payload),
                    .properties = message.properties,
                    .qos = message.qos,
-                   .arrived = message.arrived,
+                   .arrived = message.uncorrected(message.arrived),
                    .arrived_wall = message.arrived_wall,
-                   .deadline = message.deadline,
+                   .deadline = message.uncorrected(message.deadline),
                    .retainer = retainer,
                    .sender = std::string(sender),
                    .clock_trusted = message.clock_trusted,
@@ -118,25 +122,54 @@ Ticket RetainedStore::put(const Message& message, Retainer retainer, std::string
   if (old != nullptr && old->value->arrived > value.arrived) return 0;  // it waited in a spool
   const bool clears = value.payload.empty();
   if (clears || !has_room(value, old)) {
-    if (!clears) {
-      const std::string detail = "limits.max_state_values or limits.state_size is reached, on " + value.topic;
-      links_.host.report({Severity::warning, "message not retained", upstream_, value.sender, detail});
-    }
+    const Ticket record = clears ? 0 : refuse(value);
     // The old value is wrong in either case.
-    if (erase(value.topic) || unsaved_.contains(value.topic)) return save_by(due);
-    return promised ? last_save_ : 0;
+    if (erase(value.topic) || unsaved_.contains(value.topic))
+      return std::max(record, save_change(value.topic, due));
+    return promised ? std::max(record, last_save_) : 0;
   }
 
   // Devices repeat their state all day. Only its age would change on the disk.
-  const bool repeats = old != nullptr && old->on_disk && old->value->deadline == never &&
+  const bool repeats = old != nullptr && old->row_size != 0 && old->value->deadline == never &&
                        value.deadline == never && old->value->qos == value.qos &&
                        old->value->retainer == retainer && same_content(*old->value, message);
   Slot& slot = old != nullptr ? *old : tree_[value.topic];
   if (old != nullptr) vacate(slot);
   fill(slot, std::move(value));
   if (repeats && !unsaved_.contains(message.topic)) return promised ? last_save_ : 0;
-  unsaved_.try_emplace(message.topic, slot.on_disk);
-  return save_by(due);
+  unsaved_.try_emplace(message.topic, slot.row_size);
+  return save_change(message.topic, due);
+}
+
+Ticket RetainedStore::refuse(const StateValue& value) {
+  // Or a device that repeats its state at QoS 0 would wear the flash with records.
+  if (value.qos == codec::QoS::at_most_once && now() < last_record_ + retained_write_behind) return 0;
+  last_record_ = now();
+  if (codec::is_too_deep(value.topic))
+    return record_loss(value, DropReason::too_large, "its topic has over 201 levels");
+  last_refusal_ = {now(), retained_size(value)};
+  return record_loss(value, DropReason::queue_full,
+                     "limits.max_state_values or limits.state_size is reached");
+}
+
+Ticket RetainedStore::record_loss(const StateValue& value, DropReason reason, std::string_view cause) {
+  const bool from_broker = value.retainer == Retainer::broker;
+  Drop drop{.time = flows_.clock.wall(),
+            .upstream = upstream_,
+            .device = from_broker ? own_client_id_ : value.sender,
+            .direction = from_broker ? Direction::to_device : Direction::from_device,
+            .topic = value.topic,
+            .reason = reason,
+            .detail = "it was passed on, but is not retained: " + std::string(cause)};
+  const bool promised = value.qos != codec::QoS::at_most_once;
+  return record_drop(links_.host, flows_, std::move(drop), value.payload,
+                     promised ? Awaited::by_acknowledgement : Awaited::by_nothing);
+}
+
+bool RetainedStore::is_full() const {
+  const Limits& limits = flows_.settings.limits;
+  return now() < last_refusal_.time + retained_full_for &&
+         (count_ >= limits.max_state_values || bytes_ + last_refusal_.size > limits.state_size);
 }
 
 void RetainedStore::fill(Slot& slot, StateValue value) {
@@ -159,7 +192,7 @@ bool RetainedStore::erase(std::string_view topic) {
   Slot* slot = tree_.find(topic);
   if (slot == nullptr) return false;
   const std::string name(topic);  // `topic` may be the value's own
-  const bool has_row = unsaved_.try_emplace(name, slot->on_disk).first->second;
+  const bool has_row = unsaved_.try_emplace(name, slot->row_size).first->second != 0;
   if (!has_row) unsaved_.erase(name);
   vacate(*slot);
   tree_.erase(name);
@@ -191,16 +224,31 @@ void RetainedStore::review() {
     vacate(slot);
     fill(slot, std::move(reviewed));
     if (slot.value->deadline == value->deadline) continue;
-    unsaved_.try_emplace(value->topic, slot.on_disk);
+    unsaved_.try_emplace(value->topic, slot.row_size);
     save_by(now());
   }
+}
+
+bool RetainedStore::disk_takes(std::uint64_t size, std::uint64_t freed) const {
+  if (!flows_.quota.disk_full()) return true;
+  return !flows_.quota.disk_stuck() && !flows_.writes.congested() &&
+         std::cmp_less_equal(size, growth_on_a_full_disk) &&
+         growth_ + static_cast<std::int64_t>(size - freed) <= growth_on_a_full_disk;
+}
+
+Ticket RetainedStore::save_change(std::string_view topic, Instant due) {
+  if (!flows_.quota.disk_full()) return save_by(due);
+  save_by(now() + retained_write_behind);
+  if (due > now()) return 0;
+  save_one(unsaved_.find(topic));
+  return last_save_;
 }
 
 Ticket RetainedStore::save_by(Instant moment) {
   if (moment < save_at_) links_.scheduler.touch(*this);
   save_at_ = std::min(save_at_, moment);
   // The step that writes it comes before the batch is taken.
-  return moment <= now() && !flows_.quota.disk_full() ? flows_.writes.save_meta() : 0;
+  return moment <= now() ? flows_.writes.save_meta() : 0;
 }
 
 void RetainedStore::step(Alarm& alarm) {
@@ -208,18 +256,28 @@ void RetainedStore::step(Alarm& alarm) {
     if (erase(by_deadline_.begin()->second->value->topic)) save_by(now() + retained_write_behind);
   }
   if (save_at_ == never || !(alarm.reached(save_at_) || stopping_)) return;
-  if (!flows_.quota.disk_full()) return save();
-  save_at_ = stopping_ ? never : now() + retained_write_behind;
+  for (auto unsaved = unsaved_.begin(); unsaved != unsaved_.end();) save_one(unsaved++);
+  save_at_ = stopping_ || unsaved_.empty() ? never : now() + retained_write_behind;
   alarm.set(save_at_);
 }
 
-void RetainedStore::save() {
-  save_at_ = never;
-  for (const auto& [topic, has_row] : std::exchange(unsaved_, {})) {
-    Slot* slot = tree_.find(topic);
-    last_save_ = flows_.writes.note(slot != nullptr ? *slot->value
-                                                    : StateValue{.upstream = upstream_, .topic = topic});
-    if (slot != nullptr) slot->on_disk = true;
+// A disk that does not take the new value must not keep the old one.
+void RetainedStore::save_one(Unsaved::iterator unsaved) {
+  const std::string& topic = unsaved->first;
+  const std::uint64_t freed = std::exchange(unsaved->second, 0);
+  Slot* slot = tree_.find(topic);
+  const bool is_written = slot != nullptr && disk_takes(retained_size(*slot->value), freed);
+  if (is_written || freed != 0)
+    last_save_ =
+        flows_.writes.note(is_written ? *slot->value : StateValue{.upstream = upstream_, .topic = topic});
+  const std::uint64_t size = is_written ? retained_size(*slot->value) : 0;
+  growth_ = flows_.quota.disk_full() ? growth_ + static_cast<std::int64_t>(size - freed) : 0;
+  if (slot != nullptr) slot->row_size = size;
+  if (slot == nullptr || is_written) {
+    unsaved_.erase(unsaved);
+  } else if (stopping_) {
+    record_loss(*slot->value, DropReason::queue_full, "the gateway stopped with a full disk");
+    erase(topic);
   }
 }
 
@@ -233,7 +291,8 @@ void RetainedStore::check_invariants() const {
   std::uint64_t bytes = 0;
   tree_.visit_all([&](const Slot& slot) {
     require(slot.value && !slot.value->payload.empty(), "a retained value has a payload");
-    require(slot.on_disk || unsaved_.contains(slot.value->topic), "a retained value is going to be written");
+    require(slot.row_size != 0 || unsaved_.contains(slot.value->topic),
+            "a retained value is going to be written");
     ++count;
     bytes += retained_size(*slot.value);
     expiring += slot.expiry_key.first != never ? 1 : 0;

@@ -40,8 +40,9 @@ class Router {
     const codec::Publish* packet = nullptr;
   };
 
-  Router(LinkServices& links, FlowServices& flows, std::string upstream, std::vector<StateValue> retained)
-      : flows_(flows), retained_(links, flows, std::move(upstream), std::move(retained)) {}
+  Router(LinkServices& links, FlowServices& flows, const UpstreamSettings& upstream,
+         std::vector<StateValue> retained)
+      : flows_(flows), retained_(links, flows, upstream, std::move(retained)) {}
 
   SubscriptionIndex& index() { return index_; }
   RetainedStore& retained() { return retained_; }

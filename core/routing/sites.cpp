@@ -23,7 +23,7 @@ Sites::Sites(LinkServices& links, FlowServices& flows, std::vector<StateValue>& 
         retained.push_back(std::exchange(value, {}));
       }
     }
-    routers_.try_emplace(upstream.name, links, flows, upstream.name, std::move(retained));
+    routers_.try_emplace(upstream.name, links, flows, upstream, std::move(retained));
   }
   // Those of a former site stay on the disk, for the day that it is one again.
   std::erase_if(stored, [](const StateValue& value) {
@@ -62,6 +62,10 @@ std::size_t Sites::retained_count() const {
   std::size_t count = 0;
   for (const auto& [name, router] : routers_) count += router.retained().size();
   return count;
+}
+
+bool Sites::retained_full() const {
+  return std::ranges::any_of(routers_, [](const auto& named) { return named.second.retained().is_full(); });
 }
 
 void Sites::review_retained() {

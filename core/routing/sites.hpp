@@ -29,6 +29,7 @@ class Sites {
 
   void visit_retained(const std::function<void(const StateValue&)>& visit) const;
   std::size_t retained_count() const;
+  bool retained_full() const;
   void review_retained();
   void stop();
   bool saved() const;

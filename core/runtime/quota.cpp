@@ -23,7 +23,7 @@ std::uint64_t Quota::max_login_bytes() const {
 }
 
 bool Quota::has_room(const Usage& flow, std::uint64_t size, Claim claim) const {
-  if (disk_full_) return false;
+  if (disk_full()) return false;
   const Limits& limits = settings_.limits;
   const bool whole_store = claim != Claim::ordinary || flow.messages < short_flow;
   if (stored_bytes_ + login_bytes_ + size > share(limits.store_size, whole_store)) return false;
@@ -40,6 +40,11 @@ bool Quota::could_have_room(const Usage& flow, std::uint64_t kept_bytes, std::ui
   const bool all = claim != Claim::ordinary || !settings_.policy->has_commands();
   return stored_bytes_ + login_bytes_ - flow.bytes + kept_bytes + size <= limits.store_size &&
          kept_bytes + size <= share(limits.queue_size, all);
+}
+
+bool Quota::may_overdraw(std::uint64_t size, Claim claim) const {
+  const std::uint64_t limit = std::max<std::uint64_t>(settings_.limits.store_size / 20, 2U << 20U);
+  return overdrawn_bytes_ + size <= share(limit, claim != Claim::ordinary);
 }
 
 Quota::DiskRoom Quota::disk_room_for(std::uint64_t size, Instant now) const {

@@ -32,13 +32,20 @@ class Quota {
   std::uint64_t stored_bytes() const { return stored_bytes_; }
   void add_stored(std::uint64_t bytes) { stored_bytes_ += bytes; }
   void remove_stored(std::uint64_t bytes) { stored_bytes_ -= bytes; }
+  // What is stored outside the quotas. After a crash it counts, and takes from the commands' reserve.
+  bool may_overdraw(std::uint64_t size, Claim claim) const;
+  void add_overdrawn(std::uint64_t bytes) { overdrawn_bytes_ += bytes; }
+  void remove_overdrawn(std::uint64_t bytes) { overdrawn_bytes_ -= bytes; }
   // Logins and subscriptions share store_size with the messages. They are in memory too, so their part is
   // small.
   std::uint64_t login_bytes() const { return login_bytes_; }
   std::uint64_t max_login_bytes() const;
   void change_login_bytes(std::uint64_t from, std::uint64_t to) { login_bytes_ += to - from; }
-  bool disk_full() const { return disk_full_; }
-  void set_disk_full(bool full) { disk_full_ = full; }
+  DiskState disk() const { return disk_; }
+  void set_disk(DiskState disk) { disk_ = disk; }
+  bool disk_full() const { return disk_ != DiskState::has_room; }
+  // A commit that is awaited now may never come.
+  bool disk_stuck() const { return disk_ == DiskState::stuck; }
 
   std::size_t memory_bytes() const { return memory_bytes_; }
   void add_memory(std::size_t bytes) { memory_bytes_ += bytes; }
@@ -52,12 +59,13 @@ class Quota {
  private:
   const Settings& settings_;
   std::uint64_t stored_bytes_ = 0;
+  std::uint64_t overdrawn_bytes_ = 0;
   std::uint64_t login_bytes_ = 0;
   std::size_t memory_bytes_ = 0;
   PayloadPool payloads_;
   std::uint64_t disk_room_ = 0;
   Instant disk_measured_at_ = long_ago;
-  bool disk_full_ = false;
+  DiskState disk_ = DiskState::has_room;
 };
 
 }  // namespace freshgate::core

@@ -10,6 +10,7 @@ Ticket WriteBatch::wrote(std::size_t bytes) {
 }
 
 Ticket WriteBatch::put(Message message) {
+  message.set_correction(Duration{0});
   message_bytes_ += message.size();
   return wrote(static_cast<std::size_t>(batch_.messages.emplace_back(std::move(message)).size()) +
                sizeof(Message));

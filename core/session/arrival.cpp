@@ -49,7 +49,7 @@ void Arrival::expect_device(Actor& handshake) {
     session_.broker.cancel_attempt();
   // The broker will end this connection without notice; the later its last ping, the shorter the gap.
   if ((held && session_.broker.acks_may_be_overtaken()) ||
-      (session_.broker.is_connected() && session_.subscriptions.may_bring_commands() &&
+      (session_.broker.is_connected() && session_.commands() != Commands::none &&
        !session_.broker.awaits_pingresp())) {
     session_.broker.ping();
   }

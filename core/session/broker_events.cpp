@@ -22,30 +22,31 @@ void BrokerEvents::attach(AcceptedLink link, bool session_present) {
   session_.lifetime.on_broker_connected();
   session_.will.on_broker_connected(link.has_will);
   session_.subscriptions.forget_last_message();
-  if (session_present && session_.subscriptions.all().empty()) session_.subscriptions.may_lack_one();
   session_.broker.attach(std::move(link), session_.owner, session_present);
 }
 
 void BrokerEvents::tend(Alarm& alarm) {
-  if (const auto failure = session_.broker.watch(alarm, session_.subscriptions.needs_probes())) {
+  if (const auto failure = session_.broker.watch(alarm, session_.commands())) {
     on_gone(Closure::failed, nullptr, *failure);
   } else if (session_.broker.has_sent_disconnect() && session_.broker.close_is_overdue(alarm)) {
     session_.broker.connection()->reset();
     on_closed(false);
   } else if (session_.broker.is_draining() &&
              session_.broker.is_drained(alarm, session_.lifetime.present())) {
-    ReasonCode reason = session_.broker.disconnect_reason();
-    if (reason != ReasonCode::success) {
-      // On a full disk a crash would forget that the will is due, and the password to send it with.
-      const bool may_reconnect = session_.ownership.is_ours() && session_.could_connect() &&
-                                 !session_.services.flows.quota.disk_full();
-      if (!session_.will.before_disconnect(session_.vetted_will().has_value(), session_.flows.spool.empty(),
-                                           may_reconnect))
-        reason = ReasonCode::success;
-      if (session_.will.is_due()) session_.handle.save();
-    }
-    session_.broker.send_disconnect(reason, session_.lifetime.present(), session_.remaining_expiry_s());
+    disconnect();
   }
+}
+
+// A will is judged as of now, and has to follow what the device published. The broker publishes it at once
+// all the same: the spool may take long, and after a crash there may be no password to send it with.
+void BrokerEvents::disconnect() {
+  ReasonCode reason = session_.broker.disconnect_reason();
+  if (reason != ReasonCode::success) {
+    if (!session_.vetted_will()) reason = ReasonCode::success;
+    if (reason == ReasonCode::success || !session_.flows.spool.empty()) session_.will.make_due();
+    if (session_.will.is_due()) session_.handle.save();
+  }
+  session_.broker.send_disconnect(reason, session_.lifetime.present(), session_.remaining_expiry_s());
 }
 
 void BrokerEvents::on_packet(const codec::Packet& packet) {
@@ -123,7 +124,7 @@ void BrokerEvents::on_publish(codec::Publish publish) {
     session_.subscriptions.forget_last_message();
   const Screening screening = session_.broker.receive(publish);
   const bool is_command = screening.rule != nullptr && screening.rule->kind == policy::Kind::command;
-  if (is_command && !session_.subscriptions.may_bring_commands()) session_.expect_any_command();
+  if (is_command && session_.commands() != Commands::expected) session_.expect_any_command();
   session_.services.state_cache.on_delivered(session_.reader(), publish, screening);
 }
 

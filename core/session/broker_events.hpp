@@ -25,6 +25,7 @@ class BrokerEvents {
  private:
   void on_publish(codec::Publish publish);
   void on_pingresp();
+  void disconnect();
   bool blames_own_packets();
   void on_closed(bool in_order);
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/flow/drop_rules.hpp"
 #include "core/runtime/invariant.hpp"
 
 namespace freshgate::core {
@@ -264,14 +265,14 @@ std::string_view BrokerLink::give_up(std::string_view why) {
   return why;
 }
 
-std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_commands) {
+std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, Commands commands) {
   if (connection_->holds_stale_bytes(alarm)) {
     ++services_.counters.stale_resets;
-    flows_.spool->delivery().require_life(keep_alive().quickest_round_trip() * 5 / 4);
+    drop_stale_in_flight(flows_.spool->messages());
     return give_up("a command was still in the uplink's socket at its deadline");
   }
-  age_->step(alarm, {brings_commands && !has_sent_disconnect(), flows_.queue.full() || connection_->paused(),
-                     !has_sent_disconnect()});
+  age_->step(alarm, {commands != Commands::none && !has_sent_disconnect(),
+                     flows_.queue.full() || connection_->paused(), !has_sent_disconnect()});
   if (is_closing()) return std::nullopt;
   if (const auto why = flows_.spool.dead_end(alarm)) return give_up(*why);
 
@@ -284,7 +285,7 @@ std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, bool brings_comm
     return give_up("the broker stopped answering");
   }
   ping_if_wanted(alarm);
-  if (is_behind() && brings_commands && !reported_behind_ &&
+  if (is_behind() && commands == Commands::expected && !reported_behind_ &&
       alarm.reached(age_->backlog().since() + long_backlog)) {
     reported_behind_ = true;
     session_.report(Severity::warning, "not caught up",

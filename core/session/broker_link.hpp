@@ -88,7 +88,7 @@ class BrokerLink {
   // Steps the spool and the requests, whatever the state.
   void send(Alarm& alarm);
   // Returns why the connection has been reset, if it has.
-  std::optional<std::string_view> watch(Alarm& alarm, bool brings_commands);
+  std::optional<std::string_view> watch(Alarm& alarm, Commands commands);
 
   // Closing in order: finish what is in progress, DISCONNECT, await the close.
   void begin_draining(const codec::Disconnect& disconnect);

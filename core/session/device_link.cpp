@@ -58,7 +58,7 @@ void DeviceLink::answer_if_committed(Alarm& alarm) {
   Connected& device = std::get<Connected>(state_);
   if (device.answer_by == never) return;
   const FlowServices& disk = flows_.queue.services();
-  if (!disk.writes.committed(answer_after_) && !disk.quota.disk_full() && !alarm.reached(device.answer_by))
+  if (!disk.writes.committed(answer_after_) && !disk.quota.disk_stuck() && !alarm.reached(device.answer_by))
     return session_.await_commit();
   if (holds_back_denial()) session_.save();
   device.answer_by = never;

@@ -3,16 +3,10 @@
 
 #include <utility>
 
+#include "core/flow/drop_history.hpp"
 #include "policy/notice.hpp"
-#include "util/document/utf8.hpp"
 
 namespace freshgate::core {
-namespace {
-
-// Drop records are bounded by their number, both on their way to the disk and there.
-constexpr std::size_t max_recorded_topic = 1024;
-
-}  // namespace
 
 Ticket OutcomeRecorder::on_outcome(Entry& entry, const Outcome& outcome) {
   const Direction direction = entry.key.direction;
@@ -45,7 +39,7 @@ Ticket OutcomeRecorder::record(const Entry& entry, const Outcome& outcome, bool 
             .upstream = session().upstream().name,
             .device = session().client_id(),
             .direction = entry.key.direction,
-            .topic = std::string(document::utf8_prefix(entry.topic, max_recorded_topic)),
+            .topic = entry.topic,
             .rule = entry.matched != nullptr ? entry.matched->name : entry.rule,
             .reason = outcome.reason,
             .observed = observed,
@@ -54,10 +48,10 @@ Ticket OutcomeRecorder::record(const Entry& entry, const Outcome& outcome, bool 
             .detail = outcome.detail,
             .age_is_bound = entry.age_is_bound(),
             .command = entry.is_command()};
-  host_.report_drop(drop, entry.payload);
-  // A flood that the disk cannot follow, or a full disk, leaves the log and the counters as the record.
-  const bool optional = !entry.stored() && (entry.ack == nullptr || observed || services().quota.disk_full());
-  return optional && services().writes.congested() ? 0 : services().writes.note(std::move(drop));
+  const Awaited awaited = entry.stored()                     ? Awaited::by_stored_message
+                          : entry.ack == nullptr || observed ? Awaited::by_nothing
+                                                             : Awaited::by_acknowledgement;
+  return record_drop(host_, services(), std::move(drop), entry.payload, awaited);
 }
 
 void OutcomeRecorder::notify(policy::Occasion occasion) {

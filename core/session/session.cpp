@@ -36,7 +36,6 @@ void Session::recover(const SessionRecord& record, bool may_be_outdated) {
   }
   if (record.presence != Presence::away) {
     parts_.will.on_restart(record.presence);
-    parts_.subscriptions.may_lack_one();
     parts_.device.restart_absence();
     if (record.mailbox) Mailbox(parts_).close_visit();
   }

@@ -45,6 +45,11 @@ struct SessionParts {
   Instant session_end() const;
   std::uint32_t remaining_expiry_s() const;
   Holding holding() const;
+  // The gateway's own login takes only what it has subscribed to.
+  Commands commands() const {
+    return role == Role::relayed || subscriptions.commands() == Commands::expected ? subscriptions.commands()
+                                                                                   : Commands::none;
+  }
   bool could_connect() const;
   bool needs_broker() const;
   // To its subscriptions, a clean start included, of which the broker has yet to hear.

@@ -54,10 +54,13 @@ StateCache::Slots::iterator StateCache::insert(StateValue value) {
   return slot;
 }
 
+void StateCache::erase_row(Slot& slot) {
+  if (std::exchange(slot.on_disk, false))
+    writes_.note(StateValue{.upstream = slot.value.upstream, .topic = slot.value.topic});
+}
+
 void StateCache::erase(Slots::iterator slot) {
-  if (slot->on_disk) {
-    writes_.note(StateValue{.upstream = slot->value.upstream, .topic = slot->value.topic});
-  }
+  erase_row(*slot);
   bytes_ -= size_of(slot->value);
   by_topic_.erase({slot->value.topic, slot->value.upstream});
   slots_.erase(slot);
@@ -260,6 +263,10 @@ void StateCache::step(Alarm& alarm) {
 
   if (save_at_ == never || !(alarm.reached(save_at_) || stopping_)) return;
   if (quota_.disk_full() || (writes_.congested() && !stopping_)) {
+    // A full disk takes no new value, but must not keep the old one.
+    for (Slot& slot : slots_) {
+      if (slot.changed && quota_.disk_full()) erase_row(slot);
+    }
     save_at_ = stopping_ ? never : clock_.now() + write_behind;
     return alarm.set(save_at_);
   }

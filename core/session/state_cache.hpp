@@ -65,6 +65,7 @@ class StateCache final : public Actor {
   void keep(const Reader& from, const codec::Publish& publish, Instant deadline);
   void outdate(const Reader& reader, std::string_view topic);
   Slots::iterator insert(StateValue value);
+  void erase_row(Slot& slot);
   void erase(Slots::iterator slot);
   void remove_reader(Slots::iterator slot, std::uint64_t identity_tag);
   void mark_changed(Slot& slot);

@@ -89,6 +89,7 @@ void SubscribeRequests::subscribe(const codec::Subscribe& packet, bool cut_off,
   const bool is_served = session_.upstream().bridge.has_value();
   const bool lends_identifiers = !is_served && !profile_.speaks_5() &&
                                  limits.number(PropertyId::subscription_identifier_available) != 0U;
+  bool is_news = false;
   for (const codec::Subscription& wanted : packet.subscriptions) {
     if (is_served && codec::is_too_deep(wanted.filter)) {
       request.local_answer.push_back(ReasonCode::topic_filter_invalid);
@@ -106,12 +107,15 @@ void SubscribeRequests::subscribe(const codec::Subscribe& packet, bool cut_off,
           known != nullptr ? known->identifier : identifier_for(wanted.filter, table_.all());
     }
     request.bytes += sizeof(Item) + wanted.filter.size();
-    request.items.push_back(
-        {subscription, known != nullptr && known->sync != Sync::unsubscribe && !known->dormant});
+    const bool existed = known != nullptr && known->sync != Sync::unsubscribe && !known->dormant;
+    is_news = is_news || !existed || known->options != subscription.options ||
+              known->identifier != subscription.identifier;
+    request.items.push_back({subscription, existed});
     if (cut_off) request.local_answer.push_back(granted(std::min(wanted.options.qos, max_qos)));
     table_.put(std::move(subscription));
   }
   request.ticket = table_changed();
+  if (is_news) news_ = request.ticket;
   if (lends_identifiers && !cut_off) split_by_identifier(std::prev(requests_.end()));
 }
 
@@ -165,6 +169,7 @@ void SubscribeRequests::unsubscribe(const codec::Unsubscribe& packet, bool cut_o
     if (cut_off) request.local_answer.push_back(answer);
   }
   request.ticket = table_changed();
+  if (std::ranges::any_of(request.items, &Item::existed)) news_ = request.ticket;
 }
 
 void SubscribeRequests::resync() {
@@ -305,7 +310,17 @@ void SubscribeRequests::finish(Requests::iterator request) {
     strikes_ = 0;
     table_.set_doubted(false);
   }
+  if (!table_.any_unsynced()) news_ = 0;
   table_changed();
+}
+
+// A device that is told it is subscribed does not ask again, so a crash must not undo that. One with a
+// mailbox does ask at every visit, and a site that finds its disk was stuck says that the session is gone.
+bool SubscribeRequests::may_answer(const Request& request) const {
+  const WriteBatch& writes = services_.writes;
+  if (writes.committed(request.ticket)) return true;
+  return services_.quota.disk_stuck() &&
+         (writes.committed(news_) || profile_.mailbox || session_.upstream().bridge);
 }
 
 void SubscribeRequests::answer_locally(Connection& device,
@@ -315,8 +330,7 @@ void SubscribeRequests::answer_locally(Connection& device,
       ++request;
       continue;
     }
-    if (!services_.writes.committed(request->ticket) && !services_.quota.disk_full())
-      return session_.await_commit();
+    if (!may_answer(*request)) return session_.await_commit();
     if (request->subscribes) {
       device.send(codec::Suback{request->device_id, request->local_answer});
       for (const Item& item : request->items) {

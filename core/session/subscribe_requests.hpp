@@ -89,6 +89,7 @@ class SubscribeRequests {
   codec::PacketId draw_id();
   void ask_for_marked_replays(Connection& broker, const Item& item);
   void finish(Requests::iterator request);
+  bool may_answer(const Request& request) const;
   void split_by_identifier(Requests::iterator request);
   Ticket table_changed();
 
@@ -97,6 +98,7 @@ class SubscribeRequests {
   const ClientProfile& profile_;
   Subscriptions& table_;
   Requests requests_;
+  Ticket news_ = 0;  // of the last change that the broker does not have
   codec::PacketId last_id_ = max_publish_id;
   std::uint8_t strikes_ = 0;
 };

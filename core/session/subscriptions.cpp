@@ -80,7 +80,7 @@ void Subscriptions::erase_unsynced() {
 
 void Subscriptions::clear() {
   all_ = {};
-  incomplete_ = maybe_behind_ = doubted_ = false;
+  incomplete_ = doubted_ = false;
 }
 
 void Subscriptions::refresh(const policy::Policy& policy, std::string_view client_id,
@@ -92,7 +92,10 @@ void Subscriptions::refresh(const policy::Policy& policy, std::string_view clien
   };
   const bool overlaps = !profile.speaks_5() && std::ranges::any_of(all_, has_identifier);
   copies_ = overlaps ? std::make_unique<CopyDetector>() : nullptr;
-  may_bring_commands_ = policy.has_commands() && (incomplete_ || std::ranges::any_of(all_, names_commands));
+  commands_ = policy.has_commands() && (incomplete_ || std::ranges::any_of(all_, names_commands))
+                  ? Commands::expected
+              : policy.names_commands(client_id) ? Commands::possible
+                                                 : Commands::none;
 }
 
 bool Subscriptions::emulate_options(const codec::Publish& publish, std::string& properties) const {

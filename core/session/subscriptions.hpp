@@ -1,6 +1,7 @@
 // A device's subscriptions, and how far the broker knows of each.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -12,6 +13,13 @@
 #include "core/session/overlap.hpp"
 
 namespace freshgate::core {
+
+// Whether the broker can send a session any.
+enum class Commands : std::uint8_t {
+  none,
+  possible,  // by a subscription that was made there, directly or by the broker itself
+  expected,
+};
 
 class Subscriptions {
  public:
@@ -42,15 +50,12 @@ class Subscriptions {
   void clear();
   // The session has subscriptions that were made elsewhere, or may have. Returns whether that is news.
   bool mark_incomplete() { return !std::exchange(incomplete_, true); }
-  // The broker may have one that a crash kept from the disk, or that was made there directly.
-  void may_lack_one() { maybe_behind_ = true; }
   void refresh(const policy::Policy& policy, std::string_view client_id, const ClientProfile& profile);
 
   // Changes with each refresh().
   std::uint32_t revision() const { return revision_; }
   bool incomplete() const { return incomplete_; }
-  bool may_bring_commands() const { return may_bring_commands_; }
-  bool needs_probes() const { return may_bring_commands_ || maybe_behind_; }
+  Commands commands() const { return commands_; }
   // An unanswered CONNECT may have begun an empty session, so all of them must be repeated.
   bool doubted() const { return doubted_; }
   void set_doubted(bool doubted) { doubted_ = doubted; }
@@ -74,9 +79,8 @@ class Subscriptions {
   std::unique_ptr<CopyDetector> copies_;
   std::uint32_t revision_ = 0;
   bool incomplete_;
-  bool maybe_behind_ = false;
   bool doubted_;
-  bool may_bring_commands_ = false;
+  Commands commands_ = Commands::none;
 };
 
 }  // namespace freshgate::core

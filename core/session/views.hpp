@@ -28,6 +28,7 @@ struct StatusView {
   std::string first_stranded;
   std::string first_full;
   bool at_device_limit = false;
+  bool retained_full = false;
   std::array<Usage, 2> stored;  // by Direction
   std::size_t state_values = 0;
   // The life of commands for which an upstream's probe_interval is too long, and so is not obeyed.

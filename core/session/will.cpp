@@ -67,14 +67,6 @@ bool LastWill::on_device_left(codec::ReasonCode reason, bool broker_has_it) {
   return broker_has_it;
 }
 
-// The will has to follow what the device published, and is judged as of now.
-bool LastWill::before_disconnect(bool allowed, bool spool_is_empty, bool may_reconnect) {
-  if (allowed && spool_is_empty) return true;
-  state_ = WillState::due;
-  // If the spool cannot be drained now, the device must not look alive until it is.
-  return allowed && !may_reconnect;
-}
-
 // Mosquitto publishes no will when the next connection takes the session over.
 void LastWill::after_disconnect(bool broker_closed) {
   if (maybe_published()) state_ = broker_closed ? WillState::none : WillState::due;

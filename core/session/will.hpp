@@ -1,7 +1,7 @@
 // When a device's will is published, and by whom.
 //
 // The broker publishes it if it was given it, and sees that connection end abnormally. The gateway publishes
-// it, through the spool, if the broker never had it, may have missed the end, or would publish it ahead of
+// it, through the spool, if the broker never had it, may have missed the end, or publishes it ahead of
 // what the device said last.
 #pragma once
 
@@ -35,9 +35,9 @@ class LastWill {
   void on_device_back_while_cut_off() { at_broker_ = false; }
   // Returns whether the broker is to publish it.
   bool on_device_left(codec::ReasonCode reason, bool broker_has_it);
-  // Just before a DISCONNECT that would publish it. Returns whether it still should.
-  bool before_disconnect(bool allowed, bool spool_is_empty, bool may_reconnect);
-  // After that DISCONNECT.
+  // Whatever the broker does with it.
+  void make_due() { state_ = WillState::due; }
+  // After a DISCONNECT that publishes it.
   void after_disconnect(bool broker_closed);
   enum class Loss : std::uint8_t { taken_over, seen_by_broker, unseen_by_broker };
   // The connection that carried it has ended, with the device there or its will still to be triggered.

@@ -91,9 +91,10 @@ void cancel_command(Context& context, const Request& request, const Reply& reply
   const auto answer = [alive = context.weak_from_this(), number, reply](Cancellation result) {
     const auto still = alive.lock();
     if (!still) return;
-    if (result == Cancellation::cancelled || result == Cancellation::unconfirmed)
+    if (result < Cancellation::too_late)
       log::info("cancelled by request", {{"number", number}, {"detail", describe(result)}});
     if (result == Cancellation::cancelled) return reply(Response::json({{"cancelled", number}}));
+    if (result == Cancellation::unwritten) return reply(Response::error(507, describe(result)));
     if (result != Cancellation::not_waiting) return reply(Response::error(409, describe(result)));
     // By way of the store's thread, since the gateway is in the middle of an event.
     still->read_store(

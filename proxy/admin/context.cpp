@@ -76,9 +76,12 @@ void Context::read_store(const Reply& reply, std::function<void(store::Database&
 }
 
 void Context::confirm(const Reply& reply, Json answer, std::function<void()> log) {
-  backend.after_commit([reply, answer = std::move(answer), log = std::move(log)] {
+  backend.after_commit([reply, answer = std::move(answer), log = std::move(log)](bool is_written) {
     log();
-    reply(Response::json(answer));
+    reply(is_written
+              ? Response::json(answer)
+              : Response::error(
+                    507, "it is done for now, but the disk takes no writes, so a restart would undo it"));
   });
 }
 

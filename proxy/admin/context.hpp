@@ -63,7 +63,7 @@ struct Context : std::enable_shared_from_this<Context> {
   void read_store(const Reply& reply, std::function<void(store::Database&)> work, std::function<void()> done);
   // Runs `work` on the worker's thread, and hands `done` what it returns or throws, on the loop.
   void run_aside(std::function<Response()> work, const Reply& done);
-  // Logs and answers an operator's change once no crash can undo it.
+  // Logs and answers an operator's change once no crash can undo it, or says that one could.
   void confirm(const Reply& reply, Json answer, std::function<void()> log);
   PolicyHistory policy_history() const { return PolicyHistory(backend.loaded().config.state_dir); }
   // Adds the policy in force to that history, if it has a file.

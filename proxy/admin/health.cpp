@@ -87,6 +87,11 @@ std::vector<Alarm> alarms(const Context& context, const core::StatusView& status
                     "In the last hour a device was forgotten or refused for lack of room. Forget those that "
                     "will not come back, or raise limits.max_devices or limits.store_size."});
   }
+  if (status.retained_full) {
+    list.push_back({"retained_full",
+                    "Messages are not retained for lack of room; the drops name them. Clear some "
+                    "retained messages, or raise limits.max_state_values or limits.state_size."});
+  }
   if (status.devices_stalled > 0) {
     list.push_back({"stalled", "The broker is late in answering pings for " +
                                    devices_text(status.devices_stalled) + "."});

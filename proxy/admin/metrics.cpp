@@ -92,6 +92,8 @@ void add_devices(Exposition& out, const StatusView& status, const ConnectionCoun
   out.metric("freshgate_device_limit_reached",
              "1 if a device was forgotten or refused for lack of room in the last hour.")
       .sample(status.at_device_limit);
+  out.metric("freshgate_retained_full", "1 while messages are not retained for lack of room.")
+      .sample(status.retained_full);
   out.metric("freshgate_connections", "Open connections from devices.").sample(connections.open);
   out.metric("freshgate_connections_refused_total", "Connections turned away at a limit.")
       .sample(connections.refused);

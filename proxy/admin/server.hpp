@@ -57,8 +57,8 @@ class Backend {
   virtual net::ConnectOptions way_to_broker(std::size_t upstream, std::size_t url) const = 0;
   virtual core::DataUse data_use(std::size_t upstream) = 0;
   virtual bool stopping() const = 0;
-  // `done` runs on the loop once all that the gateway has changed so far is on disk, or the disk is full.
-  virtual void after_commit(std::function<void()> done) = 0;
+  // `done` runs on the loop once all that the gateway has changed so far is on disk, or the disk is stuck.
+  virtual void after_commit(std::function<void(bool is_written)> done) = 0;
   // Does what SIGHUP does, with the files as they are no earlier than this call. `done` runs once, on the
   // loop, now or later; it is harmless after the server is gone.
   virtual void reload(std::function<void(const ReloadResult&)> done) = 0;

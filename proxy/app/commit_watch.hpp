@@ -10,25 +10,25 @@ namespace freshgate::app {
 
 class CommitWatch {
  public:
-  void await(std::function<void()> done) { for_next_batch_.push_back(std::move(done)); }
+  void await(std::function<void(bool is_written)> done) { for_next_batch_.push_back(std::move(done)); }
 
   void on_submitted() { for_batch_out_ = std::exchange(for_next_batch_, {}); }
-  void on_committed() { release(std::exchange(for_batch_out_, std::nullopt).value_or(Waiters{})); }
+  void on_committed() { release(std::exchange(for_batch_out_, std::nullopt).value_or(Waiters{}), true); }
   // The gateway has been asked for a batch, and has none. Unless one is out, it has nothing urgent to write.
   void on_no_batch() {
-    if (!for_batch_out_) release(std::exchange(for_next_batch_, {}));
+    if (!for_batch_out_) release(std::exchange(for_next_batch_, {}), true);
   }
-  // A full disk may never take the change, and the operator has to know how things stand until a restart.
+  // A stuck disk may never take the change, and the operator has to know how things stand until a restart.
   void give_up() {
-    if (for_batch_out_) release(std::exchange(*for_batch_out_, {}));
-    release(std::exchange(for_next_batch_, {}));
+    if (for_batch_out_) release(std::exchange(*for_batch_out_, {}), false);
+    release(std::exchange(for_next_batch_, {}), false);
   }
 
  private:
-  using Waiters = std::vector<std::function<void()>>;
+  using Waiters = std::vector<std::function<void(bool)>>;
 
-  static void release(const Waiters& waiters) {
-    for (const auto& done : waiters) done();
+  static void release(const Waiters& waiters, bool is_written) {
+    for (const auto& done : waiters) done(is_written);
   }
 
   Waiters for_next_batch_;

@@ -59,7 +59,7 @@ class Proxy final : admin::Backend {
   }
   core::DataUse data_use(std::size_t upstream) override { return host_.data_use(upstream); }
   bool stopping() const override { return stopping_; }
-  void after_commit(std::function<void()> done) override { commits_.await(std::move(done)); }
+  void after_commit(std::function<void(bool)> done) override { commits_.await(std::move(done)); }
   void reload(std::function<void(const admin::ReloadResult&)> done) override {
     reloader_.request(std::move(done));
   }
@@ -83,7 +83,7 @@ class Proxy final : admin::Backend {
   MachineClocks clocks_;
   net::Waker store_waker_{loop_, [this] { on_store(); }};
   store::Store store_;
-  store::Condition disk_;
+  core::DiskState disk_ = core::DiskState::has_room;
   CommitWatch commits_;
   Connections connections_{loop_, clocks_};
   Listeners listeners_{loop_, connections_, setup_};
@@ -202,9 +202,9 @@ bool Proxy::fit_store() {
 void Proxy::on_store() {
   store::Events events = store_.collect();
   if (events.condition) {
-    disk_ = std::move(*events.condition);
-    disk_.full ? log::error("disk full", {{"detail", disk_.cause}}) : log::info("disk has room");
-    gateway_.on_disk_full(disk_.full, clocks());
+    const store::Condition& condition = *events.condition;
+    condition.full() ? log::error("disk full", {{"detail", condition.cause}}) : log::info("disk has room");
+    gateway_.on_disk(disk_ = condition.disk, clocks());
   }
   if (events.outcome) {
     gateway_.on_committed(std::move(*events.outcome), clocks());
@@ -227,7 +227,7 @@ void Proxy::end_turn() {
   } else {
     commits_.on_no_batch();
   }
-  if (disk_.full) commits_.give_up();
+  if (disk_ == core::DiskState::stuck) commits_.give_up();
   if (const auto deadline = gateway_.next_deadline()) deadline_.start_no_later_than(*deadline);
   if (stopping_ && gateway_.stopped())
     exit_.start_no_later_than(loop_.now() + (connections_.empty() ? 0ms : time_to_part));

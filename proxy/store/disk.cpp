@@ -84,7 +84,7 @@ void Disk::start() {
   if (!on_disk_ || set_aside_->path.empty()) return;
   salvage(*set_aside_, witness_.commits(), database_, [this] {
     review();
-    return !condition_.full;
+    return !condition_.full();
   });
   snapshot_ = database_.load();
 }
@@ -158,7 +158,7 @@ std::optional<core::BatchResult> Disk::try_apply(const core::Batch& batch) {
       if (error.fault() == Fault::full && make_room(failures == 0)) continue;
       stuck_ = true;
       witness_.note_stuck();
-      condition_ = {true, "cannot write to " + folder_.database() + ": " + error.what()};
+      condition_ = {core::DiskState::stuck, "cannot write to " + folder_.database() + ": " + error.what()};
       return std::nullopt;
     }
   }
@@ -212,7 +212,7 @@ void Disk::measure() {
 void Disk::review() {
   if (stuck_) return;
   // Twice as much to start again as to go on, so that the condition does not flap.
-  const std::int64_t needed = reserve_.target() / (condition_.full ? 2 : 4);
+  const std::int64_t needed = reserve_.target() / (condition_.full() ? 2 : 4);
   try {
     measure();
     if (measured_.room() < needed && (measured_.log > log_budget() || measured_.file > measured_.pages)) {
@@ -220,7 +220,7 @@ void Disk::review() {
       measure();
     }
     if (measured_.room() < needed) {
-      condition_ = {true, "the disk that holds " + folder_.path() + " is full"};
+      condition_ = {core::DiskState::full, "the disk that holds " + folder_.path() + " is full"};
       return;
     }
     if (!on_disk_) open();
@@ -237,7 +237,7 @@ void Disk::review() {
   } catch (const Error& error) {
     if (!error.may_pass()) throw;
     if (error.fault() == Fault::full && measured_.disk < 0) make_room(false);
-    condition_ = {true, "cannot write to " + folder_.database() + ": " + error.what()};
+    condition_ = {core::DiskState::full, "cannot write to " + folder_.database() + ": " + error.what()};
   }
 }
 

@@ -38,7 +38,7 @@ class Store::Thread {
         journal_history_(options.journal_history) {
     // So that a caller who collects at once never takes a full disk for one with room.
     reported_ = disk_.condition();
-    if (reported_.full) events_.condition = reported_;
+    if (reported_.full()) events_.condition = reported_;
     thread_ = std::thread([this] { run(); });
   }
 
@@ -106,7 +106,7 @@ class Store::Thread {
 
   // A turn is at most one batch, one read job and one step of upkeep, so that none starves the others.
   void run() {
-    if (reported_.full) wake_();
+    if (reported_.full()) wake_();
     guarded([&] { after_disk_work(); });
     for (bool stopping = false; !stopping;) {
       std::optional<Job> job;
@@ -182,7 +182,7 @@ class Store::Thread {
   // Plans the upkeep, and tells the loop what is new.
   void after_disk_work(std::optional<core::BatchResult> outcome = std::nullopt) {
     const Clock::time_point now = Clock::now();
-    review_at_ = disk_.condition().full ? now + poll_while_full : no_time;
+    review_at_ = disk_.condition().full() ? now + poll_while_full : no_time;
     const std::int64_t spare = disk_.spare_bytes();
     if (spare > most_spare_) shrink_at_ = now + settle_before_shrinking;
     most_spare_ = spare == 0 ? 0 : std::max(most_spare_, spare);

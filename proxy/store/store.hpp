@@ -32,8 +32,10 @@ struct SetAside {
 };
 
 struct Condition {
-  bool full = false;  // store no new messages: there is no room, or the disk is failing
+  core::DiskState disk = core::DiskState::has_room;
   std::string cause;  // while full
+
+  bool full() const { return disk != core::DiskState::has_room; }
   bool operator==(const Condition&) const = default;
 };
 

@@ -1,4 +1,4 @@
-// The count is eight bytes, then their complement. Eight more say whether the next commit has failed.
+// The count is eight bytes, then their complement. Eight more say whether the disk was stuck.
 #include "proxy/store/witness.hpp"
 
 #include <array>
@@ -17,7 +17,7 @@ Witness::Witness(const std::string& folder) : path_(folder + "/freshgate.commits
   if (file.get() >= 0 && ::read(file.get(), words.data(), sizeof words) == sizeof words &&
       words[0] == ~words[1]) {
     commits_ = le64toh(words[0]);
-    stuck_ = words[2] != 0;
+    commits_behind_ = words[2] != 0 ? 1 : 0;
   }
 }
 
@@ -34,12 +34,13 @@ void Witness::set(std::uint64_t commits) {
 
 void Witness::count_one() {
   ++commits_;
-  stuck_ = false;
+  if (commits_behind_ > 0) --commits_behind_;
   write();
 }
 
 void Witness::note_stuck() {
-  if (!std::exchange(stuck_, true)) write();
+  commits_behind_ = 2;
+  if (write()) ::fdatasync(open());
 }
 
 int Witness::open() {
@@ -49,11 +50,12 @@ int Witness::open() {
 
 // This can fail, as on a full disk. A count that stayed behind would deny that the gateway heard of the
 // commit.
-void Witness::write() {
-  const std::array<std::uint64_t, 3> words{htole64(commits_), ~htole64(commits_), stuck_ ? 1U : 0U};
-  if (::pwrite(open(), words.data(), sizeof words, 0) == sizeof words) return;
+bool Witness::write() {
+  const std::array<std::uint64_t, 3> words{htole64(commits_), ~htole64(commits_), commits_behind_};
+  if (::pwrite(open(), words.data(), sizeof words, 0) == sizeof words) return true;
   ::unlink(path_.c_str());
   file_.reset();
+  return false;
 }
 
 }  // namespace freshgate::store

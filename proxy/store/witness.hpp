@@ -21,18 +21,18 @@ class Witness {
   // At the start. Throws Error if the count must go down, for a new database, and cannot.
   void set(std::uint64_t commits);
   void count_one();
-  // Until the next commit.
+  // Until two more commits: the one that has failed, and the one with all that has happened meanwhile.
   void note_stuck();
-  bool may_be_stuck() const { return stuck_; }
+  bool may_be_stuck() const { return commits_behind_ > 0; }
 
  private:
   int open();
-  void write();
+  bool write();
 
   std::string path_;
   std::optional<Descriptor> file_;
   std::uint64_t commits_ = 0;
-  bool stuck_ = true;
+  unsigned commits_behind_ = 1;
 };
 
 }  // namespace freshgate::store

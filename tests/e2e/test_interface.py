@@ -80,12 +80,22 @@ def test_the_rules_of_all_ready_policies_can_share_one_file(tmp_path):
     assert (checked.returncode, checked.stderr) == (0, "")
 
 
+def first_policy_on(page):
+    text = (ROOT / page).read_text()
+    return json.loads(re.search(r'^\{\s*"rules".*?(?=^END|^```)', text, re.MULTILINE | re.DOTALL)[0])
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/policy.md"])
 def test_the_first_policy_on_a_page_stops_a_retained_command(tmp_path, page):
-    text = re.search(r'^\{\s*"rules".*?(?=^END|^```)', (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)[0]
-    file = saved(tmp_path, json.loads(text))
+    file = saved(tmp_path, first_policy_on(page))
     assert run_freshgate("check", file).returncode == 0
     assert verdict(file, "--topic", "site/7/gate/cmd", "--retain")["reason"] == "retained_command"
+
+
+def test_the_stop_that_the_reference_lets_through_has_a_life(tmp_path):
+    file = saved(tmp_path, first_policy_on("docs/policy.md"))
+    answer = verdict(file, "--topic", "site/7/gate/cmd", "--payload", '{"action": "stop"}')
+    assert (answer["verdict"], answer["rule"], answer["deadline_ms"]) == ("deliver", "stop", NOW_MS + 600_000)
 
 
 def test_every_time_in_the_reference_is_read_with_the_settings_that_it_names(tmp_path):

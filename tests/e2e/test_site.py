@@ -110,6 +110,25 @@ def test_retained_values_from_the_cloud_are_right_after_an_outage(site, broker):
     assert retained(gateway) == {"conf/same": "old", "conf/changed": "new"}
 
 
+def test_what_finds_no_room_among_the_retained_is_recorded(site, broker):
+    cloud = site.connect(broker, "cloud")
+    gateway = site.site_gateway(broker, bridge=BRIDGE, limits={"max_state_values": 1})
+    wait_subscribed(broker)
+    sensor = site.connect(gateway, "sensor")
+    sensor.publish("local/kept", "1", retain=True)
+    sensor.publish("local/beyond", "2", retain=True)
+    gateway.wait_drops(1, reason="queue_full")
+    cloud.publish("site7/conf/beyond", "3", retain=True)
+    gateway.wait_drops(2, reason="queue_full")
+
+    assert {(drop["device"], drop["topic"]) for drop in gateway.drops()} == {
+        ("sensor", "local/beyond"), ("site", "conf/beyond")}
+    assert retained(gateway) == {"local/kept": "1"}
+    assert "retained_full" in [alarm["name"] for alarm in gateway.api("status").json()["alarms"]]
+    sensor.publish("local/kept", "", retain=True)
+    wait_until(lambda: "retained_full" not in gateway.api("status").text, "the alarm's end")
+
+
 def test_a_retained_command_passes_right_after_connecting_and_its_replay_never(site, broker):
     cloud = site.connect(broker, "cloud")
     cloud.publish("site7/cmnd/pump/power", "stale", retain=True)

@@ -1,5 +1,6 @@
 """Quotas and a full disk: nothing acknowledged is lost without a record."""
 import errno
+import resource
 import time
 
 import pytest
@@ -186,6 +187,24 @@ def test_full_disk_acknowledges_nothing_that_it_could_not_spool(site, broker, cl
     uplink.start()
 
     assert cloud.receive_texts(11) == ["first", *payloads]
+
+
+def test_a_purge_that_the_disk_does_not_take_says_so(site, broker, cloud):
+    gateway = site.gateway(broker)
+    site.absent_device(gateway, "device", "down")
+    cloud.publish("down", "purged")
+    gateway.wait_queued("device", 1)
+
+    limits = resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE, (0, limits[1]))
+    answer = gateway.api("devices/device/queue", "DELETE")
+    assert answer.status == 507 and "a restart would undo it" in answer.json()["error"]
+    resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE, limits)
+
+    wait_until(lambda: gateway.api("drops").json()["drops"], "the purge to reach the disk")
+    device = site.connect(gateway.restart(kill=True), "device", persistent=True)
+    cloud.publish("down", "end")
+    assert device.texts_until() == []
 
 
 def test_the_default_store_size_leaves_half_of_a_small_disk_and_grows_with_it(site):

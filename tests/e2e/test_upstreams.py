@@ -1,9 +1,7 @@
 """Choosing and reaching a broker: several upstreams, failover, names and IPv6."""
 import socket
 
-import pytest
-
-from harness import Reason, Type
+from harness import Reason, Type, unavailable
 from harness.sockets import Address
 
 
@@ -136,5 +134,5 @@ def test_ipv6_on_both_sides(site):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
-        pytest.skip("this machine has no IPv6")
+        unavailable("this machine has no IPv6")
     assert_echo(site, site.gateway(site.mosquitto(host="::1"), host="::1"))

@@ -67,7 +67,7 @@ class Run final : private Witness {
       wait(pick<Duration>({5ms, 0ms, 5ms, 1100ms}));
       if (!machine_.is_running()) machine_.start();
     }
-    machine_.disk_full_until = 0ms;
+    machine_.disk_stuck_until = 0ms;
     wait(1s);
     if (machine_.is_running() && !machine_.is_committing()) check_counts();
   }
@@ -148,7 +148,7 @@ class Run final : private Witness {
         machine_.stop([] {});
         break;
       case 3:
-        machine_.disk_full_until = later;
+        machine_.disk_stuck_until = later;
         break;
       case 4:
         uplink_.down_until = later;

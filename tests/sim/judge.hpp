@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "tests/sim/fullness.hpp"
 #include "tests/sim/machine.hpp"
 #include "tests/sim/situations.hpp"
 #include "tests/sim/true_age.hpp"
@@ -19,15 +20,13 @@ struct Incidents {
   Time restart = -far_future;  // those, or a clean stop
   Time reboot = -far_future;
   Time clock_doubt = -far_future;  // the clock was not to be trusted
-  Time full = -far_future;         // a queue or the disk
   Time broker_down = -far_future;
   Time uplink_down = -far_future;
-  Time uplink_reset = -far_future;  // by the gateway, for a command in its socket
 };
 
 class Judge : public Witness {
  public:
-  explicit Judge(const Plan& plan) : age(plan) {}
+  Judge(Engine& engine, const Plan& plan) : age(plan), fullness(engine, plan) {}
   virtual ~Judge() = default;
   Judge(const Judge&) = delete;
   Judge& operator=(const Judge&) = delete;
@@ -41,14 +40,24 @@ class Judge : public Witness {
 
   Incidents incidents;
   TrueAge age;
+  Fullness fullness;
+  Spells deaths;
   Spells full_disk;
+  Spells no_disk_room;  // as far as the gateway knew
+  Spells no_commits;    // likewise
   std::uint64_t commits = 0;
   std::function<void(std::size_t device)> on_session_denied;
 
-  // Whether the notice of that drop can have been only in memory when the gateway died.
-  bool may_have_lost_notice(const Plan& plan, const Entry& entry, const ReportedDrop& drop) const {
-    return entry.notice == Entry::Notice::none && incidents.death >= drop.time &&
-           (plan.has_tight_quotas() || full_disk.touches(drop.time - 1s, incidents.death));
+  bool lacked_room(const Fullness::Flow& flow, Time from, Time until) const {
+    return fullness.touches(flow, from, until) || no_disk_room.touches(from, until);
+  }
+
+  // Whether the notice of that drop can have been waiting for room in this spool when the gateway died.
+  bool may_have_lost_notice(const std::string& client_id, const Entry& entry,
+                            const ReportedDrop& drop) const {
+    const Time death = deaths.first_to_outlast(drop.time);
+    return entry.notice == Entry::Notice::none && death != far_future &&
+           lacked_room({client_id, Direction::from_device}, drop.time, death);
   }
 
   // Whether the gateway cannot know that the broker took this message.
@@ -59,17 +68,26 @@ class Judge : public Witness {
            (until_death >= 0ms && until_death <= 2 * plan.machine.slowest_commit + 10ms);
   }
 
-  // How long before its deadline a command for the broker may be given up, with an excuse.
-  Duration margin_for(const Plan& plan, const Entry& entry) const {
-    const bool applies =
-        is_command(entry.sort) && entry.direction == Direction::from_device && incidents.uplink_reset > 0ms;
-    return applies ? 3 * plan.uplink.delay + 20ms : 0ms;
+ protected:
+  void note_death(const Machine& machine, Time now) {
+    incidents.death = incidents.restart = now;
+    deaths.add(now, now);
+    fullness.on_death(unwritten_since(machine, now));
+  }
+  void note_disk(const Machine& machine, Time now) {
+    if (machine.last_full() >= 0ms)
+      no_disk_room.add(std::min(noted_disk_, machine.last_full()), machine.last_full());
+    if (machine.last_stuck() >= 0ms)
+      no_commits.add(std::min(noted_disk_, machine.last_stuck()), machine.last_stuck());
+    noted_disk_ = now;
+  }
+  void note_drop(const Machine& machine, const core::Drop& drop, Time now) {
+    if (machine.last_full() < now && !drop.observed) fullness.on_drop(drop);
   }
 
- protected:
   // From when the disk has room, the store takes a second to notice and to write what waited.
   static bool is_unwritable(const Machine& machine, Time now) {
-    return std::max(machine.disk_full_until, machine.last_stuck()) + 1s >= now;
+    return std::max(machine.disk_stuck_until, machine.last_stuck()) + 1s >= now;
   }
   // What has happened from then on may have missed the last commit. One that began a moment before the disk
   // filled is stuck too.
@@ -77,6 +95,9 @@ class Judge : public Witness {
     return start_of_chain(std::array{&full_disk, &age.hold_ups}, now, 1s + machine.options.slowest_commit) -
            2 * machine.options.slowest_commit - 10ms;
   }
+
+ private:
+  Time noted_disk_{0};
 };
 
 }  // namespace freshgate::sim

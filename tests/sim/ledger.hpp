@@ -83,7 +83,7 @@ struct Entry {
   unsigned closed_on = 0;  // how often the broker ended a connection that awaited its answer
   unsigned throttled = 0;  // how often the broker refused it for its rate, or ignored it
   enum class Cancel : std::uint8_t { none, asked, promised } cancel = Cancel::none;
-  bool drop_undone = false;  // by a crash on a full disk
+  bool drop_undone = false;  // by a crash on a stuck disk
   bool marked_sent = false;  // on the disk
 
   const Socket* socket = nullptr;  // that it was last written to, at QoS 0
@@ -108,9 +108,7 @@ struct Entry {
   bool is_done() const { return runs > 0 || ran_elsewhere || forgotten; }
   // Another copy of it may come, for which an operator's cancel does not hold.
   bool has_other_copies() const { return arrivals.size() + replays > 1; }
-  bool must_stay_cancelled() const {
-    return cancel == Cancel::promised && !has_other_copies() && !drop_undone;
-  }
+  bool must_stay_cancelled() const { return cancel == Cancel::promised && !has_other_copies(); }
   // With an expiry of 0 its deadline is the write itself, and TCP cannot say so soon that it has left.
   bool may_await_tcp(Duration overdue) const {
     return overdue <= 200ms &&

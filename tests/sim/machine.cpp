@@ -12,6 +12,7 @@ namespace {
 
 constexpr Duration hashing_time = 60ms;
 constexpr Duration disk_retry = 500ms;
+constexpr Duration disk_review = 250ms;
 constexpr unsigned most_timers_at_once = 3;
 
 }  // namespace
@@ -207,10 +208,12 @@ void Machine::start() {
   core::Host& host = *this;
   core::Snapshot snapshot = database.load();
   snapshot.last_commit_unheard = last_commit_unheard_;
-  snapshot.was_stuck = stuck_;
+  snapshot.was_stuck = commits_behind_ > 0;
+  commits_behind_ = std::min(commits_behind_, 1U);
   gateway_ = std::make_unique<core::Gateway>(host, settings, std::move(snapshot),
                                              "boot " + std::to_string(boot_), clocks());
   gateway_->recall(notes_);
+  review_disk();
   settle();
 }
 
@@ -235,7 +238,7 @@ bool Machine::cut_power(bool commit_survives) {
 
 bool Machine::end(Death death, bool commit_survives) {
   const bool was_writing = batch_ && batch_->meta;
-  const bool lands = batch_ && !batch_applied_ && commit_survives && disk_full_until <= engine_.now();
+  const bool lands = batch_ && !batch_applied_ && commit_survives && disk_stuck_until <= engine_.now();
   if (lands) apply();
   last_commit_unheard_ = lands && was_writing;
   death_ = death;
@@ -251,8 +254,7 @@ bool Machine::end(Death death, bool commit_survives) {
   live_ports_.clear();
   ++life_;
   batch_.reset();
-  last_stuck_ = last_stuck();
-  told_disk_full_ = false;
+  tell(core::DiskState::has_room);
   timer_at_ = far_future;
   when_stopped_ = nullptr;
   return was_writing;
@@ -316,8 +318,8 @@ void Machine::accept(Socket& socket) {
 }
 
 void Machine::welcome(Port& port) {
-  // An address each, so that the limit on failed logins from one address stays out of the way.
-  port.peer = &gateway_->accept(port, {.address = "host " + std::to_string(port.hop.number)}, clocks());
+  const std::string address = address_of_all.value_or("host " + std::to_string(port.hop.number));
+  port.peer = &gateway_->accept(port, {.address = address}, clocks());
   settle();
 }
 
@@ -437,19 +439,42 @@ void Machine::on_timer() {
 }
 
 void Machine::commit() {
-  if (batch_->meta && disk_full_until > engine_.now()) {
-    stuck_ = true;
+  if (batch_->meta && disk_stuck_until > engine_.now()) {
+    commits_behind_ = 2;
     later(disk_retry, [this] { commit(); });
-    if (!std::exchange(told_disk_full_, true)) gateway_->on_disk_full(true, clocks());
-    return;
+    return tell(core::DiskState::stuck);
   }
   core::BatchResult outcome = apply();
-  last_stuck_ = last_stuck();
-  if (std::exchange(told_disk_full_, false)) gateway_->on_disk_full(false, clocks());
+  review_disk();
   later(0ms, [this, result = std::move(outcome)]() mutable {
     batch_.reset();
     gateway_->on_committed(std::move(result), clocks());
   });
+}
+
+// The store sees it after its next commit.
+void Machine::fill_disk(Time until) {
+  disk_full_until_ = std::max(disk_full_until_, until);
+}
+
+void Machine::review_disk() {
+  using enum core::DiskState;
+  const bool was_full = told_disk_ == full;
+  tell(disk_full_until_ > engine_.now() ? full : has_room);
+  if (told_disk_ == full && !was_full) await_room();
+}
+
+void Machine::await_room() {
+  later(disk_review, [this] {
+    if (told_disk_ != core::DiskState::full) return;
+    disk_full_until_ > engine_.now() ? await_room() : tell(core::DiskState::has_room);
+  });
+}
+
+void Machine::tell(core::DiskState disk) {
+  last_stuck_ = last_stuck();
+  last_full_ = last_full();
+  if (std::exchange(told_disk_, disk) != disk && gateway_) gateway_->on_disk(disk, clocks());
 }
 
 core::BatchResult Machine::apply() {
@@ -470,7 +495,7 @@ core::BatchResult Machine::apply() {
     engine_.note("disk", text);
   }
   batch_applied_ = true;
-  if (batch_->meta) stuck_ = false;
+  if (batch_->meta && commits_behind_ > 0) --commits_behind_;
   witness_.on_applied(*batch_);
   return database.apply(*batch_);
 }

@@ -93,8 +93,11 @@ class Machine final : private core::Host {
 
   core::Clocks clocks() const;
   const core::Gateway& gateway() const { return *gateway_; }
-  // The gateway last took the disk for full then.
-  Time last_stuck() const { return told_disk_full_ ? engine_.now() : last_stuck_; }
+  // Until then the disk takes no new messages, but every commit.
+  void fill_disk(Time until);
+  // The gateway last took the disk for stuck then; or for full, which that includes.
+  Time last_stuck() const { return told_disk_ == core::DiskState::stuck ? engine_.now() : last_stuck_; }
+  Time last_full() const { return told_disk_ != core::DiskState::has_room ? engine_.now() : last_full_; }
   bool is_committing() const { return batch_.has_value(); }
   bool is_about_to_send() const { return batch_ && batch_->meta && !batch_->meta->about_to_send.empty(); }
 
@@ -103,7 +106,9 @@ class Machine final : private core::Host {
   store::Database& database;
   Duration wall_error{0};
   bool synchronised = true;
-  Time disk_full_until{0};
+  Time disk_stuck_until{0};
+  // Otherwise each connection has its own, so that the limit on failed logins stays out of the way.
+  std::optional<std::string> address_of_all;
   std::function<void(const core::ControlEvent&)> on_control;
 
  private:
@@ -132,6 +137,9 @@ class Machine final : private core::Host {
   void arm_timer();
   void on_timer();
   void commit();
+  void review_disk();
+  void await_room();
+  void tell(core::DiskState disk);
   core::BatchResult apply();
   bool end(Death death, bool commit_survives);
 
@@ -157,9 +165,11 @@ class Machine final : private core::Host {
   std::optional<core::Batch> batch_;
   bool batch_applied_ = false;
   bool last_commit_unheard_ = false;
-  bool stuck_ = false;  // since the last commit
-  bool told_disk_full_ = false;
+  unsigned commits_behind_ = 0;  // as store::Witness counts them
+  Time disk_full_until_{0};
+  core::DiskState told_disk_ = core::DiskState::has_room;
   Time last_stuck_ = -far_future;
+  Time last_full_ = -far_future;
   Time timer_at_ = far_future;
   Time last_timer_ = -1ms;
   unsigned timers_at_once_ = 0;

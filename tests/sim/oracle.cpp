@@ -17,7 +17,7 @@ Direction written_on(const Hop& hop) {
 }  // namespace
 
 Oracle::Oracle(Engine& engine, const Plan& plan, Machine& machine, Situations& situations)
-    : Judge(plan),
+    : Judge(engine, plan),
       engine_(engine),
       plan_(plan),
       machine_(machine),
@@ -95,7 +95,7 @@ void Oracle::require(bool holds, std::string_view invariant, const Entry& entry,
 
 void Oracle::on_death() {
   const Time now = engine_.now();
-  incidents.death = incidents.restart = now;
+  note_death(machine_, now);
   const bool unwritable = is_unwritable(machine_, now);
   stories_.on_death(unwritten_since(machine_, now));
   for (Entry& entry : entries_) {
@@ -327,6 +327,12 @@ void Oracle::on_ack_written(const Hop& hop, Link& link, const codec::Ack& ack) {
       return;
     }
     entry.acknowledged = std::min(entry.acknowledged, engine_.now());
+    // As if the gateway died now, which it seldom does in the moment before a commit.
+    if (!entry.stored && !entry.was_written() && entry.arrivals.size() == 1 && !entry.drops.empty()) {
+      const ReportedDrop& drop = entry.drops.front();
+      require(!is_unwritten(drop.event) || machine_.last_stuck() >= drop.time, "nothing is lost silently",
+              entry, "was acknowledged before its drop was on the disk");
+    }
     if (entry.arrivals.back().device_absent && entry.stored)
       situations_.reach("message: held for an absent device");
   }
@@ -358,8 +364,6 @@ void Oracle::on_released(const Hop& hop) {
     situations_.reach("command: reset out of a socket");
     track.was_reset = true;
   }
-  if (hop.upstream && machine_.is_running() && hop.socket->acknowledged() < link.written)
-    incidents.uplink_reset = engine_.now();
   for (Entry* entry : link.qos_0) {
     // A command that the gateway knows may not have left needs its record.
     const bool in_socket = entry->is_in_socket() && machine_.is_running();
@@ -378,9 +382,15 @@ void Oracle::on_released(const Hop& hop) {
   track.last_absent = engine_.now();
 }
 
+void Oracle::on_batch_taken() {
+  taken_event_ = event_;
+  fullness.on_batch_taken();
+}
+
 void Oracle::on_applied(const core::Batch& batch) {
   if (batch.meta) ++commits;
   stories_.on_applied(batch);
+  fullness.on_applied(batch);
   durable_event_ = std::max(durable_event_, taken_event_);
   for (const core::Message& message : batch.messages) {
     if (message.origin == core::Origin::notice)
@@ -404,14 +414,10 @@ void Oracle::on_applied(const core::Batch& batch) {
 
 void Oracle::on_settled() {
   if (!machine_.synchronised) incidents.clock_doubt = engine_.now();
+  note_disk(machine_, engine_.now());
   if (plan_.has_tight_quotas() || plan_.has(Fault::disk_full)) watch_fullness();
   for (auto& [entry, record] : std::exchange(new_drops_, {})) check_drop(*entry, std::move(record));
   ++event_;
-}
-
-// A queue can fill and have room again within one event.
-void Oracle::on_report(const core::Event& event) {
-  if (event.message == "queue full" || event.message == "spool full") incidents.full = engine_.now();
 }
 
 void Oracle::watch_fullness() {
@@ -419,7 +425,6 @@ void Oracle::watch_fullness() {
   const bool was_full = std::exchange(is_full_, status.disk_full || status.devices_full > 0);
   if (!was_full && !is_full_) return;
   if (!was_full) situations_.reach(status.disk_full ? "machine: disk full" : "machine: queue full");
-  incidents.full = engine_.now();
   age.full.set(is_full_, engine_.now());
 }
 

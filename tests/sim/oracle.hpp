@@ -117,8 +117,7 @@ class Oracle final : public Judge {
   void on_closed(const Hop& hop, Closure closure) override;
   void on_released(const Hop& hop) override;
   void on_drop(const core::Drop& drop, std::string_view payload) override;
-  void on_report(const core::Event& event) override;
-  void on_batch_taken() override { taken_event_ = event_; }
+  void on_batch_taken() override;
   void on_applied(const core::Batch& batch) override;
   void on_settled() override;
 

@@ -191,10 +191,12 @@ void Oracle::check_order(const Entry& entry) {
     if (plan_.broker.pace > 0ms && earlier->place < entry.last_place) continue;
     // What is resent by its sender cannot be ahead of a QoS 0 message, which is never resent.
     if (entry.arrivals.size() > 1 && earlier->is_qos(QoS::at_most_once)) continue;
+    const bool had_the_room = (is_command(earlier->sort) && !is_command(entry.sort)) ||
+                              (earlier->sort == Sort::state && earlier->letter.topic != entry.letter.topic);
     const bool may_overtake =
-        incidents.full >= arrived && ((is_command(earlier->sort) && !is_command(entry.sort)) ||
-                                      (earlier->letter.topic != entry.letter.topic &&
-                                       (earlier->sort == Sort::state || plan_.has(Fault::disk_full))));
+        (had_the_room &&
+         lacked_room({plan_.devices[entry.device].id, entry.direction}, arrived, engine_.now())) ||
+        (earlier->letter.topic != entry.letter.topic && no_disk_room.touches(arrived, engine_.now()));
     if (!may_overtake && excuse(Excuse::later_unproven, entry.throttled > 0 && is_unproven(plan_, *earlier)))
       continue;
     if (!may_overtake)
@@ -213,8 +215,8 @@ void Oracle::check_repeat(const Entry& entry, bool dup) {
   if (entry.sort != Sort::once) return;
   const auto [known, is_new] = lane_of(entry).ids.emplace(entry.id, &entry);
   // Ids are remembered for one user name.
-  if (is_new || tracks_[entry.device].renamed > 0ms || !always_enforced(*known->second) ||
-      !always_enforced(entry))
+  if (is_new || tracks_[entry.device].renamed >= known->second->published ||
+      !always_enforced(*known->second) || !always_enforced(entry))
     return;
   const bool unacknowledged = entry.confirmed >= entry.last_write || incidents.death >= entry.confirmed;
   require(known->second == &entry && dup && unacknowledged, "an id once", entry,

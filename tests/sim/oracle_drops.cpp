@@ -23,6 +23,7 @@ bool is_recorded(const Entry& entry, const ReportedDrop& drop, const std::vector
 }  // namespace
 
 void Oracle::on_drop(const core::Drop& drop, std::string_view payload) {
+  note_drop(machine_, drop, engine_.now());
   Entry* entry = entry_of(payload);
   if (!drop.observed && drop.topic.ends_with("/status")) track_of(drop.device).status_dropped = true;
   if (drop.topic.starts_with("notice/")) subject_of_notice(payload).note(Entry::Notice::dropped);
@@ -39,16 +40,12 @@ void Oracle::check_drop(Entry& entry, core::Drop record) {
   const auto has_grounds = [&](Doubt doubt) {
     return is_justified(entry, reason, engine_.now() >= earliest_deadline(entry, history_, doubt));
   };
-  const Time soon = engine_.now() + margin_for(plan_, entry);
-  if (!holds_with_least_doubt(situations_, has_grounds) &&
-      !excuse(Excuse::no_time_to_confirm,
-              is_justified(entry, reason, soon >= earliest_deadline(entry, history_)))) {
+  if (!holds_with_least_doubt(situations_, has_grounds)) {
     return require(false, "a drop has grounds", entry,
                    "was dropped as " + name + "; its deadline is no earlier than " +
                        seconds_text(earliest_deadline(entry, history_)));
   }
   situations_.reach("drop: " + name);
-  if (reason == DropReason::queue_full) incidents.full = engine_.now();
   entry.drops.push_back(
       {engine_.now(), event_, reason, is_command(entry.sort) && always_enforced(entry), std::move(record)});
   const Arrival& arrival = entry.arrivals.back();
@@ -62,8 +59,11 @@ void Oracle::check_drop(Entry& entry, core::Drop record) {
 bool Oracle::has_twin(const Entry& entry) const {
   const bool by_an_operator = !entry.drops.empty() && (entry.cancel != Entry::Cancel::none ||
                                                        tracks_[entry.device].purged >= entry.published);
+  const bool died_in_the_uplink =
+      entry.direction == Direction::from_device && is_command(entry.sort) && entry.was_written() &&
+      std::ranges::count(entry.drops, DropReason::unconfirmed, &ReportedDrop::reason) > 0;
   if (entry.arrivals.size() > 1)
-    return entry.sort == Sort::once || entry.sort == Sort::toggle || by_an_operator;
+    return entry.sort == Sort::once || entry.sort == Sort::toggle || by_an_operator || died_in_the_uplink;
   return entry.sort == Sort::once && std::any_of(entries_.begin(), entries_.end(), [&](const Entry& other) {
            const bool may_be_sent =
                std::cmp_less(std::ranges::count(other.drops, false, &ReportedDrop::lost),
@@ -167,7 +167,7 @@ bool Oracle::is_justified(const Entry& entry, DropReason reason, bool too_old) c
     case not_queued:
       return to_device && ((ruled && entry.sort == Sort::live) || entry.is_qos(QoS::at_most_once)) &&
              (was_absent_since(entry, arrived) || track.renamed >= entry.published);
-    case queue_full:
+    case queue_full:  // Fullness audits that it was
       return (plan_.has_tight_quotas() && plan_.limits.drop_oldest) ||
              ((may_be_copy || (unacknowledged && (!to_device || entry.is_qos(QoS::at_most_once)))) &&
               (plan_.has_tight_quotas() || plan_.has(Fault::disk_full)));
@@ -225,6 +225,7 @@ void Oracle::check_notice(std::string_view payload) {
 
 void Oracle::audit() {
   const std::vector<core::Drop> drops = machine_.database.all_drops();
+  fullness.audit();
   audit_loss(drops);
   audit_records(drops);
   std::vector<const Entry*> ledger;
@@ -273,8 +274,12 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
       // The broker had refused the first.
       const bool ran_as_repeat = entry.throttled > 0 && entry.arrivals.size() > 1 &&
                                  entry.last_write >= drop.time && entry.first_receipt > drop.time;
-      require(!says_never_ran || excuse(Excuse::repeat_ran, ran_as_repeat), "unconfirmed", entry,
-              "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
+      // The first had been dropped before the repeat was written, and a stuck disk brought it back.
+      const ReportedDrop& first = entry.drops.front();
+      const bool dropped_anew = entry.drop_undone && first.lost && first.time <= entry.first_write &&
+                                first.reason == drop.reason && entry.arrivals.size() > 1;
+      require(!says_never_ran || excuse(Excuse::repeat_ran, ran_as_repeat || dropped_anew), "unconfirmed",
+              entry, "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
       situations_.reach("command: reached a device, then recorded unconfirmed");
     }
     // A crash takes a drop back together with its notice.
@@ -290,8 +295,9 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
     const bool repeats =
         entry.arrivals.size() > 1 && (got_through <= kept->time || (answer_to(entry) && entry.runs > 0));
     if (owes_notice && !repeats && entry.notice < Entry::Notice::dropped) {
-      require(excuse(Excuse::notice_without_room, may_have_lost_notice(plan_, entry, *kept)), "notices",
-              entry, "was dropped, and its sender was not told");
+      require(excuse(Excuse::notice_without_room,
+                     may_have_lost_notice(plan_.devices[entry.device].id, entry, *kept)),
+              "notices", entry, "was dropped, and its sender was not told");
     }
   }
 }

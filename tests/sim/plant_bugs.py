@@ -55,6 +55,14 @@ BUGS = [
     Bug("take a moved session back", "core/session/session_parts.hpp",
         "return ownership.is_ours() && could_connect()",
         "return (BUG || ownership.is_ours()) && could_connect()"),
+    Bug("call a queue full at half its quota", "core/runtime/quota.cpp",
+        "flow.messages < share(limits.queue_messages, all)",
+        "flow.messages < share(limits.queue_messages, all) / (1 + BUG)"),
+    Bug("acknowledge a copy that is only in memory", "core/flow/admission.cpp",
+        "return queue_.traits().holds_copies() && entry.qos == QoS::at_least_once",
+        "return !BUG && queue_.traits().holds_copies() && entry.qos == QoS::at_least_once"),
+    Bug("take a full disk for a stuck one", "core/runtime/quota.hpp",
+        "return disk_ == DiskState::stuck;", "return disk_ >= (BUG ? DiskState::full : DiskState::stuck);"),
 ]
 
 SWITCH = """#include <cstdlib>

@@ -262,9 +262,13 @@ void Scene::strike(Fault fault) {
     case Fault::clock_step:
       return step_clock();
     case Fault::disk_full:
-      announce("the disk is full");
       judge_->full_disk.add(engine_.now(), end);
-      return extend(machine_.disk_full_until, end);
+      if (random_.chance(40)) {
+        announce("the disk is full");
+        return machine_.fill_disk(end);
+      }
+      announce("the disk is stuck");
+      return extend(machine_.disk_stuck_until, end);
     case Fault::reload:
       if (stopping_ || machine_.is_held_up()) return;
       if (has_stored_messages()) situations_.reach("machine: reloaded with messages stored");

@@ -35,6 +35,11 @@ void CopyChecks::require(bool holds, std::string_view invariant, const Entry& co
   engine_.fail(invariant, copy.name() + " for " + receiver + " " + std::string(detail));
 }
 
+Fullness::Flow CopyChecks::flow_of(const Entry& copy) const {
+  if (copy.device == cloud) return {std::string(site_id), Direction::from_device};
+  return {plan_.devices[copy.device].id, Direction::to_device};
+}
+
 bool CopyChecks::enforced(const Entry& copy, bool always) const {
   const auto since = std::span(facts_.history).subspan(copy.arrivals.front().rules);
   return always ? std::ranges::all_of(since, &Rules::enforced) : std::ranges::any_of(since, &Rules::enforced);
@@ -186,17 +191,18 @@ void CopyChecks::check_order(const Post& post, const Entry& copy) {
       continue;
     }
     // A value that never reached the broker is given to one that has lost the session, behind the spool.
-    const bool was_lost = !copy.drops.empty() || copy.loss_excuse;
+    const bool was_lost = !copy.drops.empty() || copy.loss_excuse ||
+                          (!copy.stored && copy.acknowledged == far_future &&
+                           judge_.incidents.death >= copy.arrivals.front().time);
     if (copy.device == cloud && copy.letter.retain && was_lost && earlier->letter.topic != copy.letter.topic)
       continue;
     // The broker took a later one that was already on its way.
     if (copy.throttled > 0 && earlier->letter.topic != copy.letter.topic) continue;
     if (earlier->sort == Sort::command && std::ranges::any_of(facts_.history, &Rules::overtake)) continue;
-    // Only a command may use the end of a quota.
-    if (plan_.has_tight_quotas() && is_command(earlier->sort) && !is_command(copy.sort) && earlier->stored)
-      continue;
     // In a full queue, a value gets the room of the one that it replaces.
-    if (plan_.has_tight_quotas() && earlier->sort == Sort::state && earlier->stored) continue;
+    if (earlier->sort == Sort::state && earlier->stored && earlier->letter.topic != copy.letter.topic &&
+        judge_.fullness.touches(flow_of(copy), copy.arrivals.front().time, earlier->first_write))
+      continue;
     // On a full disk, what needs no commit passes what does.
     if (earlier->letter.topic != copy.letter.topic &&
         judge_.age.full.touches(copy.arrivals.front().time, earlier->first_write))
@@ -301,7 +307,7 @@ bool CopyChecks::is_justified(const Post& post, const Entry& copy, DropReason re
       return copy.device != cloud && (std::ranges::count(post.subscribed, copy.device) == 0 ||
                                       (was_absent && (copy.letter.qos == QoS::at_most_once ||
                                                       copy.sort == Sort::live || may_have_ended)));
-    case queue_full:
+    case queue_full:  // Fullness audits that it was
       return plan_.has_tight_quotas() || judge_.age.full.touches(arrived, engine_.now());
     case upstream_refused:
       return copy.sort == Sort::denied || copy.throttled > 1 ||
@@ -321,13 +327,11 @@ void CopyChecks::on_drop(const Post& post, Entry& copy, const core::Drop& drop, 
   if (copy.arrivals.empty()) return require(false, "a drop has grounds", copy, "never arrived");
   // Such a drop may be that of an echo, or of the broker's replay of the site's own message.
   const bool may_be_echo = !post.echoes.empty() && copy.device != cloud;
-  const auto has_grounds = [&](Doubt doubt, Duration margin = 0ms) {
+  const auto has_grounds = [&](Doubt doubt) {
     return is_justified(post, copy, drop.reason,
-                        engine_.now() + margin >= earliest_deadline(copy, facts_.history, doubt));
+                        engine_.now() >= earliest_deadline(copy, facts_.history, doubt));
   };
-  require(may_be_echo || holds_with_least_doubt(situations_, has_grounds) ||
-              excuse(Excuse::no_time_to_confirm, has_grounds(Doubt::none, judge_.margin_for(plan_, copy))),
-          "a drop has grounds", copy,
+  require(may_be_echo || holds_with_least_doubt(situations_, has_grounds), "a drop has grounds", copy,
           "was dropped as " + std::string(name_of(drop.reason)) + "; its deadline is no earlier than " +
               seconds_text(earliest_deadline(copy, facts_.history)));
   const bool says_never_ran =
@@ -363,8 +367,8 @@ void CopyChecks::audit_notice(const Entry& copy, const std::vector<core::Drop>& 
   const Time got_through = copy.letter.qos == QoS::at_most_once ? copy.first_write : copy.confirmed;
   const bool came_again = copy.arrivals.size() + copy.replays > 1;
   if (came_again && (got_through <= drop.time || (answer_to(copy) && copy.runs > 0))) return;
-  require(excuse(Excuse::notice_without_room, judge_.may_have_lost_notice(plan_, copy, drop)), "notices",
-          copy, "was dropped, and its sender was not told");
+  require(excuse(Excuse::notice_without_room, judge_.may_have_lost_notice(std::string(site_id), copy, drop)),
+          "notices", copy, "was dropped, and its sender was not told");
 }
 
 bool CopyChecks::is_owed(const Post& post, const Entry& copy) const {

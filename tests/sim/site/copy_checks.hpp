@@ -43,6 +43,7 @@ class CopyChecks {
   bool is_live_command(const Entry& copy) const {
     return is_command(copy.sort) && facts_.history.back().enforced();
   }
+  Fullness::Flow flow_of(const Entry& copy) const;
   bool may_be_lost_to_a_reboot(const Entry& copy) const;
   bool may_pass_for_news(const Post& post) const;
   bool is_echo_excused(const Post& post) const;

@@ -13,7 +13,7 @@ std::size_t party_named(std::string_view client_id) {
 }  // namespace
 
 SiteOracle::SiteOracle(Engine& engine, const Plan& plan, Machine& machine, Situations& situations)
-    : Judge(plan),
+    : Judge(engine, plan),
       engine_(engine),
       plan_(plan),
       machine_(machine),
@@ -58,6 +58,7 @@ const Entry* SiteOracle::subject_of(const store::Story& story, std::size_t seria
 }
 
 void SiteOracle::audit() {
+  fullness.audit();
   checks_.audit(machine_.database.all_drops());
   std::vector<const Entry*> ledger;
   for (const Post& post : facts_.posts.all()) {
@@ -72,13 +73,17 @@ SiteLink& SiteOracle::link_of(const Hop& hop) {
   return links_[hop.number];
 }
 
+bool SiteOracle::has_no_room(Time time) const {
+  return is_unwritable(machine_, time) || machine_.last_full() + 1s >= time;
+}
+
 void SiteOracle::on_death() {
   const Time now = engine_.now();
-  incidents.death = incidents.restart = now;
+  note_death(machine_, now);
   const bool unwritable = is_unwritable(machine_, now);
   stories_.on_death(unwritten_since(machine_, now));
   // Room is looked for four times a second.
-  const bool had_no_room = is_unwritable(machine_, now - 250ms - plan_.machine.slowest_commit);
+  const bool had_no_room = has_no_room(now - 250ms - plan_.machine.slowest_commit);
   const auto is_unwritten = [&](std::uint64_t event) { return event > durable_event_; };
   for (Post& post : facts_.posts.all()) {
     if (post.common.arrivals.empty()) continue;
@@ -95,7 +100,7 @@ void SiteOracle::on_death() {
         copy.loss_excuse = Excuse::qos_0_in_dead_gateway;
       } else if (drop_is_lost && unwritable) {
         copy.loss_excuse = Excuse::drop_only_logged;
-      } else if (is_taken && (had_no_room || plan_.has_tight_quotas())) {
+      } else if (is_taken && had_no_room) {
         copy.loss_excuse = Excuse::copy_without_room;
       }
     }
@@ -282,8 +287,6 @@ void SiteOracle::on_closed(const Hop& hop, Closure closure) {
 
 void SiteOracle::on_released(const Hop& hop) {
   SiteLink& link = link_of(hop);
-  if (hop.upstream && machine_.is_running() && hop.socket->acknowledged() < link.written)
-    incidents.uplink_reset = engine_.now();
   for (Entry* copy : link.qos_0) {
     // A command that the gateway knows may not have left needs its record.
     if (!copy->is_in_socket() || !machine_.is_running() || !is_command(copy->sort) ||
@@ -314,7 +317,9 @@ void SiteOracle::on_party_gone(std::size_t number, bool was_accepted) {
 }
 
 void SiteOracle::on_drop(const core::Drop& drop, std::string_view payload) {
-  if (drop.observed) return;
+  note_drop(machine_, drop, engine_.now());
+  // Of a retained value, which is no copy.
+  if (drop.observed || drop.detail.find("not retained") != std::string::npos) return;
   if (drop.topic.starts_with("notice/"))
     facts_.posts.note_notice(drop.topic, payload, Entry::Notice::dropped);
   if (drop.topic.ends_with("/status"))
@@ -323,9 +328,15 @@ void SiteOracle::on_drop(const core::Drop& drop, std::string_view payload) {
   if (Post* post = facts_.posts.find(payload)) new_drops_.emplace_back(post, drop);
 }
 
+void SiteOracle::on_batch_taken() {
+  taken_event_ = facts_.event;
+  fullness.on_batch_taken();
+}
+
 void SiteOracle::on_applied(const core::Batch& batch) {
   if (batch.meta) ++commits;
   stories_.on_applied(batch);
+  fullness.on_applied(batch);
   durable_event_ = std::max(durable_event_, taken_event_);
   for (const core::SessionRecord& record : batch.sessions) owners_[record.id] = party_named(record.client_id);
   for (const core::Message& message : batch.messages) {
@@ -351,7 +362,8 @@ void SiteOracle::on_applied(const core::Batch& batch) {
 
 void SiteOracle::on_settled() {
   if (!machine_.synchronised) incidents.clock_doubt = engine_.now();
-  if (plan_.has(Fault::disk_full)) age.full.set(is_unwritable(machine_, engine_.now()), engine_.now());
+  note_disk(machine_, engine_.now());
+  if (plan_.has(Fault::disk_full)) age.full.set(has_no_room(engine_.now()), engine_.now());
   for (auto& [post, drop] : std::exchange(new_drops_, {})) {
     const std::size_t party = party_named(drop.device);
     // A message can be dropped before it is copied.

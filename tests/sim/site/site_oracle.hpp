@@ -38,11 +38,12 @@ class SiteOracle final : public Judge {
   void on_closed(const Hop& hop, Closure closure) override;
   void on_released(const Hop& hop) override;
   void on_drop(const core::Drop& drop, std::string_view payload) override;
-  void on_batch_taken() override { taken_event_ = facts_.event; }
+  void on_batch_taken() override;
   void on_applied(const core::Batch& batch) override;
   void on_settled() override;
 
   const Entry* subject_of(const store::Story& story, std::size_t serial) const;
+  bool has_no_room(Time time) const;
   SiteLink& link_of(const Hop& hop);
   void on_connect(const Hop& hop, SiteLink& link, const codec::Connect& connect);
   void on_connack(const Hop& hop, SiteLink& link, const codec::Connack& connack);

@@ -156,7 +156,7 @@ void SiteWorld::check_retained() {
         engine_.fail("the broker's values", (topic + " is " + kept[topic]).append(", not ").append(there));
       situations_.reach("site: the broker's value was right in the end");
     } else if (entry.acknowledged != far_future && kept[topic] != entry.letter.payload) {
-      const bool had_no_room = oracle_.age.full.touches(entry.published, oracle_.incidents.restart);
+      const bool had_no_room = oracle_.no_commits.touches(entry.published, oracle_.incidents.restart);
       const bool was_not_sent = std::ranges::any_of(
           post->copies, [](const auto& copy) { return copy.first == cloud && copy.second.runs == 0; });
       if (!situations_.excuse(Excuse::copy_without_room, had_no_room) && !was_not_sent)

@@ -85,6 +85,28 @@ TEST_CASE("a command that had to wait for room is still found by its number") {
   CHECK(cancel_number(rig, number) == Cancellation::cancelled);
 }
 
+TEST_CASE("a cancellation is promised only if a crash cannot undo it") {
+  Rig rig;
+  rig.join({.receive_maximum = 1}).acknowledges = false;
+  send_command(rig, "a");
+  const core::Sequence waiting = send_command(rig, "b");
+  rig.wait(2s);
+  REQUIRE(rig.stored() == 2);
+  rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
+
+  SUBCASE("a full disk is waited for") {
+    rig.machine.fill_disk(1h);
+    rig.join({.id = "d1"});  // its commit shows that the disk is full
+    REQUIRE(rig.machine.gateway().status().disk_full);
+    CHECK(cancel_number(rig, waiting) == Cancellation::cancelled);
+    CHECK(rig.stored() == 1);
+  }
+  SUBCASE("a stuck one is named") {
+    rig.machine.disk_stuck_until = 1h;
+    CHECK(cancel_number(rig, waiting) == Cancellation::unwritten);
+  }
+}
+
 TEST_CASE("only a command can be cancelled") {
   Rig rig;
   rig.leave(rig.join());

@@ -276,7 +276,7 @@ TEST_CASE("a full queue waits or drops its oldest, and still has room for a comm
 TEST_CASE("nothing is acknowledged while the disk is full") {
   Rig rig;
   rig.leave(rig.join());
-  rig.machine.disk_full_until = rig.engine.now() + 30s;
+  rig.machine.disk_stuck_until = rig.engine.now() + 30s;
   rig.publish("plain", "x");
   rig.wait(29s);
   CHECK(rig.broker.waiting_for("d0") == 1);

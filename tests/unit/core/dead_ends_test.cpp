@@ -86,7 +86,7 @@ TEST_CASE("a will follows a full spool, and waits out a full disk") {
     set_policy(rig.machine.settings, R"({"rules": []})");
     if (!disk_full) rig.machine.settings.limits.queue_messages = 3;
     Puppet& device = rig.cut_off(1min, {.has_will = true});
-    if (disk_full) rig.machine.disk_full_until = rig.engine.now() + 30s;
+    if (disk_full) rig.machine.disk_stuck_until = rig.engine.now() + 30s;
     for (PacketId id = 1; id <= 3; ++id) device.send({"from/d0/status", "online"}, id);
     rig.wait(5s);
     device.socket->reset();
@@ -195,20 +195,26 @@ TEST_CASE("a device's own command does not die waiting for the broker's backlog 
   CHECK(rig.drops() == "");
 }
 
-TEST_CASE("after a reset for one, a command that cannot be confirmed in time does not cost the next uplink") {
+TEST_CASE("a command that has cost the uplink gets no second life from its sender's repeat") {
   Rig rig;
   rig.uplink.delay = 300ms;
   set_policy(rig.machine.settings,
              R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": "500ms"}]})");
   Puppet& first = rig.join();
-  first.send({"from/d0/cmd", "first"}, 1);
+  first.send({"from/d0/cmd", "open"}, 1);
   rig.wait(1s);
   REQUIRE(!first.is_open());
   Puppet& second = rig.connect();
-  second.send({"from/d0/cmd", "second"}, 1);
+  second.send({"from/d0/cmd", "open"}, 1, true);
   rig.wait(10s);
   CHECK(second.is_open());
-  CHECK(rig.drops() == "ttl_exceeded");
+  CHECK(second.has_heard("PUBACK"));
+  CHECK(rig.drops() == "unconfirmed duplicate");
+  CHECK(rig.received.size() == 1);
+
+  second.send({"from/d0/cmd", "open"}, 1);
+  rig.wait(1s);
+  CHECK(rig.received.size() == 2);
 }
 
 TEST_CASE("QoS 0 that the broker has gone on after is not blamed for a takeover") {

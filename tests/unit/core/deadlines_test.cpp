@@ -237,14 +237,15 @@ TEST_CASE("a stall is charged once a ping is overdue, back to when the broker wa
   }
 }
 
-TEST_CASE("the broker is probed at two fifths of the shortest ttl, and only where commands can arrive") {
-  for (const std::string_view filter : {"to/d0/#", "to/d0/event"}) {
-    Rig rig;
-    rig.subscribe(rig.connect(), filter);
+TEST_CASE(
+    "the broker is probed at two fifths of the shortest ttl, and only for clients that a rule commands") {
+  for (const std::string id : {"d0", "d1"}) {
+    Rig rig(R"("clients": ["d0"])");
+    rig.subscribe(rig.connect({.id = id}), "to/" + id + "/event");
     rig.wait(1s);
     rig.pings.clear();
     rig.wait(11999ms);
-    CHECK(rig.pings.size() == (filter == "to/d0/#" ? 3 : 0));
+    CHECK(rig.pings.size() == (id == "d0" ? 3 : 0));
   }
 }
 
@@ -252,7 +253,7 @@ TEST_CASE("probing goes on while a broker connection winds down") {
   Rig rig;
   rig.upstream().probe_interval = 500ms;
   Puppet& device = rig.join({.has_will = true});
-  rig.machine.disk_full_until = rig.engine.now() + 1min;
+  rig.machine.disk_stuck_until = rig.engine.now() + 1min;
   device.send({"from/d0/plain", "waits for the disk", QoS::exactly_once}, 1);
   rig.leave(device);
   rig.pings.clear();

@@ -113,7 +113,7 @@ TEST_CASE("an answer that a short hold-up left unread does not show that the bro
   }
 }
 
-TEST_CASE("a session whose subscriptions may be unknown here is probed, so its first command arrives") {
+TEST_CASE("the first command by a subscription that is unknown here arrives") {
   Rig rig;
   SUBCASE("made directly at the broker") {
     rig.upstream().hold_for = 0s;
@@ -130,6 +130,15 @@ TEST_CASE("a session whose subscriptions may be unknown here is probed, so its f
     rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
     rig.subscribe(before, "to/d0/#");
     rig.machine.crash(false);
+  }
+  SUBCASE("beside a known one, and after a restart") {
+    Puppet& before = rig.connect();
+    rig.subscribe(before, "news");
+    rig.machine.stop([] {});
+    rig.wait(5s);
+    Puppet& direct = rig.greet(rig.open(true));
+    rig.subscribe(direct, "to/d0/#");
+    rig.leave(direct);
   }
   const Puppet& device = rig.connect({.keep_alive_s = 300});
   REQUIRE(device.session_present);

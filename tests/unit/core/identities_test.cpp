@@ -72,6 +72,31 @@ TEST_CASE("a changed user name keeps the spool apart until it is released") {
   }
 }
 
+TEST_CASE("a new user name is not told of a session that lacks the subscriptions of the old") {
+  Rig rig;
+  bool is_whole = false;
+  SUBCASE("the broker lost it, and holding made an empty one") {
+    rig.leave(rig.join(old_library));
+    rig.broker.go_down(5s, false);
+  }
+  SUBCASE("it subscribed while cut off") {
+    Puppet& device = rig.cut_off(10s, old_library);
+    rig.subscribe(device, "more");
+    rig.wait(1s);
+    rig.leave(device);
+    rig.wait(1s);
+    rig.machine.stop([] {});
+  }
+  SUBCASE("but of one that is whole") {
+    rig.leave(rig.join(old_library));
+    is_whole = true;
+  }
+  rig.wait(1min);
+  const Puppet& device = rig.connect(new_library);
+  REQUIRE(device.is_accepted());
+  CHECK(device.session_present == is_whole);
+}
+
 TEST_CASE("the old user name does not push the new one out to drain its spool, and gets it when it is back") {
   Rig rig;
   Puppet& device = rig.cut_off(5min, {.session_expiry_s = 0, .user_name = "user"});

@@ -358,14 +358,17 @@ TEST_CASE(
 TEST_CASE("on a full disk the journal waits in memory, up to a bound, and then shows a gap") {
   Rig rig;
   const Puppet& device = rig.join();
-  rig.machine.call([](core::Gateway& gateway, const core::Clocks& now) { gateway.on_disk_full(true, now); });
+  rig.machine.call(
+      [](core::Gateway& gateway, const core::Clocks& now) { gateway.on_disk(core::DiskState::full, now); });
   constexpr std::size_t count = 1000;
   for (std::size_t sent = 0; sent < count; ++sent)
     rig.publish("cmd", std::string(128, 'x'), {}, QoS::at_most_once);
   rig.wait(5s);
   CHECK(device.letters.size() == count);
   CHECK(rig.machine.database.all_stories().empty());
-  rig.machine.call([](core::Gateway& gateway, const core::Clocks& now) { gateway.on_disk_full(false, now); });
+  rig.machine.call([](core::Gateway& gateway, const core::Clocks& now) {
+    gateway.on_disk(core::DiskState::has_room, now);
+  });
   rig.wait(0ms);
   CHECK(rig.machine.database.all_stories().size() > count / 2);
   CHECK(rig.machine.database.all_stories().size() < count);

@@ -202,7 +202,7 @@ TEST_CASE("a disk that is full or hangs locks nobody out, and a login with nothi
   }
   SUBCASE("full") {
     rig.machine.options = {.fastest_commit = 0ms, .slowest_commit = 0ms};
-    rig.machine.disk_full_until = began + 1h;
+    rig.machine.disk_stuck_until = began + 1h;
     CHECK(rig.connect().is_accepted());
     CHECK(rig.engine.now() - began < 500ms);
   }

@@ -219,5 +219,20 @@ TEST_CASE("a broker that has not read a message is not taken to withhold its ans
   CHECK(lone.payloads() == "x");
 }
 
+TEST_CASE("an unanswered packet id from before a restart is not drawn again soon after it is given up") {
+  Inflight inflight{FlowRecord{}};
+  Entry unanswered;
+  unanswered.phase = Phase::refused;
+  unanswered.holds_slot = true;
+  unanswered.progress.packet_id = 9;
+  inflight.abandon(unanswered);
+  inflight.release_abandoned(9);
+  std::set<codec::PacketId> drawn;
+  for (int count = 0; count < 1000; ++count)
+    drawn.insert(inflight.draw_id([] { return std::vector<codec::PacketId>(); }));
+  CHECK(drawn.size() == 1000);
+  CHECK_FALSE(drawn.contains(9));
+}
+
 }  // namespace
 }  // namespace freshgate::core::test

@@ -105,9 +105,9 @@ TEST_CASE("on a full disk a QoS 2 message holds up only its own topic") {
       LoneFlow lone(*traits);
       lone.connect_receiver();
       lone.disk_works = false;
-      lone.quota().set_disk_full(!caught_mid_write);
+      lone.quota().set_disk(caught_mid_write ? DiskState::has_room : DiskState::stuck);
       lone.publish("cmd/meter", "twice", QoS::exactly_once);
-      lone.quota().set_disk_full(true);
+      lone.quota().set_disk(DiskState::stuck);
       lone.publish("cmd/meter", "behind");
       lone.publish("cmd/gate", "open");
       lone.publish("event", "news", QoS::at_most_once);
@@ -118,7 +118,7 @@ TEST_CASE("on a full disk a QoS 2 message holds up only its own topic") {
       CHECK(lone.sender->acks.size() == 2);
 
       lone.disk_works = true;
-      lone.quota().set_disk_full(false);
+      lone.quota().set_disk(DiskState::has_room);
       lone.settle();
       lone.answer_all();
       CHECK(lone.payloads() == "open news close twice behind");
@@ -188,7 +188,7 @@ TEST_CASE("a QoS 2 message that is too large for a nearly full disk holds up onl
 TEST_CASE("on a full disk large messages that wait do not stop the reading of those that can pass them") {
   LoneFlow lone;
   lone.connect_receiver();
-  lone.quota().set_disk_full(true);
+  lone.quota().set_disk(DiskState::full);
   lone.publish("event", "needs the disk", QoS::exactly_once);
   for (const char filling : {'a', 'b', 'c'}) {
     lone.publish("firmware", std::string(3U << 20U, filling), QoS::exactly_once);

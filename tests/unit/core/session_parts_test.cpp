@@ -46,18 +46,8 @@ TEST_CASE("LastWill: a goodbye cancels it, and a loss leaves it to whoever has i
   for (const bool broker_closed : {true, false}) {
     LastWill relayed = a_will();
     CHECK(relayed.on_device_left(ReasonCode::disconnect_with_will, true));
-    CHECK(relayed.before_disconnect(true, true, true));
     relayed.after_disconnect(broker_closed);
     CHECK(relayed.is_due() == !broker_closed);
-  }
-}
-
-TEST_CASE("LastWill: it follows the spool, and goes ahead too only if that cannot drain") {
-  for (const bool may_reconnect : {true, false}) {
-    LastWill will = a_will();
-    will.on_device_left(ReasonCode::disconnect_with_will, true);
-    CHECK(will.before_disconnect(true, false, may_reconnect) == !may_reconnect);
-    CHECK(will.is_due());
   }
 }
 

@@ -66,7 +66,7 @@ TEST_CASE("a copy that went on from memory is stored once the disk has room") {
   SiteRig site;
   site.device("pump", "x").acknowledges = false;
   Puppet& sender = site.device("sender");
-  site.rig.machine.disk_full_until = site.rig.engine.now() + 5s;
+  site.rig.machine.disk_stuck_until = site.rig.engine.now() + 5s;
   site.device("another");  // its record is the write that fails
   site.publish(sender, {"x", "kept"});
   site.rig.wait(1s);
@@ -78,18 +78,188 @@ TEST_CASE("a copy that went on from memory is stored once the disk has room") {
   CHECK(pump.payloads() == "kept");
 }
 
-TEST_CASE("a small copy is not stored ahead of a large one that has no room") {
+TEST_CASE("what a slow receiver has no quota for survives a crash, in its order") {
   SiteRig site;
-  site.rig.machine.settings.limits.queue_size = 1000;
-  Puppet& deaf = site.device("pump", "x");
-  deaf.acknowledges = false;
+  SUBCASE("its own quota") {
+    site.rig.machine.settings.limits.queue_size = 1000;
+  }
+  SUBCASE("that of all devices") {
+    site.rig.machine.settings.limits.store_size = 1000;
+  }
+  site.device("pump", "x").acknowledges = false;
   Puppet& sender = site.device("sender");
   const std::string large(600, 'l');
   PacketId id = 0;
   for (const std::string& payload : {large, large, std::string("small")}) sender.send({"x", payload}, ++id);
   site.rig.wait(1s);
   REQUIRE(SiteRig::acks(sender) == 3);
-  CHECK(site.rig.stored() == 1);
+  site.rig.machine.crash(false);
+  const Puppet& pump = site.device("pump");
+  site.rig.wait(1s);
+  CHECK(pump.payloads() == large + " " + large + " small");
+}
+
+TEST_CASE("an overdraft is bounded, leaves commands their room, and ends when its receiver leaves") {
+  SiteRig site;
+  site.rig.machine.settings.limits.store_size = 100'000;
+  site.rig.leave(site.device("gate", "to/gate/#"));
+  Puppet& deaf = site.device("pump", "x");
+  deaf.acknowledges = false;
+  Puppet& sender = site.device("sender");
+  const auto stored_bytes = [&] { return site.rig.machine.gateway().status().stored[0].bytes; };
+  constexpr std::size_t count = 200;
+  for (std::size_t sent = 0; sent < count; ++sent) {
+    site.publish(sender, {"x", std::string(10'000, 'x')});
+    site.rig.wait(300ms);
+  }
+  REQUIRE(SiteRig::acks(sender) == count);
+  CHECK(stored_bytes() > 900'000);
+  CHECK(stored_bytes() < 1'200'000);
+  CHECK(site.rig.stored() + site.rig.machine.database.all_drops().size() == count);
+
+  site.publish(sender, {"to/gate/cmd", "open"});
+  site.rig.leave(deaf);
+  CHECK(stored_bytes() <= 100'000);
+  CHECK(site.rig.stored() + site.rig.machine.database.all_drops().size() == count + 1);
+  const Puppet& gate = site.device("gate");
+  site.rig.wait(1s);
+  CHECK(gate.payloads() == "open");
+}
+
+TEST_CASE("many slow receivers overdraw only so much together, and each still gets its copies") {
+  std::string keys;
+  SUBCASE("a command that may stay in memory") {}
+  SUBCASE("one that must be stored") {
+    keys = R"("resend": false)";
+  }
+  SiteRig site(keys);
+  site.rig.machine.settings.limits.store_size = 2'000'000;
+  std::vector<Puppet*> slow;
+  for (int number = 0; number < 20; ++number) {
+    slow.push_back(&site.device("slow" + std::to_string(number), "to/all/#"));
+    slow.back()->acknowledges = false;
+  }
+  Puppet& sender = site.device("sender");
+  site.publish(sender, {"to/all/firmware", std::string(450'000, 'x')});
+  site.rig.wait(5s);
+  CHECK(SiteRig::acks(sender) == 1);
+  CHECK(site.rig.stored() == 8);  // four within store_size, and four within 2 MiB
+
+  site.publish(sender, {"to/all/plain", "small"});
+  site.publish(sender, {"to/all/cmd", "open"});
+  site.rig.wait(1s);
+  CHECK(site.rig.drops() == "");
+  for (const Puppet* receiver : slow) CHECK(receiver->payloads().ends_with("x small open"));
+}
+
+TEST_CASE("a receiver that answers promptly, but falls behind, cannot overdraw without end") {
+  SiteRig site;
+  site.rig.machine.settings.limits.queue_size = 100'000;
+  site.rig.broker.options.receive_maximum = 20;
+  site.rig.uplink.delay = 50ms;
+  site.start();
+  Puppet& sender = site.device("sender");
+  std::uint64_t most = 0;
+  for (int sent = 0; sent < 6000; ++sent) {
+    site.publish(sender, {"from/a/plain", std::string(2000, 'x')});
+    site.rig.wait(3ms);
+    most = std::max(most, site.rig.machine.gateway().status().stored[1].bytes);
+  }
+  CHECK(most > 500'000);
+  CHECK(most < 1'500'000);
+}
+
+TEST_CASE("a value that overdraws gets the room of the one that it replaces when its receiver leaves") {
+  SiteRig site;
+  site.rig.machine.settings.limits.store_size = 10'000;
+  Puppet& deaf = site.rig.connect({.receive_maximum = 1});
+  deaf.acknowledges = false;
+  site.rig.subscribe(deaf, "to/d0/#");
+  Puppet& sender = site.device("sender");
+  for (int count = 0; count < 16; ++count) site.publish(sender, {"to/d0/plain", std::string(450, 'x')});
+  site.publish(sender, {"to/d0/state", "old"});
+  site.rig.wait(1s);
+  site.publish(sender, {"to/d0/cmd", std::string(600, 'x')});
+  site.publish(sender, {"to/d0/state", "new"});
+  site.rig.wait(1s);
+  site.rig.leave(deaf);
+  CHECK(site.rig.drops() == "superseded");
+  const Puppet& back = site.device("d0");
+  site.rig.wait(1s);
+  CHECK(back.payloads().ends_with("new"));
+}
+
+TEST_CASE("a retained value that is cleared or replaced on a full disk does not come back after a crash") {
+  for (const std::string& payload : {std::string(), std::string("new"), std::string(300'000, 'x')}) {
+    SiteRig site;
+    Puppet& sender = site.device("sender");
+    site.publish(sender, {.topic = "x", .payload = "old", .retain = true});
+    site.rig.machine.fill_disk(1h);
+    site.device("another");  // its commit shows that the disk is full
+    REQUIRE(site.rig.machine.gateway().status().disk_full);
+    slow_the_disk(site);
+    site.publish(sender, {.topic = "x", .payload = payload, .retain = true});
+    site.rig.wait_until([&] { return SiteRig::acks(sender) == 2; }, 1ms);
+    site.rig.machine.crash(false);
+    site.rig.machine.start();
+    CHECK(site.retained() == (payload == "new" ? "x=new" : ""));
+  }
+}
+
+TEST_CASE("on a full disk no message is acknowledged before an earlier one on its topic") {
+  SiteRig site;
+  Puppet& slow = site.device("pump", "x");
+  slow.acknowledges = false;
+  Puppet& sender = site.device("sender");
+  site.rig.machine.fill_disk(1h);
+  site.device("another");  // its commit shows that the disk is full
+  sender.send({.topic = "x", .payload = "old", .retain = true}, 1);
+  site.rig.wait(10ms);
+  slow.send(codec::Unsubscribe{2, {"x"}, {}});
+  site.rig.wait(10ms);
+  sender.send({.topic = "x", .payload = "new", .retain = true}, 2);
+  sender.send({.topic = "y", .payload = "other"}, 3);
+  site.rig.wait(10ms);
+  CHECK(sender.has_heard("PUBACK #3"));
+  CHECK_FALSE(sender.has_heard("PUBACK #2"));
+  site.rig.wait(1s);
+  CHECK(SiteRig::acks(sender) == 3);
+}
+
+TEST_CASE("a full disk takes retained values while they do not grow much, and a stop records the rest") {
+  SiteRig site;
+  Puppet& sender = site.device("sender");
+  site.publish(sender, {.topic = "x", .payload = "old", .retain = true});
+  site.rig.machine.fill_disk(1h);
+  site.device("another");  // its commit shows that the disk is full
+  REQUIRE(site.rig.machine.gateway().status().disk_full);
+  site.publish(sender, {.topic = "y", .payload = std::string(300'000, 'y'), .retain = true});
+  site.publish(sender, {.topic = "x", .payload = "newer", .retain = true});
+  site.rig.wait(10s);
+  CHECK(SiteRig::acks(sender) == 3);
+  CHECK(site.rig.drops() == "");
+
+  site.rig.machine.stop([] {});
+  site.rig.wait(10s);
+  site.rig.machine.start();
+  CHECK(site.retained() == "x=newer");
+  CHECK(site.rig.drops() == "queue_full");
+}
+
+TEST_CASE(
+    "a subscription that a site grants on a stuck disk is not lost unnoticed, even as the disk recovers") {
+  SiteRig site;
+  Puppet& device = site.device("pump", "old");
+  slow_the_disk(site);
+  site.rig.machine.disk_stuck_until = site.rig.engine.now() + 5s;
+  site.device("another");
+  site.rig.wait(1s);
+  device.heard.clear();
+  site.rig.subscribe(device, "new");
+  REQUIRE(device.has_heard("SUBACK"));
+  site.rig.wait_until([&] { return !site.rig.machine.gateway().status().disk_full; }, 1ms);
+  site.rig.machine.crash(false);
+  CHECK_FALSE(site.device("pump").session_present);
 }
 
 TEST_CASE("after a crash, a resend passes no QoS 0 message that was spooled before it") {

@@ -105,7 +105,7 @@ TEST_CASE("on a full disk, connected devices still reach each other") {
   const Puppet& pump = site.device("pump", "to/pump/#");
   site.rig.leave(site.device("away", "to/pump/#"));
   Puppet& controller = site.device("controller");
-  site.rig.machine.disk_full_until = far_future;
+  site.rig.machine.disk_stuck_until = far_future;
   site.device("another");  // its record is the write that fails
   site.rig.wait(1s);
   REQUIRE(site.rig.machine.gateway().status().disk_full);
@@ -121,7 +121,7 @@ TEST_CASE("after a crash on a full disk, a device is told once to subscribe agai
   device.acknowledges = false;
   site.publish(site.device("sender"), {"to/old", "queued"});
   site.rig.wait(2s);
-  site.rig.machine.disk_full_until = site.rig.engine.now() + 10s;
+  site.rig.machine.disk_stuck_until = site.rig.engine.now() + 10s;
   site.rig.subscribe(device, "to/new");
   site.rig.wait(5s);
   REQUIRE(std::ranges::count_if(device.heard, [](const auto& line) { return line.starts_with("SUBACK"); }) ==
@@ -248,6 +248,104 @@ TEST_CASE("a value that no longer fits takes the old one with it, and no other")
   for (const char* topic : {"a", "b", "c"}) site.publish(sender, {topic, "1", QoS::at_least_once, {}, true});
   site.publish(sender, {"a", std::string(100, 'x'), QoS::at_least_once, {}, true});
   CHECK(site.retained() == "b=1");
+  site.rig.wait(1s);
+  CHECK(site.rig.drops() == "queue_full queue_full");
+}
+
+TEST_CASE("a message that cannot be retained is delivered, recorded before its acknowledgement, and alarms") {
+  SiteRig site;
+  site.rig.machine.settings.limits.max_state_values = 1;
+  site.rig.machine.options.fastest_commit = site.rig.machine.options.slowest_commit = 10ms;
+  const Puppet& reader = site.device("reader", "v/+");
+  Puppet& sender = site.device("sender");
+  site.publish(sender, {"v/a", "1", QoS::at_least_once, {}, true});
+  site.rig.wait(1s);
+  CHECK_FALSE(site.rig.machine.gateway().status().retained_full);
+
+  CHECK_FALSE(site.publish(sender, {"v/b", "2", QoS::at_least_once, {}, true}));
+  site.rig.wait_until([&] { return SiteRig::acks(sender) == 2; }, 1ms);
+  const std::vector<core::Drop> drops = site.rig.machine.database.all_drops();
+  CHECK(reader.payloads() == "1 2");
+  CHECK(site.retained() == "v/a=1");
+  REQUIRE(drops.size() == 1);
+  CHECK(drops[0].device == "sender");
+  CHECK(drops[0].topic == "v/b");
+  CHECK(drops[0].detail.find("not retained") != std::string::npos);
+  CHECK(site.rig.machine.gateway().status().retained_full);
+  SUBCASE("until a value is cleared") {
+    site.publish(sender, {"v/a", "", QoS::at_least_once, {}, true});
+  }
+  SUBCASE("or nothing is refused for an hour") {
+    site.rig.wait(61min);
+  }
+  CHECK_FALSE(site.rig.machine.gateway().status().retained_full);
+}
+
+TEST_CASE("time between boots is taken off a value's life once, though its copy is stored again") {
+  SiteRig site;
+  site.start();  // so that the corrected arrival still lies in this boot
+  site.publish(site.device("sender"), {"x", "value", QoS::at_least_once, 100, true});
+  site.rig.wait(20s);  // nothing is written, so the next boot does not count it
+  site.rig.machine.cut_power(false);
+  site.rig.machine.synchronised = false;
+  site.rig.machine.start();
+  site.rig.machine.synchronised = true;
+  Puppet& deaf = site.device("reader");
+  deaf.acknowledges = false;
+  site.rig.subscribe(deaf, "x");
+  site.rig.wait(5s);
+  REQUIRE(deaf.letters.size() == 1);
+  CHECK(deaf.letters[0].expiry_s == 80);
+
+  site.rig.machine.crash(false);
+  const Puppet& reader = site.device("reader");
+  site.rig.wait(1s);
+  REQUIRE(reader.letters.size() == 1);
+  CHECK(reader.letters[0].expiry_s == 75);
+}
+
+TEST_CASE("values that are refused at QoS 0 write no more often than those that are kept") {
+  SiteRig site;
+  site.rig.machine.settings.limits.max_state_values = 1;
+  Puppet& sender = site.device("sender");
+  site.publish(sender, {"a", "1", QoS::at_least_once, {}, true});
+  for (int count = 0; count < 100; ++count) {
+    site.publish(sender, {"b", std::to_string(count), QoS::at_most_once, {}, true});
+    site.rig.wait(100ms);
+  }
+  CHECK(site.rig.drops() == "queue_full queue_full");
+}
+
+TEST_CASE("one device with a wrong password does not lock out the others of its user") {
+  SiteRig site;
+  site.set_access(with_users({"fleet"}));
+  site.rig.machine.settings.limits.login_failures_per_minute = 1;
+  site.rig.machine.address_of_all = "one host";
+  site.rig.leave(site.rig.join({.id = "known", .user_name = "fleet"}));
+  const auto try_often = [&](const auto& password) {
+    for (int count = 0; count < 15; ++count) {
+      const DeviceOptions device{.id = "odd" + std::to_string(count), .user_name = "fleet"};
+      CHECK_FALSE(site.rig.connect(device, false, password(count)).is_accepted());
+    }
+  };
+  SUBCASE("one that is out of date") {
+    try_often([](int) { return std::string("old"); });
+    CHECK(site.rig.connect({.id = "new", .user_name = "fleet"}).is_accepted());
+  }
+  SUBCASE("guesses under a known id count against that id alone") {
+    for (int count = 0; count < 15; ++count) {
+      const DeviceOptions device{.id = "known" + std::to_string(count), .user_name = "fleet"};
+      site.rig.leave(site.rig.connect(device));
+      CHECK_FALSE(site.rig.connect(device, false, std::to_string(count)).is_accepted());
+    }
+    CHECK(site.rig.connect({.id = "new", .user_name = "fleet"}).is_accepted());
+  }
+  SUBCASE("guesses hold up only ids that have never logged in") {
+    try_often([](int count) { return std::to_string(count); });
+    CHECK(site.rig.connect({.id = "new", .user_name = "fleet"}).answer ==
+          ReasonCode::connection_rate_exceeded);
+    CHECK(site.rig.connect({.id = "known", .user_name = "fleet"}).is_accepted());
+  }
 }
 
 TEST_CASE("nobody takes over another user's session, unless that user is gone") {
@@ -433,6 +531,26 @@ TEST_CASE("a whole site can log in at one moment") {
     devices.push_back(&site.rig.greet(site.rig.open(), {.id = std::to_string(number), .user_name = "a"}));
   site.rig.wait(3s);
   CHECK(std::ranges::all_of(devices, &Puppet::is_accepted));
+}
+
+TEST_CASE("guessing a password under ever new client ids is slowed, and locks no other user out") {
+  SiteRig site;
+  site.set_access(
+      {.passwords = policy::PasswordHashes{{"user", hash_of("secret")}, {"other", hash_of("secret")}}});
+  site.rig.machine.address_of_all = "one host";
+  int guesses = 0;
+  const auto guess = [&] {
+    const std::string number = std::to_string(++guesses);
+    return site.rig.connect({.id = "guess " + number, .user_name = "user"}, true, number).answer;
+  };
+  while (guesses < 1000 && guess() == ReasonCode::not_authorized) {
+  }
+  CHECK(guesses > 100);
+  CHECK(guesses < 120);
+  CHECK(guess() == ReasonCode::connection_rate_exceeded);
+  CHECK(site.rig.connect({.user_name = "other"}).is_accepted());
+  site.rig.wait(1s);
+  CHECK(site.rig.connect({.id = "d1", .user_name = "user"}).is_accepted());
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // Crashes and closes that come at the worst moment.
+#include <algorithm>
+
 #include <doctest/doctest.h>
 
 #include "tests/unit/core/rig.hpp"
@@ -102,7 +104,7 @@ TEST_CASE("a command relayed under a login that a full disk never took is not re
     Rig rig;
     rig.leave(rig.join());
     rig.wait(5s);
-    rig.machine.disk_full_until = rig.engine.now() + 10s;
+    rig.machine.disk_stuck_until = rig.engine.now() + 10s;
     Puppet& device = rig.connect();
     device.acknowledges = false;
     rig.wait(3s);
@@ -158,7 +160,7 @@ TEST_CASE("a dropped message does not come back after a later one") {
   CHECK(device.payloads() == "old new");
 }
 
-TEST_CASE("on a full disk, a will does not wait behind a spool for a crash to lose it") {
+TEST_CASE("a will does not wait behind a spool for a crash to lose it, and follows that spool too") {
   const DeviceOptions options{.user_name = "user", .has_will = true};
   Rig rig;
   rig.uplink.delay = 100ms;
@@ -168,10 +170,20 @@ TEST_CASE("on a full disk, a will does not wait behind a spool for a crash to lo
   rig.wait_until([&] { return !rig.received.empty(); }, 100ms);
   Puppet& device = rig.connect(options);
   rig.broker.publish({.topic = "from/d0/status", .payload = "online", .retain = true});
-  rig.machine.disk_full_until = rig.engine.now() + 1min;
-  rig.subscribe(device, "news");  // the write that fails
-  rig.wait(1s);
-  REQUIRE(rig.machine.gateway().status().disk_full);
+  SUBCASE("on a sound disk") {}
+  SUBCASE("on a stuck one") {
+    rig.machine.disk_stuck_until = rig.engine.now() + 1min;
+    rig.subscribe(device, "news");  // the write that fails
+    rig.wait(1s);
+    REQUIRE(rig.machine.gateway().status().disk_full);
+  }
+  SUBCASE("without a crash") {
+    device.socket->reset();
+    rig.wait(5min);
+    CHECK(rig.received.size() > 600);
+    CHECK(rig.received.back().payload == "offline");
+    return;
+  }
   device.socket->reset();
   rig.wait(15s);
   rig.machine.crash(false);
@@ -179,6 +191,66 @@ TEST_CASE("on a full disk, a will does not wait behind a spool for a crash to lo
   rig.machine.start();
   rig.wait(1min);
   CHECK(rig.broker.retained("from/d0/status") == "offline");
+}
+
+TEST_CASE("while cut off, a new subscription is granted only once the disk or the broker has it") {
+  Rig rig;
+  rig.cut_off(1min);
+  rig.machine.disk_stuck_until = rig.engine.now() + 1h;
+  Puppet& device = rig.connect();
+  const auto subacks = [&] {
+    rig.wait(1s);
+    return std::ranges::count_if(device.heard,
+                                 [](const std::string& line) { return line.starts_with("SUBACK"); });
+  };
+  rig.subscribe(device, "to/d0/#");
+  CHECK(subacks() == 1);
+  rig.subscribe(device, "news");
+  CHECK(subacks() == 1);
+
+  SUBCASE("the disk") {
+    rig.machine.disk_stuck_until = 0ms;
+    CHECK(subacks() == 2);
+  }
+  SUBCASE("the broker") {
+    rig.wait_until([&] { return rig.is_linked(); }, 1s);
+    CHECK(subacks() == 2);
+  }
+  rig.machine.crash(false);
+  const Puppet& again = rig.connect();
+  rig.wait(3min);
+  rig.broker.publish({"news", "heard"});
+  rig.wait(1s);
+  CHECK(again.payloads() == "heard");
+}
+
+TEST_CASE("a disk that is full, but takes commits, is waited for like any other") {
+  Rig rig;
+  rig.machine.fill_disk(1h);
+  rig.leave(rig.join());
+  REQUIRE(rig.machine.gateway().status().disk_full);
+  rig.machine.options.fastest_commit = rig.machine.options.slowest_commit = 300ms;
+  rig.wait(2s);
+  const Puppet& device = rig.greet(rig.open(), {.has_will = true});
+  rig.wait(299ms);
+  CHECK_FALSE(device.answer);
+  rig.wait(1s);
+  CHECK(device.is_accepted());
+}
+
+TEST_CASE("a state value that was replaced on a full disk is not served after a restart") {
+  Rig rig;
+  rig.join();
+  rig.broker.publish({.topic = "to/d0/state", .payload = "old", .retain = true});
+  rig.wait(2min);
+  REQUIRE(rig.machine.database.load().state_values.size() == 1);
+  rig.machine.fill_disk(1h);
+  rig.join({.id = "d1"});  // its commit shows that the disk is full
+  rig.broker.publish({.topic = "to/d0/state", .payload = "new", .retain = true});
+  rig.wait(1s);
+  rig.machine.stop([] {});
+  rig.wait(10s);
+  CHECK(rig.machine.database.load().state_values.empty());
 }
 
 }  // namespace

@@ -77,7 +77,8 @@ template <typename T>
 constexpr std::size_t unlisted = member_count<T>() - std::tuple_size_v<decltype(fields(std::declval<T&>()))>;
 
 TEST_CASE("no member of a record is missing from fields.hpp") {
-  CHECK(unlisted<Message> == 5);  // four have columns of their own, and `predates_restore` is not stored
+  // Four have columns of their own, and `predates_restore` and `correction` are not stored.
+  CHECK(unlisted<Message> == 6);
   CHECK(unlisted<SessionRecord> == 0);
   CHECK(unlisted<Will> == 0);
   CHECK(unlisted<codec::SubscriptionOptions> == 0);

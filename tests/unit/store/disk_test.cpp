@@ -140,14 +140,15 @@ TEST_CASE("a batch is tried until the disk takes it, and reading goes on meanwhi
     driver.commit(filling(1, 10, 100));
     WatchedWrites::fail_with = number;
     driver.submit(filling(11, 10, 100));
-    driver.wait_until([&] { return driver.condition.full; });
+    driver.wait_until([&] { return driver.condition.full(); });
     CAPTURE(driver.condition.cause);
     CHECK(driver.condition.cause.ends_with(words));
+    CHECK(driver.condition.disk == core::DiskState::stuck);
     CHECK(driver.messages().size() == 10);
     CHECK(!driver.outcome);
 
     WatchedWrites::fail_with = 0;
-    driver.wait_until([&] { return driver.outcome && !driver.condition.full; });
+    driver.wait_until([&] { return driver.outcome && !driver.condition.full(); });
     CHECK(driver.messages().size() == 20);
 
     WatchedWrites::fail_with = number;
@@ -166,7 +167,7 @@ TEST_CASE("delivering the queue that filled a disk makes room, again and again")
       Sequence next = 1;
       for (int round = 0; round < 2; ++round) {
         Sequence first = next;
-        for (; !disk.condition().full; next += step) REQUIRE(disk.try_apply(filling(next, step, payload)));
+        for (; !disk.condition().full(); next += step) REQUIRE(disk.try_apply(filling(next, step, payload)));
         CHECK((next - first) * payload > std::filesystem::space(small.path).capacity / 4);
         CHECK(disk.database().all_messages().size() == next - first);
         const Sequence three_quarters = next - (next - first) / 4;
@@ -174,7 +175,7 @@ TEST_CASE("delivering the queue that filled a disk makes room, again and again")
           Batch batch = erasing(first, step);
           batch.drops.resize(step, {.device = "device", .topic = "site/1/gate/cmd", .detail = awkward});
           REQUIRE(disk.try_apply(batch));
-          if (first > three_quarters) REQUIRE(!disk.condition().full);
+          if (first > three_quarters) REQUIRE(!disk.condition().full());
         }
       }
     }
@@ -192,10 +193,10 @@ TEST_CASE("when someone else keeps filling the disk, a queue can still be delive
     driver.reset();
     small.crowd();
     driver.emplace(small.path);
-    driver->wait_until([&] { return driver->condition.full; });
+    driver->wait_until([&] { return driver->condition.full(); });
   }
   driver->commit(filling(301, 100, 2000));  // it was on its way already
-  CHECK(driver->condition.full);
+  CHECK(driver->condition.full());
   for (Sequence sequence = 1; sequence <= 300; ++sequence) {
     if (sequence % 20 == 0) small.crowd();
     Batch batch = erasing(sequence, 1);
@@ -203,11 +204,11 @@ TEST_CASE("when someone else keeps filling the disk, a queue can still be delive
     batch.drops = {{}};
     driver->commit(batch);
   }
-  CHECK(driver->condition.full);
+  CHECK(driver->condition.full());
   CHECK(driver->messages().size() == 100);
 
   small.clear();
-  driver->wait_until([&] { return !driver->condition.full; });
+  driver->wait_until([&] { return !driver->condition.full(); });
   CHECK(std::filesystem::file_size(small.path + "/freshgate.reserve") == 1U << 20U);
 }
 
@@ -215,7 +216,7 @@ TEST_CASE("one batch can erase a whole disk's worth of messages") {
   SmallDisk small("size=2m");
   Disk disk({small.path});
   Sequence next = 1;
-  for (; !disk.condition().full; next += 10) REQUIRE(disk.try_apply(filling(next, 10, 1000)));
+  for (; !disk.condition().full(); next += 10) REQUIRE(disk.try_apply(filling(next, 10, 1000)));
   small.crowd();
   Batch batch = erasing(1, next - 2);
   batch.drops = {{}};
@@ -224,7 +225,7 @@ TEST_CASE("one batch can erase a whole disk's worth of messages") {
   REQUIRE(outcome);
   CHECK(outcome->answers.at(0).messages.at(0).key.sequence == next - 1);
   CHECK(disk.database().all_drops().size() == 1);
-  CHECK(!disk.condition().full);
+  CHECK(!disk.condition().full());
 }
 
 TEST_CASE("erasures that were only noted before a crash are carried out at the start") {
@@ -244,11 +245,11 @@ TEST_CASE("free pages in the file count as room") {
   SmallDisk small("size=8m");
   Disk disk({small.path});
   Sequence next = 1;
-  for (; !disk.condition().full; next += 10) REQUIRE(disk.try_apply(filling(next, 10, 5000)));
+  for (; !disk.condition().full(); next += 10) REQUIRE(disk.try_apply(filling(next, 10, 5000)));
   small.crowd();
   REQUIRE(disk.try_apply(filling(next, 100, 5000)));
   for (Sequence first = 1; first < next / 2; first += 10) REQUIRE(disk.try_apply(erasing(first, 10)));
-  CHECK(!disk.condition().full);
+  CHECK(!disk.condition().full());
   CHECK(std::filesystem::file_size(small.path + "/freshgate.reserve") == 2U << 20U);
 }
 
@@ -261,12 +262,12 @@ TEST_CASE("a first start on a full disk works, and stores once there is room") {
   small.crowd();
   {
     Driver driver(small.path);
-    driver.wait_until([&] { return driver.condition.full; });
+    driver.wait_until([&] { return driver.condition.full(); });
     CHECK(driver.commit({.queries = {{}}}).answers.size() == 1);
     driver.submit(filling(1, 5, 100));
     CHECK(driver.messages().empty());
     small.clear();
-    driver.wait_until([&] { return driver.outcome && !driver.condition.full; });
+    driver.wait_until([&] { return driver.outcome && !driver.condition.full(); });
   }
   CHECK(Driver(small.path).messages().size() == 5);
 }

@@ -171,9 +171,11 @@ TEST_CASE("read jobs are bounded, and one that throws harms nothing") {
 
 TEST_CASE("a file that is damaged at the start is set aside with its log, and none is overwritten") {
   const Scratch scratch;
-  for (int number = 1; number <= 4; ++number) {
+  for (int number = 1; number <= 5; ++number) {
     Driver(scratch.path).commit(version_1_contents());
-    run_sql(scratch, number == 4 ? "DROP TABLE exchanges" : "UPDATE drop_totals SET others = others + 1");
+    run_sql(scratch, number == 4   ? "DROP TABLE exchanges"
+                     : number == 5 ? "UPDATE exchanges SET fingerprint = fingerprint + 1"
+                                   : "UPDATE drop_totals SET others = others + 1");
     if (number == 1) write_file(scratch.database(), std::string(5000, 'x'));
     if (number == 2) write_file(scratch.database(), "");
     if (number == 3) run_sql(scratch, "UPDATE meta SET record = 'garbage'");

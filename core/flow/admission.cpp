@@ -71,18 +71,17 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
     Room room = Room::no;
     Room earlier = Room::yes;
     if (!relayed || must_store(*entry)) {
-      earlier = store_earlier();
-      // A copy cannot wait for its turn, so a command passes those that go on from memory.
-      if (earlier == Room::no && copies && entry->is_command() && !quota.disk_full() &&
-          store_earlier_commands())
-        earlier = Room::yes;
+      earlier = store_ahead_of(*entry);
       room = earlier == Room::yes ? make_room(*entry) : earlier;
     }
+    // A copy whose receiver has only used up its own overdraft is dropped, which leaves a record.
+    const auto goes_unstored = [&] {
+      if (room == Room::soon) return !for_disk;
+      return relayed || earlier == Room::no || !disk_takes_copy(*entry);
+    };
     if (room == Room::yes) {
       admit_stored(entry, relayed);
-    } else if (passable && !must_store(*entry) &&
-               (room == Room::soon ? !for_disk
-                                   : relayed || earlier == Room::no || !disk_takes_copy(*entry))) {
+    } else if (passable && !must_store(*entry) && goes_unstored()) {
       if (copies && !relayed && room == Room::no) release_sender(*entry);
       relay(entry);
     } else if (room == Room::soon) {
@@ -102,6 +101,14 @@ void Admission::admit(Alarm& alarm, bool backed_up) {
       return alarm.set(queue_.now() + retry_when_full);
     }
   }
+}
+
+// A copy cannot wait for its turn, so a command passes those that go on from memory.
+Admission::Room Admission::store_ahead_of(const Entry& entry) {
+  const Room room = store_earlier();
+  const bool may_pass =
+      queue_.traits().holds_copies() && entry.is_command() && !queue_.services().quota.disk_full();
+  return room == Room::no && may_pass && store_earlier_commands() ? Room::yes : room;
 }
 
 bool Admission::disk_says(std::uint64_t size, Quota::DiskRoom room) const {

@@ -74,6 +74,7 @@ class Admission {
   bool disk_takes_copy(const Entry& entry) const;
   bool may_stay_in_memory(const Entry& entry, std::size_t max_owned_bytes) const;
   bool evict_from_memory(bool commands);
+  Room store_ahead_of(const Entry& entry);
   Room store_earlier();
   bool store_earlier_commands();
   void store_relayed(Entry& entry);

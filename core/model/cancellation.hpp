@@ -14,6 +14,10 @@ enum class Cancellation : std::uint8_t {
   not_waiting,  // it has had its outcome, or no command has that number
 };
 
+constexpr bool is_withdrawn(Cancellation result) {
+  return result != Cancellation::too_late && result != Cancellation::not_waiting;
+}
+
 constexpr std::string_view describe(Cancellation result) {
   switch (result) {
     case Cancellation::cancelled:

@@ -91,7 +91,7 @@ void cancel_command(Context& context, const Request& request, const Reply& reply
   const auto answer = [alive = context.weak_from_this(), number, reply](Cancellation result) {
     const auto still = alive.lock();
     if (!still) return;
-    if (result < Cancellation::too_late)
+    if (is_withdrawn(result))
       log::info("cancelled by request", {{"number", number}, {"detail", describe(result)}});
     if (result == Cancellation::cancelled) return reply(Response::json({{"cancelled", number}}));
     if (result == Cancellation::unwritten) return reply(Response::error(507, describe(result)));

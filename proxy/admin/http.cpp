@@ -39,8 +39,8 @@ constexpr std::pair<int, std::string_view> status_phrases[] = {
     {431, "Request Header Fields Too Large"},
     {500, "Internal Server Error"},
     {503, "Service Unavailable"},
-    {507, "Insufficient Storage"},
     {505, "HTTP Version Not Supported"},
+    {507, "Insufficient Storage"},
 };
 
 std::string_view phrase_of(int status) {

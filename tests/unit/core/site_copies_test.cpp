@@ -21,6 +21,12 @@ void slow_the_disk(SiteRig& site) {
   site.rig.machine.options.fastest_commit = site.rig.machine.options.slowest_commit = 100ms;
 }
 
+void fill_the_disk(SiteRig& site) {
+  site.rig.machine.fill_disk(1h);
+  site.device("another");  // its commit shows that the disk is full
+  REQUIRE(site.rig.machine.gateway().status().disk_full);
+}
+
 TEST_CASE("QoS 2 reaches every receiver once, also if its copies take several commits") {
   for (Duration crash_after = 50ms; crash_after < 400ms; crash_after += 100ms) {
     for (const bool sender_leaves : {false, true}) {
@@ -194,9 +200,7 @@ TEST_CASE("a retained value that is cleared or replaced on a full disk does not 
     SiteRig site;
     Puppet& sender = site.device("sender");
     site.publish(sender, {.topic = "x", .payload = "old", .retain = true});
-    site.rig.machine.fill_disk(1h);
-    site.device("another");  // its commit shows that the disk is full
-    REQUIRE(site.rig.machine.gateway().status().disk_full);
+    fill_the_disk(site);
     slow_the_disk(site);
     site.publish(sender, {.topic = "x", .payload = payload, .retain = true});
     site.rig.wait_until([&] { return SiteRig::acks(sender) == 2; }, 1ms);
@@ -211,8 +215,7 @@ TEST_CASE("on a full disk no message is acknowledged before an earlier one on it
   Puppet& slow = site.device("pump", "x");
   slow.acknowledges = false;
   Puppet& sender = site.device("sender");
-  site.rig.machine.fill_disk(1h);
-  site.device("another");  // its commit shows that the disk is full
+  fill_the_disk(site);
   sender.send({.topic = "x", .payload = "old", .retain = true}, 1);
   site.rig.wait(10ms);
   slow.send(codec::Unsubscribe{2, {"x"}, {}});
@@ -230,9 +233,7 @@ TEST_CASE("a full disk takes retained values while they do not grow much, and a 
   SiteRig site;
   Puppet& sender = site.device("sender");
   site.publish(sender, {.topic = "x", .payload = "old", .retain = true});
-  site.rig.machine.fill_disk(1h);
-  site.device("another");  // its commit shows that the disk is full
-  REQUIRE(site.rig.machine.gateway().status().disk_full);
+  fill_the_disk(site);
   site.publish(sender, {.topic = "y", .payload = std::string(300'000, 'y'), .retain = true});
   site.publish(sender, {.topic = "x", .payload = "newer", .retain = true});
   site.rig.wait(10s);

@@ -44,6 +44,9 @@ bool drop_unless_observing(MessageQueue& queue, Position entry, DropReason reaso
 bool drop_if_due(MessageQueue& queue, Position entry) {
   const Instant now = queue.now();
   if (queue.due(*entry) > now) return false;
+  // A broker's repeat is charged the time since, but a device's would live anew.
+  if (entry->key.direction == Direction::from_device && !queue.traits().holds_copies())
+    remember_copy(queue, *entry);
   if (entry->deadline <= now) {
     queue.drop(entry, entry->deadline_reason, lateness(*entry, now));
   } else {
@@ -95,11 +98,9 @@ void drop_all_due(MessageQueue& queue) {
   });
 }
 
-void drop_stale_in_flight(MessageQueue& queue) {
+void drop_stale_commands(MessageQueue& queue) {
   queue.each([&](Position entry) {
-    if (!entry->in_flight() || !entry->guarded() || entry->deadline > queue.now()) return;
-    remember_copy(queue, *entry);
-    drop_if_due(queue, entry);
+    if (entry->guarded()) drop_if_due(queue, entry);
   });
 }
 

@@ -18,8 +18,8 @@ bool drop_as_superseded(MessageQueue& queue, Position entry);
 bool drop_if_void(MessageQueue& queue, Position entry);
 
 void drop_all_due(MessageQueue& queue);
-// Before a reset that costs their sender its connection too. A repeat would live anew, and cost the next one.
-void drop_stale_in_flight(MessageQueue& queue);
+// With no grace, before a reset that costs their sender its connection too.
+void drop_stale_commands(MessageQueue& queue);
 // Earlier messages on its topic, in memory and on disk, under `queue: latest`.
 void drop_superseded_by(MessageQueue& queue, const Entry& entry);
 // The store's answer names `entry` by its number, as `before`.

@@ -268,7 +268,7 @@ std::string_view BrokerLink::give_up(std::string_view why) {
 std::optional<std::string_view> BrokerLink::watch(Alarm& alarm, Commands commands) {
   if (connection_->holds_stale_bytes(alarm)) {
     ++services_.counters.stale_resets;
-    drop_stale_in_flight(flows_.spool->messages());
+    drop_stale_commands(flows_.spool->messages());
     return give_up("a command was still in the uplink's socket at its deadline");
   }
   age_->step(alarm, {commands != Commands::none && !has_sent_disconnect(),

@@ -55,15 +55,18 @@ void Oracle::check_drop(Entry& entry, core::Drop record) {
   }
 }
 
-// Another copy with its id has been sent, or may still be, or an operator has removed it.
+// Another copy with its id has been sent, or may still be, or has expired, or an operator has removed it.
 bool Oracle::has_twin(const Entry& entry) const {
   const bool by_an_operator = !entry.drops.empty() && (entry.cancel != Entry::Cancel::none ||
                                                        tracks_[entry.device].purged >= entry.published);
-  const bool died_in_the_uplink =
-      entry.direction == Direction::from_device && is_command(entry.sort) && entry.was_written() &&
-      std::ranges::count(entry.drops, DropReason::unconfirmed, &ReportedDrop::reason) > 0;
+  const auto ended_its_life = [&](const ReportedDrop& drop) {
+    return drop.reason != DropReason::duplicate && drop.time >= earliest_deadline(entry, history_) &&
+           drop.time <= entry.arrivals.back().time;
+  };
+  const bool would_live_anew = entry.direction == Direction::from_device && entry.arrivals.back().dup &&
+                               std::ranges::any_of(entry.drops, ended_its_life);
   if (entry.arrivals.size() > 1)
-    return entry.sort == Sort::once || entry.sort == Sort::toggle || by_an_operator || died_in_the_uplink;
+    return entry.sort == Sort::once || entry.sort == Sort::toggle || by_an_operator || would_live_anew;
   return entry.sort == Sort::once && std::any_of(entries_.begin(), entries_.end(), [&](const Entry& other) {
            const bool may_be_sent =
                std::cmp_less(std::ranges::count(other.drops, false, &ReportedDrop::lost),

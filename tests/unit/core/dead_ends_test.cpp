@@ -217,6 +217,26 @@ TEST_CASE("a command that has cost the uplink gets no second life from its sende
   CHECK(rig.received.size() == 2);
 }
 
+TEST_CASE("a command that has died in a stalled uplink gets no second life, however long its first") {
+  for (const int ttl_s : {2, 5, 30}) {
+    CAPTURE(ttl_s);
+    Rig rig;
+    set_policy(rig.machine.settings, R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": ")" +
+                                         std::to_string(ttl_s) + R"(s"}]})");
+    Puppet& first = rig.join({.keep_alive_s = 600});
+    rig.uplink.down_until = rig.engine.now() + 1min;
+    first.send({"from/d0/cmd", "open"}, 1);
+    rig.wait_until([&] { return !first.is_open(); }, 10ms);
+    rig.uplink.down_until = rig.engine.now();
+    Puppet& second = rig.connect();
+    second.send({"from/d0/cmd", "open"}, 1, true);
+    rig.wait(1min);
+    CHECK(second.has_heard("PUBACK"));
+    CHECK(rig.drops() == "unconfirmed duplicate");
+    CHECK(rig.received.empty());
+  }
+}
+
 TEST_CASE("QoS 0 that the broker has gone on after is not blamed for a takeover") {
   Rig rig;
   rig.broker.options.announces_takeover = false;

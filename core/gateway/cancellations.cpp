@@ -5,6 +5,11 @@
 #include <utility>
 
 namespace freshgate::core {
+namespace {
+
+constexpr std::size_t max_postponed = 1000;
+
+}  // namespace
 
 void Cancellations::begin(Sequence number, Done done) {
   Request& request = requests_.emplace_back(Request{number, std::move(done)});
@@ -12,6 +17,8 @@ void Cancellations::begin(Sequence number, Done done) {
     settle(request, *result);
   } else if (services_.quota.stored_bytes() == 0) {
     settle(request, Cancellation::not_waiting);
+  } else if (services_.quota.disk_stuck() && requests_.size() > max_postponed) {
+    settle(request, Cancellation::postponed);
   } else {
     services_.writes.ask({.kind = Query::Kind::numbered, .key = {.sequence = number}, .max_messages = 1});
   }
@@ -45,8 +52,7 @@ void Cancellations::on_answer(Answer& answer, Gone& gone) {
 
 void Cancellations::settle(Request& request, Cancellation result) const {
   request.result = result;
-  if (result == Cancellation::cancelled || result == Cancellation::unconfirmed)
-    request.ticket = services_.writes.latest();
+  if (is_withdrawn(result)) request.ticket = services_.writes.latest();
 }
 
 // A stuck disk may never take the drop, and the operator has to know how things stand until a restart.
@@ -54,13 +60,14 @@ void Cancellations::answer_settled() {
   for (auto request = requests_.begin(); request != requests_.end();) {
     const std::optional<Cancellation> result = request->result;
     const bool is_written = services_.writes.committed(request->ticket);
-    if (!result || !(is_written || services_.quota.disk_stuck())) {
+    if (!(result && is_written) && !services_.quota.disk_stuck()) {
       ++request;
       continue;
     }
-    const Done done = std::move(request->done);
-    request = requests_.erase(request);
-    done(is_written ? *result : Cancellation::unwritten);
+    // One that has yet to be looked for stays, and takes effect when the disk is back.
+    const Done done = std::exchange(request->done, nullptr);
+    request = result ? requests_.erase(request) : std::next(request);
+    if (done) done(is_written ? result.value_or(Cancellation::postponed) : Cancellation::unwritten);
   }
 }
 

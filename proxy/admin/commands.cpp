@@ -94,7 +94,8 @@ void cancel_command(Context& context, const Request& request, const Reply& reply
     if (is_withdrawn(result))
       log::info("cancelled by request", {{"number", number}, {"detail", describe(result)}});
     if (result == Cancellation::cancelled) return reply(Response::json({{"cancelled", number}}));
-    if (result == Cancellation::unwritten) return reply(Response::error(507, describe(result)));
+    if (result == Cancellation::unwritten || result == Cancellation::postponed)
+      return reply(Response::error(507, describe(result)));
     if (result != Cancellation::not_waiting) return reply(Response::error(409, describe(result)));
     // By way of the store's thread, since the gateway is in the middle of an event.
     still->read_store(

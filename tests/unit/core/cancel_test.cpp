@@ -107,6 +107,30 @@ TEST_CASE("a cancellation is promised only if a crash cannot undo it") {
   }
 }
 
+TEST_CASE("a cancellation of what is only on a stuck disk is answered at once, and carried out later") {
+  Rig rig;
+  rig.leave(rig.join());
+  const core::Sequence number = send_command(rig, "a");
+  send_command(rig, "b");
+  rig.wait(2s);
+  rig.machine.disk_stuck_until = 1h;
+  SUBCASE("its own drop is the first write to fail") {
+    CHECK(cancel_number(rig, number) == Cancellation::unwritten);
+  }
+  SUBCASE("an earlier write has failed, and holds up the lookup") {
+    rig.join({.id = "d1"});
+    REQUIRE(rig.machine.gateway().status().disk_full);
+    CHECK(cancel_number(rig, number) == Cancellation::postponed);
+  }
+  CHECK(rig.engine.now() < 1min);
+  rig.machine.disk_stuck_until = 0ms;
+  rig.wait(5s);
+  CHECK(rig.drops() == "cancelled");
+  const Puppet& device = rig.connect();
+  rig.wait(1s);
+  CHECK(device.payloads() == "b");
+}
+
 TEST_CASE("only a command can be cancelled") {
   Rig rig;
   rig.leave(rig.join());

@@ -168,6 +168,12 @@ void Flow::detach_receiver() {
   admission_.on_receiver_gone();
 }
 
+void Flow::keep_overdrawn() {
+  queue_.each([&](Position entry) {
+    if (entry->overdraws) queue_.end_overdraft(*entry);
+  });
+}
+
 void Flow::receiver_forgot() {
   core::receiver_forgot(queue_);
 }

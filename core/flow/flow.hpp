@@ -89,6 +89,8 @@ class Flow {
   Delivery& delivery() { return delivery_; }
   const Delivery& delivery() const { return delivery_; }
   void detach_receiver();
+  // Before a stop, which must not cost what a crash would keep.
+  void keep_overdrawn();
   void receiver_forgot();
   void receiver_may_have_forgotten();
   bool poll_too_many_withheld() { return queue_.inflight().poll_overflow(); }

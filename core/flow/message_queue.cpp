@@ -309,12 +309,10 @@ void MessageQueue::discharge(const Entry& entry) {
   }
 }
 
-bool MessageQueue::end_overdraft(Entry& entry) {
-  if (!has_room(entry)) return false;
+void MessageQueue::end_overdraft(Entry& entry) {
   discharge(entry);
   entry.overdraws = false;
   charge(entry);
-  return true;
 }
 
 void MessageQueue::store(Entry& entry, bool stays_in_memory) {

@@ -116,8 +116,8 @@ class MessageQueue {
   bool overflows() const;
   // Unless it `stays_in_memory`, the caller goes on to unload() it.
   void store(Entry& entry, bool stays_in_memory = true);
-  // For one that overdraws. Returns whether it has room within the quotas now.
-  bool end_overdraft(Entry& entry);
+  // From now on it counts against the quotas, whether or not they have room.
+  void end_overdraft(Entry& entry);
   // For a stored message: its sender is acknowledged after the commit.
   void own(Entry& entry);
   void save_progress(Entry& entry);

@@ -71,8 +71,11 @@ void requeue(MessageQueue& queue) {
     drop_superseded_by(queue, *entry);
     if (!entry->overdraws) continue;
     if (queue.charged().messages < charged) entry->replacing = Replacing::yes;
-    if (!queue.end_overdraft(*entry))
+    if (queue.has_room(*entry)) {
+      queue.end_overdraft(*entry);
+    } else {
       queue.drop(entry, DropReason::queue_full, "its receiver has left, and the quota is used up");
+    }
   }
   queue.readmit(without_room);
   queue.look_again_by(queue.now());

@@ -246,6 +246,9 @@ void Session::on_reconfigured() {
 }
 
 void Session::stop() {
+  for (FlowSlot* slot : {&parts_.flows.queue, &parts_.flows.spool}) {
+    if (Flow* flow = slot->if_awake()) flow->keep_overdrawn();
+  }
   if (parts_.device.is_connected())
     DeviceEvents(parts_).dismiss(ReasonCode::server_shutting_down, "the gateway is stopping");
   if (has_subscriptions()) parts_.handle.save();

@@ -127,6 +127,26 @@ TEST_CASE("on a full disk a QoS 2 message holds up only its own topic") {
   }
 }
 
+TEST_CASE("a QoS 2 message holds up only its own topic also on a full disk that still takes commits") {
+  for (const FlowTraits* traits : {&queue_traits, &spool_traits}) {
+    LoneFlow lone(*traits);
+    lone.connect_receiver();
+    lone.quota().set_disk(DiskState::full);
+    lone.publish("cmd/meter", "twice", QoS::exactly_once);
+    lone.publish("cmd/meter", "behind");
+    lone.publish("cmd/gate", "open");
+    lone.wait(1s);
+    lone.answer_all();
+    CHECK(lone.payloads() == "open");
+
+    lone.quota().set_disk(DiskState::has_room);
+    lone.wait(1s);
+    lone.answer_all();
+    CHECK(lone.payloads() == "open twice behind");
+    CHECK(lone.drops() == "");
+  }
+}
+
 TEST_CASE("nothing follows a dropped message until a crash can no longer bring it back") {
   LoneFlow lone;
   lone.connect_receiver(codec::Version::v5, 1);

@@ -105,6 +105,21 @@ TEST_CASE("what a slow receiver has no quota for survives a crash, in its order"
   CHECK(pump.payloads() == large + " " + large + " small");
 }
 
+TEST_CASE("what a slow receiver has no quota for survives a clean stop too") {
+  SiteRig site;
+  site.rig.machine.settings.limits.queue_messages = 10;
+  site.device("pump", "x").acknowledges = false;
+  Puppet& sender = site.device("sender");
+  for (PacketId id = 1; id <= 30; ++id) sender.send({"x", "value"}, id);
+  site.rig.wait(1s);
+  REQUIRE(SiteRig::acks(sender) == 30);
+  site.rig.machine.stop([] {});
+  site.rig.wait(10s);
+  site.rig.machine.start();
+  CHECK(site.rig.drops() == "");
+  CHECK(site.rig.stored() == 30);
+}
+
 TEST_CASE("an overdraft is bounded, leaves commands their room, and ends when its receiver leaves") {
   SiteRig site;
   site.rig.machine.settings.limits.store_size = 100'000;

@@ -148,5 +148,20 @@ TEST_CASE("the first command by a subscription that is unknown here arrives") {
   CHECK(device.payloads() == "open");
 }
 
+TEST_CASE("only a device that subscribes to commands counts as catching up") {
+  for (const std::string filter : {"to/d0/#", "news"}) {
+    Rig rig;
+    rig.uplink.delay = 100ms;
+    rig.upstream().hold_for = 0s;
+    Puppet& device = rig.connect();
+    rig.subscribe(device, filter);
+    rig.wait(5s);
+    rig.leave(device);
+    rig.wait(1min);
+    rig.connect();
+    CHECK(rig.machine.gateway().status().devices_catching_up == (filter == "news" ? 0 : 1));
+  }
+}
+
 }  // namespace
 }  // namespace freshgate::sim

@@ -41,7 +41,7 @@ StateCache::StateCache(Host& host, const Clock& clock, Scheduler& scheduler, Wri
                        const Quota& quota, const Settings& settings, std::vector<StateValue> stored)
     : host_(host), clock_(clock), scheduler_(scheduler), writes_(writes), quota_(quota), settings_(settings) {
   std::ranges::sort(stored, {}, &StateValue::arrived);
-  for (StateValue& value : stored) insert(std::move(value))->on_disk = true;
+  for (StateValue& value : stored) insert(std::move(value))->row = Row::right;
   sweep_at_ = clock.now();
   scheduler.touch(*this);
 }
@@ -55,7 +55,7 @@ StateCache::Slots::iterator StateCache::insert(StateValue value) {
 }
 
 void StateCache::erase_row(Slot& slot) {
-  if (std::exchange(slot.on_disk, false))
+  if (std::exchange(slot.row, Row::none) != Row::none)
     writes_.note(StateValue{.upstream = slot.value.upstream, .topic = slot.value.topic});
 }
 
@@ -99,7 +99,7 @@ void StateCache::keep(const Reader& from, const codec::Publish& publish, Instant
   codec::PropertyWriter(value.properties)
       .copy(publish.properties, {codec::PropertyId::subscription_identifier});
   const StateReader reader{identity_tag, fingerprint_of(value)};
-  bool on_disk = false;
+  Row row = Row::none;
   if (const auto found = by_topic_.find({publish.topic, upstream}); found != by_topic_.end()) {
     Slot& old = *found->second;
     const auto known = place_of(old.value.readers, identity_tag);
@@ -112,7 +112,9 @@ void StateCache::keep(const Reader& from, const codec::Publish& publish, Instant
     if (old.fingerprint == reader.fingerprint) value.qos = std::max(value.qos, old.value.qos);
     bytes_ -= old.value.readers.size() * sizeof(StateReader);
     value.readers = std::exchange(old.value.readers, {});
-    if (!value.payload.empty()) on_disk = std::exchange(old.on_disk, false);
+    if (!value.payload.empty()) row = std::exchange(old.row, Row::none);
+    if (row == Row::right && (old.fingerprint != reader.fingerprint || value.deadline < old.value.deadline))
+      row = Row::wrong;
     erase(found->second);
   }
   if (value.payload.empty()) return;
@@ -124,7 +126,7 @@ void StateCache::keep(const Reader& from, const codec::Publish& publish, Instant
   }
   sweep_at_ = std::min(sweep_at_, std::max(value.deadline, clock_.now() + sweep_spacing));
   Slot& slot = *insert(std::move(value));
-  slot.on_disk = on_disk;
+  slot.row = row;
   slot.delivered_at = writes_.next_sequence();
   mark_changed(slot);
   trim();
@@ -225,6 +227,7 @@ void StateCache::remove_reader(Slots::iterator slot, std::uint64_t identity_tag)
   if (reader == readers.end() || reader->identity_tag != identity_tag) return;
   readers.erase(reader);
   bytes_ -= sizeof(StateReader);
+  if (slot->row == Row::right) slot->row = Row::wrong;
   readers.empty() ? erase(slot) : mark_changed(*slot);
 }
 
@@ -265,7 +268,7 @@ void StateCache::step(Alarm& alarm) {
   if (quota_.disk_full() || (writes_.congested() && !stopping_)) {
     // A full disk takes no new value, but must not keep the old one.
     for (Slot& slot : slots_) {
-      if (slot.changed && quota_.disk_full()) erase_row(slot);
+      if (slot.row == Row::wrong && quota_.disk_full()) erase_row(slot);
     }
     save_at_ = stopping_ ? never : clock_.now() + write_behind;
     return alarm.set(save_at_);
@@ -273,7 +276,7 @@ void StateCache::step(Alarm& alarm) {
   save_at_ = never;
   for (Slot& slot : slots_) {
     if (!std::exchange(slot.changed, false)) continue;
-    slot.on_disk = true;
+    slot.row = Row::right;
     writes_.note(slot.value);
   }
 }

@@ -50,13 +50,18 @@ class StateCache final : public Actor {
   void check_invariants() const;
 
  private:
+  enum class Row : std::uint8_t {
+    none,
+    right,  // though it may lack a reader
+    wrong,
+  };
   struct Slot {
     StateValue value;
     std::uint64_t fingerprint = 0;
     Sequence delivered_at = 0;
     std::vector<std::uint64_t> doubted_for;  // readers
     bool changed = false;
-    bool on_disk = false;
+    Row row = Row::none;
   };
   using Slots = std::list<Slot>;
   using Key = std::pair<std::string_view, std::string_view>;  // topic and upstream, viewing the slot

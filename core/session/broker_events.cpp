@@ -42,11 +42,19 @@ void BrokerEvents::tend(Alarm& alarm) {
 void BrokerEvents::disconnect() {
   ReasonCode reason = session_.broker.disconnect_reason();
   if (reason != ReasonCode::success) {
-    if (!session_.vetted_will()) reason = ReasonCode::success;
-    if (reason == ReasonCode::success || !session_.flows.spool.empty()) session_.will.make_due();
+    const bool follows_spool = !session_.flows.spool.empty();
+    if (!session_.vetted_will() || (follows_spool && will_only_follows())) reason = ReasonCode::success;
+    if (reason == ReasonCode::success || follows_spool) session_.will.make_due();
     if (session_.will.is_due()) session_.handle.save();
   }
   session_.broker.send_disconnect(reason, session_.lifetime.present(), session_.remaining_expiry_s());
+}
+
+// Where the spool cannot be drained now, the device must not look alive until it is.
+bool BrokerEvents::will_only_follows() const {
+  const FlowServices& flows = session_.services.flows;
+  return !session_.will.may_come_twice(flows.settings, flows.clock, session_.handle.client_id()) &&
+         session_.ownership.is_ours() && session_.could_connect() && !flows.quota.disk_full();
 }
 
 void BrokerEvents::on_packet(const codec::Packet& packet) {

@@ -26,6 +26,7 @@ class BrokerEvents {
   void on_publish(codec::Publish publish);
   void on_pingresp();
   void disconnect();
+  bool will_only_follows() const;
   bool blames_own_packets();
   void on_closed(bool in_order);
 

@@ -46,6 +46,13 @@ std::optional<Will> LastWill::vetted(const Settings& settings, const Clock& cloc
               message.retain};
 }
 
+bool LastWill::may_come_twice(const Settings& settings, const Clock& clock,
+                              std::string_view client_id) const {
+  Judged message{will_as_message(*will_, clock)};
+  judge(settings, client_id, message);
+  return message.qos != codec::QoS::exactly_once && !message.once_only();
+}
+
 Duration LastWill::delay(std::uint32_t session_expiry_s) const {
   if (!will_) return Duration{0};
   const codec::Properties properties(will_->properties);

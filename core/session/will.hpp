@@ -24,6 +24,7 @@ class LastWill {
   static std::optional<Will> vetted(const Settings& settings, const Clock& clock, std::string_view client_id,
                                     const Will* will);
   const Will* get() const { return will_.get(); }
+  bool may_come_twice(const Settings& settings, const Clock& clock, std::string_view client_id) const;
   Duration delay(std::uint32_t session_expiry_s) const;
 
   void replace(std::optional<Will> will);

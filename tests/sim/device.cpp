@@ -32,8 +32,8 @@ codec::Connect DeviceOptions::connect(bool clean_start, std::deque<std::string>&
   if (has_will) {
     std::string& will_block = storage.emplace_back();
     add(will_block, PropertyId::will_delay_interval, will_delay_s);
-    packet.will = {storage.emplace_back(status_topic()), "offline", codec::Properties(will_block),
-                   QoS::at_least_once, true};
+    packet.will = {storage.emplace_back(status_topic()), "offline", codec::Properties(will_block), will_qos,
+                   true};
   }
   return packet;
 }

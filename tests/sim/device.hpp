@@ -25,6 +25,7 @@ struct DeviceOptions {
   std::uint32_t max_packet_size = 0;
   bool has_will = false;  // a retained "offline" on its status topic
   std::uint32_t will_delay_s = 0;
+  QoS will_qos = QoS::at_least_once;
   QoS qos = QoS::exactly_once;  // of its subscription
   bool always_subscribes = false;
   bool runs_on_pubrel = false;

@@ -193,6 +193,32 @@ TEST_CASE("a will does not wait behind a spool for a crash to lose it, and follo
   CHECK(rig.broker.retained("from/d0/status") == "offline");
 }
 
+TEST_CASE("a will that must not come twice only follows the spool") {
+  DeviceOptions options{.user_name = "user", .has_will = true};
+  Rig rig;
+  SUBCASE("at QoS 2") {
+    options.will_qos = QoS::exactly_once;
+  }
+  SUBCASE("by its rule") {
+    set_policy(
+        rig.machine.settings,
+        R"({"rules": [{"topics": ["from/+/status"], "kind": "command", "ttl": "1h", "resend": false}]})");
+  }
+  rig.uplink.delay = 100ms;
+  rig.broker.options.receive_maximum = 1;
+  Puppet& watcher = rig.greet(rig.open(true), {.id = "watcher"});
+  rig.wait(1s);
+  rig.subscribe(watcher, "from/d0/status");
+  Puppet& device = rig.join(options);
+  for (PacketId id = 1; id <= 200; ++id) device.send({"from/d0/plain", "x"}, id);
+  rig.wait(100ms);
+  device.socket->reset();
+  rig.wait(5min);
+  CHECK(watcher.payloads() == "offline");
+  REQUIRE(rig.received.size() > 200);
+  CHECK(rig.received.back().payload == "offline");
+}
+
 TEST_CASE("while cut off, a new subscription is granted only once the disk or the broker has it") {
   Rig rig;
   rig.cut_off(1min);
@@ -236,6 +262,22 @@ TEST_CASE("a disk that is full, but takes commits, is waited for like any other"
   CHECK_FALSE(device.answer);
   rig.wait(1s);
   CHECK(device.is_accepted());
+}
+
+TEST_CASE("a state value that only gains a reader on a full disk stays on it") {
+  Rig rig;
+  rig.join();
+  rig.broker.publish({.topic = "to/d0/state", .payload = "same", .retain = true});
+  rig.wait(2min);
+  rig.machine.fill_disk(1h);
+  Puppet& other = rig.join({.id = "d1"});
+  REQUIRE(rig.machine.gateway().status().disk_full);
+  rig.subscribe(other, "to/d0/state");
+  rig.wait(5s);
+  REQUIRE(other.payloads() == "same");
+  rig.machine.stop([] {});
+  rig.wait(10s);
+  CHECK(rig.machine.database.load().state_values.size() == 1);
 }
 
 TEST_CASE("a state value that was replaced on a full disk is not served after a restart") {

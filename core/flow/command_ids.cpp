@@ -48,7 +48,12 @@ void CommandIds::remember_copy(std::uint64_t copy, const Entry& entry) {
   // alive.
   constexpr Duration repeat_window = 10min;
   const Duration life = entry.deadline == never ? Duration{24h} : entry.deadline - services_.clock.now();
-  remember(copy, life + repeat_window, true);
+  // Drops go on while the disk is stuck, and must not pile up writes.
+  remember(copy, life + repeat_window, entry.once_only() || !services_.writes.congested());
+}
+
+void CommandIds::forget_copy(std::uint64_t copy) {
+  if (contains(copy)) forget(copy, !services_.writes.congested());
 }
 
 void CommandIds::restore(const SeenId& id) {

@@ -33,6 +33,7 @@ class CommandIds {
   void renew(const Entry& entry);
   // For as long as its sender might repeat it.
   void remember_copy(std::uint64_t copy, const Entry& entry);
+  void forget_copy(std::uint64_t copy);
   void forget(IdFingerprints id, bool on_disk);
   void forget_expired(Alarm& alarm);
 

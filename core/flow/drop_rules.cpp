@@ -26,8 +26,11 @@ std::string void_detail(DropReason reason) {
 
 // Its sender repeats it if the acknowledgement is lost, and nothing else would stop that copy.
 void remember_copy(MessageQueue& queue, const Entry& entry) {
-  if (entry.ack == nullptr || entry.qos != codec::QoS::at_least_once || !entry.is_command()) return;
-  queue.ids().remember_copy(CommandIds::fingerprint_of_copy(entry, entry.ack->packet_id), entry);
+  const bool sender_left_unanswered =
+      entry.sender_packet_id != 0 && !entry.stored() && !queue.traits().holds_copies();
+  if (entry.qos != codec::QoS::at_least_once || !entry.is_command()) return;
+  if (entry.ack == nullptr && !sender_left_unanswered) return;
+  queue.ids().remember_copy(CommandIds::fingerprint_of_copy(entry, entry.sender_packet_id), entry);
 }
 
 }  // namespace
@@ -45,8 +48,7 @@ bool drop_if_due(MessageQueue& queue, Position entry) {
   const Instant now = queue.now();
   if (queue.due(*entry) > now) return false;
   // A broker's repeat is charged the time since, but a device's would live anew.
-  if (entry->key.direction == Direction::from_device && !queue.traits().holds_copies())
-    remember_copy(queue, *entry);
+  if (entry->key.direction == Direction::from_device) remember_copy(queue, *entry);
   if (entry->deadline <= now) {
     queue.drop(entry, entry->deadline_reason, lateness(*entry, now));
   } else {

@@ -24,10 +24,14 @@ bool counts_as_traffic(const FlowTraits& traits, const Entry& entry) {
 }
 
 bool is_duplicate(CommandIds& ids, Entry& entry, const codec::Publish& received) {
-  if (entry.qos == codec::QoS::at_least_once && (entry.once_only() || (received.dup && !ids.empty()))) {
+  if (entry.qos == codec::QoS::at_least_once && (entry.once_only() || (entry.is_command() && !ids.empty()))) {
     const std::uint64_t copy = CommandIds::fingerprint_of_copy(entry, received.packet_id);
     if (received.dup && ids.contains(copy)) return true;
-    if (entry.once_only()) entry.copy_fingerprint = copy;
+    if (entry.once_only()) {
+      entry.copy_fingerprint = copy;
+    } else {
+      ids.forget_copy(copy);  // the packet id is in new use, and a repeat would be of this one
+    }
   }
   if (entry.id.empty()) return false;
   const IdFingerprints id = CommandIds::fingerprints_of(entry);

@@ -237,6 +237,43 @@ TEST_CASE("a command that has died in a stalled uplink gets no second life, howe
   }
 }
 
+TEST_CASE("a repeat is of the latest command with its packet id") {
+  Rig rig;
+  set_policy(rig.machine.settings,
+             R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": "5s"}]})");
+  Puppet& first = rig.join({.keep_alive_s = 600});
+  rig.uplink.down_until = rig.engine.now() + 1min;
+  first.send({"from/d0/cmd", "open"}, 1);
+  rig.wait_until([&] { return !first.is_open(); }, 10ms);
+  rig.uplink.down_until = rig.engine.now();
+  Puppet& second = rig.connect();
+  rig.wait(5s);
+  second.send({"from/d0/cmd", "open"}, 1);
+  rig.wait(1s);
+  second.send({"from/d0/cmd", "open"}, 1, true);
+  rig.wait(1s);
+  CHECK(rig.drops() == "unconfirmed");
+  CHECK(rig.received.size() == 2);
+}
+
+TEST_CASE("a command that dies after its sender has left gets no second life either") {
+  Rig rig;
+  set_policy(rig.machine.settings,
+             R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": "2s"}]})");
+  Puppet& first = rig.join({.keep_alive_s = 600});
+  rig.uplink.down_until = rig.engine.now() + 1min;
+  first.send({"from/d0/cmd", "open"}, 1);
+  rig.wait(1900ms);
+  first.socket->reset();
+  rig.wait(30s);
+  rig.uplink.down_until = rig.engine.now();
+  Puppet& second = rig.connect();
+  second.send({"from/d0/cmd", "open"}, 1, true);
+  rig.wait(1min);
+  CHECK(rig.drops() == "unconfirmed duplicate");
+  CHECK(rig.received.empty());
+}
+
 TEST_CASE("QoS 0 that the broker has gone on after is not blamed for a takeover") {
   Rig rig;
   rig.broker.options.announces_takeover = false;

@@ -50,7 +50,7 @@ bool LastWill::may_come_twice(const Settings& settings, const Clock& clock,
                               std::string_view client_id) const {
   Judged message{will_as_message(*will_, clock)};
   judge(settings, client_id, message);
-  return message.qos != codec::QoS::exactly_once && !message.once_only();
+  return message.qos != codec::QoS::exactly_once && (!message.once_only() || message.observing());
 }
 
 Duration LastWill::delay(std::uint32_t session_expiry_s) const {

@@ -196,6 +196,7 @@ TEST_CASE("a will does not wait behind a spool for a crash to lose it, and follo
 TEST_CASE("a will that must not come twice only follows the spool") {
   DeviceOptions options{.user_name = "user", .has_will = true};
   Rig rig;
+  std::string wills = "offline";
   SUBCASE("at QoS 2") {
     options.will_qos = QoS::exactly_once;
   }
@@ -203,6 +204,12 @@ TEST_CASE("a will that must not come twice only follows the spool") {
     set_policy(
         rig.machine.settings,
         R"({"rules": [{"topics": ["from/+/status"], "kind": "command", "ttl": "1h", "resend": false}]})");
+  }
+  SUBCASE("but a rule that only observes holds nothing back") {
+    set_policy(rig.machine.settings,
+               R"({"rules": [{"topics": ["from/+/status"], "kind": "command", "ttl": "1h",
+                                                    "resend": false, "mode": "observe"}]})");
+    wills = "offline offline";
   }
   rig.uplink.delay = 100ms;
   rig.broker.options.receive_maximum = 1;
@@ -214,7 +221,7 @@ TEST_CASE("a will that must not come twice only follows the spool") {
   rig.wait(100ms);
   device.socket->reset();
   rig.wait(5min);
-  CHECK(watcher.payloads() == "offline");
+  CHECK(watcher.payloads() == wills);
   REQUIRE(rig.received.size() > 200);
   CHECK(rig.received.back().payload == "offline");
 }

@@ -81,8 +81,8 @@ DeviceView view_of(const SessionParts& session) {
 void count_into(StatusView& status, const SessionParts& session) {
   if (session.role != Role::own_login) ++status.devices[static_cast<std::size_t>(state_of(session))];
   if (session.flows.any_full() && status.devices_full++ == 0) status.first_full = session.handle.client_id();
-  // A busy subscriber that is only watched in case of a command is no cause for an alert.
-  if (session.broker.is_behind() && session.commands() != Commands::possible) ++status.devices_catching_up;
+  // A backlog without commands in it is no cause for an alert.
+  if (session.broker.is_behind() && session.commands() == Commands::expected) ++status.devices_catching_up;
   if (session.broker.is_stalled()) ++status.devices_stalled;
   if (session.spool_is_stranded() && status.devices_stranded++ == 0)
     status.first_stranded = session.handle.client_id();

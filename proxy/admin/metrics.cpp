@@ -80,7 +80,8 @@ void add_devices(Exposition& out, const StatusView& status, const ConnectionCoun
     out.sample(status.devices[state], {{"state", name_of(static_cast<core::DeviceState>(state))}});
   }
   out.metric("freshgate_devices_full", "Devices with no room to store more.").sample(status.devices_full);
-  out.metric("freshgate_devices_catching_up", "Devices whose backlog at the broker has not ended.")
+  out.metric("freshgate_devices_catching_up",
+             "Subscribers to commands whose backlog at the broker has not ended.")
       .sample(status.devices_catching_up);
   out.metric("freshgate_devices_stalled", "Devices whose ping to the broker is overdue.")
       .sample(status.devices_stalled);

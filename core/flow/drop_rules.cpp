@@ -26,9 +26,9 @@ std::string void_detail(DropReason reason) {
 
 // Its sender repeats it if the acknowledgement is lost, and nothing else would stop that copy.
 void remember_copy(MessageQueue& queue, const Entry& entry) {
-  const bool sender_left_unanswered =
-      entry.sender_packet_id != 0 && !entry.stored() && !queue.traits().holds_copies();
-  if (entry.qos != codec::QoS::at_least_once || !entry.is_command()) return;
+  // A router's copies have many senders, whose packet ids coincide.
+  if (entry.qos != codec::QoS::at_least_once || !entry.is_command() || queue.traits().holds_copies()) return;
+  const bool sender_left_unanswered = entry.sender_packet_id != 0 && !entry.stored();
   if (entry.ack == nullptr && !sender_left_unanswered) return;
   queue.ids().remember_copy(CommandIds::fingerprint_of_copy(entry, entry.sender_packet_id), entry);
 }

@@ -217,15 +217,21 @@ TEST_CASE("a command that has cost the uplink gets no second life from its sende
   CHECK(rig.received.size() == 2);
 }
 
+// Returns its sender.
+Puppet& send_into_a_stall(Rig& rig, int ttl_s) {
+  set_policy(rig.machine.settings, R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": ")" +
+                                       std::to_string(ttl_s) + R"(s"}]})");
+  Puppet& device = rig.join({.keep_alive_s = 600});
+  rig.uplink.down_until = rig.engine.now() + 1min;
+  device.send({"from/d0/cmd", "open"}, 1);
+  return device;
+}
+
 TEST_CASE("a command that has died in a stalled uplink gets no second life, however long its first") {
   for (const int ttl_s : {2, 5, 30}) {
     CAPTURE(ttl_s);
     Rig rig;
-    set_policy(rig.machine.settings, R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": ")" +
-                                         std::to_string(ttl_s) + R"(s"}]})");
-    Puppet& first = rig.join({.keep_alive_s = 600});
-    rig.uplink.down_until = rig.engine.now() + 1min;
-    first.send({"from/d0/cmd", "open"}, 1);
+    const Puppet& first = send_into_a_stall(rig, ttl_s);
     rig.wait_until([&] { return !first.is_open(); }, 10ms);
     rig.uplink.down_until = rig.engine.now();
     Puppet& second = rig.connect();
@@ -239,11 +245,7 @@ TEST_CASE("a command that has died in a stalled uplink gets no second life, howe
 
 TEST_CASE("a repeat is of the latest command with its packet id") {
   Rig rig;
-  set_policy(rig.machine.settings,
-             R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": "5s"}]})");
-  Puppet& first = rig.join({.keep_alive_s = 600});
-  rig.uplink.down_until = rig.engine.now() + 1min;
-  first.send({"from/d0/cmd", "open"}, 1);
+  const Puppet& first = send_into_a_stall(rig, 5);
   rig.wait_until([&] { return !first.is_open(); }, 10ms);
   rig.uplink.down_until = rig.engine.now();
   Puppet& second = rig.connect();
@@ -258,11 +260,7 @@ TEST_CASE("a repeat is of the latest command with its packet id") {
 
 TEST_CASE("a command that dies after its sender has left gets no second life either") {
   Rig rig;
-  set_policy(rig.machine.settings,
-             R"({"rules": [{"topics": ["from/+/cmd"], "kind": "command", "ttl": "2s"}]})");
-  Puppet& first = rig.join({.keep_alive_s = 600});
-  rig.uplink.down_until = rig.engine.now() + 1min;
-  first.send({"from/d0/cmd", "open"}, 1);
+  Puppet& first = send_into_a_stall(rig, 2);
   rig.wait(1900ms);
   first.socket->reset();
   rig.wait(30s);

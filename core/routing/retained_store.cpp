@@ -266,11 +266,12 @@ void RetainedStore::save_one(Unsaved::iterator unsaved) {
   const std::string& topic = unsaved->first;
   const std::uint64_t freed = std::exchange(unsaved->second, 0);
   Slot* slot = tree_.find(topic);
-  const bool is_written = slot != nullptr && disk_takes(retained_size(*slot->value), freed);
+  const std::uint64_t needed = slot != nullptr ? retained_size(*slot->value) : 0;
+  const bool is_written = slot != nullptr && disk_takes(needed, freed);
   if (is_written || freed != 0)
     last_save_ =
         flows_.writes.note(is_written ? *slot->value : StateValue{.upstream = upstream_, .topic = topic});
-  const std::uint64_t size = is_written ? retained_size(*slot->value) : 0;
+  const std::uint64_t size = is_written ? needed : 0;
   growth_ = flows_.quota.disk_full() ? growth_ + static_cast<std::int64_t>(size - freed) : 0;
   if (slot != nullptr) slot->row_size = size;
   if (slot == nullptr || is_written) {

@@ -267,8 +267,10 @@ void StateCache::step(Alarm& alarm) {
   if (save_at_ == never || !(alarm.reached(save_at_) || stopping_)) return;
   if (quota_.disk_full() || (writes_.congested() && !stopping_)) {
     // A full disk takes no new value, but must not keep the old one.
-    for (Slot& slot : slots_) {
-      if (slot.row == Row::wrong && quota_.disk_full()) erase_row(slot);
+    if (quota_.disk_full()) {
+      for (Slot& slot : slots_) {
+        if (slot.row == Row::wrong) erase_row(slot);
+      }
     }
     save_at_ = stopping_ ? never : clock_.now() + write_behind;
     return alarm.set(save_at_);

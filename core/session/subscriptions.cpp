@@ -92,10 +92,11 @@ void Subscriptions::refresh(const policy::Policy& policy, std::string_view clien
   };
   const bool overlaps = !profile.speaks_5() && std::ranges::any_of(all_, has_identifier);
   copies_ = overlaps ? std::make_unique<CopyDetector>() : nullptr;
-  commands_ = policy.has_commands() && (incomplete_ || std::ranges::any_of(all_, names_commands))
-                  ? Commands::expected
-              : policy.names_commands(client_id) ? Commands::possible
-                                                 : Commands::none;
+  if (policy.has_commands() && (incomplete_ || std::ranges::any_of(all_, names_commands))) {
+    commands_ = Commands::expected;
+  } else {
+    commands_ = policy.names_commands(client_id) ? Commands::possible : Commands::none;
+  }
 }
 
 bool Subscriptions::emulate_options(const codec::Publish& publish, std::string& properties) const {

@@ -24,7 +24,7 @@ auto fields(Is<core::Message> auto& r) {
                   r.silence, r.sender, r.remote_topic, r.urgent);
 }
 
-// The other members have columns of their own.
+// All but `served` have columns too, and are repeated here for the checksum.
 auto fields(Is<core::Exchange> auto& r) {
   return std::tie(r.served, r.session, r.direction, r.packet_id, r.fingerprint);
 }

@@ -362,7 +362,6 @@ void Machine::verify_password(core::JobId job, std::string password, std::string
 }
 
 void Machine::report(const core::Event& event) {
-  witness_.on_report(event);
   if (!engine_.tracing()) return;
   engine_.note(std::string(event.device) + " log",
                std::string(event.message) + " " + std::string(event.detail));

@@ -35,7 +35,6 @@ class Witness {
   virtual void on_closed(const Hop& /*hop*/, Closure /*closure*/) {}
   virtual void on_released(const Hop& /*hop*/) {}
   virtual void on_drop(const core::Drop& /*drop*/, std::string_view /*payload*/) {}
-  virtual void on_report(const core::Event& /*event*/) {}
   virtual void on_noted() {}        // when each session was caught up
   virtual void on_batch_taken() {}  // it holds all that has happened so far
   virtual void on_applied(const core::Batch& /*batch*/) {}

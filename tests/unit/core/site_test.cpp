@@ -535,8 +535,7 @@ TEST_CASE("a whole site can log in at one moment") {
 
 TEST_CASE("guessing a password under ever new client ids is slowed, and locks no other user out") {
   SiteRig site;
-  site.set_access(
-      {.passwords = policy::PasswordHashes{{"user", hash_of("secret")}, {"other", hash_of("secret")}}});
+  site.set_access(with_users({"user", "other"}));
   site.rig.machine.address_of_all = "one host";
   int guesses = 0;
   const auto guess = [&] {

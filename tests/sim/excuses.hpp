@@ -18,6 +18,7 @@ enum class Excuse : std::uint8_t {
   marked_sent,
   repeat_of_unknown,
   repeat_ran,
+  dropped_anew,
   qos_0_in_dead_connection,
   qos_0_in_dead_gateway,
   later_unproven,
@@ -38,6 +39,7 @@ enum class Excuse : std::uint8_t {
   will_needs_password,
   spool_followed_will,
   copy_without_room,
+  value_restored,
   echo_after_restart,
   expiry_lost_at_broker,
 };
@@ -53,6 +55,7 @@ inline constexpr auto excuse_texts = std::to_array<std::string_view>({
     "unconfirmed but never written: the gateway died between marking it and writing it",
     "unconfirmed but never written: it came with DUP, and its first copy may have gone another way",
     "a first copy is recorded as never sent, but its sender's repeat ran: nothing at QoS 1 ties the two",
+    "a first copy is recorded as never sent after its repeat ran: a crash with a stuck disk undid its drop",
     "QoS 0 was lost in a connection that died",
     "QoS 0 was lost in the memory of a gateway that died",
     "a throttled value was resent after a later one: nothing had shown that the later one arrived",
@@ -73,6 +76,7 @@ inline constexpr auto excuse_texts = std::to_array<std::string_view>({
     "a will waits in the spool, under an alarm: the gateway has no login to send it with",
     "a status is wrong: the device had moved, and its old spool arrived after its will",
     "a site's copy was lost: the disk was full, and the gateway died",
+    "a site's value came out of order: its copy had been dropped or lost, and was restored behind the spool",
     "a site's own message came back: MQTT 3.1.1 has no No Local, and the gateway had restarted",
     "a site's retained message came back after its expiry: MQTT 3.1.1 carries none",
 });

@@ -182,7 +182,10 @@ void Oracle::check_order(const Entry& entry) {
     const Track& track = tracks_[entry.device];
     if (std::max(track.renamed, track.released) >= arrived) continue;
     // The broker took a later one that was already on its way. That is harmless but for a value on one topic.
-    if (entry.throttled > 0 && earlier->letter.topic != entry.letter.topic) continue;
+    if (entry.throttled > 0 && earlier->letter.topic != entry.letter.topic) {
+      situations_.reach("message: passed one that the broker had throttled");
+      continue;
+    }
     if (earlier->sort == Sort::command && std::ranges::any_of(history_, &Rules::overtake)) {
       situations_.reach("command: overtook by its rule");
       continue;
@@ -202,7 +205,7 @@ void Oracle::check_order(const Entry& entry) {
     if (!may_overtake)
       return require(excuse(Excuse::drop_undone, entry.drop_undone), "order", entry,
                      "was overtaken by " + earlier->name());
-    situations_.reach("command: overtook others in a full queue");
+    situations_.reach("message: passed one that had no room");
   }
   received.push_back(&entry);
 }

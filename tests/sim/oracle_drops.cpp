@@ -281,8 +281,10 @@ void Oracle::audit_records(const std::vector<core::Drop>& drops) {
       const ReportedDrop& first = entry.drops.front();
       const bool dropped_anew = entry.drop_undone && first.lost && first.time <= entry.first_write &&
                                 first.reason == drop.reason && entry.arrivals.size() > 1;
-      require(!says_never_ran || excuse(Excuse::repeat_ran, ran_as_repeat || dropped_anew), "unconfirmed",
-              entry, "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
+      require(!says_never_ran || excuse(Excuse::repeat_ran, ran_as_repeat) ||
+                  excuse(Excuse::dropped_anew, dropped_anew),
+              "unconfirmed", entry,
+              "reached its receiver, but is recorded as " + std::string(name_of(drop.reason)));
       situations_.reach("command: reached a device, then recorded unconfirmed");
     }
     // A crash takes a drop back together with its notice.

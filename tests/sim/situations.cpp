@@ -10,7 +10,6 @@ Situations::Situations() {
   for (const char* name : {
            "command: cancelled in time",
            "command: overtook by its rule",
-           "command: overtook others in a full queue",
            "command: reached a device, then recorded unconfirmed",
            "command: released after a reconnect",
            "command: resent in time",
@@ -58,6 +57,8 @@ Situations::Situations() {
            "message: forwarded from the spool",
            "message: held for an absent device",
            "message: left with expiry counted down",
+           "message: passed one that had no room",
+           "message: passed one that the broker had throttled",
            "message: relayed without the disk",
            "message: released from a stranded spool",
            "journal: a command waited through a crash",

@@ -181,31 +181,37 @@ void CopyChecks::on_received(std::size_t receiver, const Letter& letter, bool du
   ++copy->receipts;
 }
 
+// The situation, if any, in which the manual lets a later message go first.
+std::optional<std::string_view> CopyChecks::right_of_way(const Entry& first, const Entry& passed) const {
+  if (first.sort == Sort::command && std::ranges::any_of(facts_.history, &Rules::overtake))
+    return "command: overtook by its rule";
+  if (first.letter.topic == passed.letter.topic) return std::nullopt;
+  const Time arrived = passed.arrivals.front().time;
+  if (passed.device == cloud && is_command(first.sort)) return "site: command went ahead in the spool";
+  if (passed.throttled > 0) return "message: passed one that the broker had throttled";
+  // A value gets the room of the one that it replaces, and what needs no commit passes what does.
+  const bool had_the_room = first.sort == Sort::state && first.stored &&
+                            judge_.fullness.touches(flow_of(passed), arrived, first.first_write);
+  if (had_the_room || judge_.age.full.touches(arrived, first.first_write))
+    return "message: passed one that had no room";
+  return std::nullopt;
+}
+
 void CopyChecks::check_order(const Post& post, const Entry& copy) {
   std::vector<const Entry*>& received = received_[{post.sender, copy.device}];
   for (const Entry* earlier : received) {
     // Its first copy may have gone to nobody.
     if (earlier->place < copy.place || copy.arrivals.size() > 1) continue;
-    if (copy.device == cloud && is_command(earlier->sort) && earlier->letter.topic != copy.letter.topic) {
-      situations_.reach("site: command went ahead in the spool");
+    if (const auto rule = right_of_way(*earlier, copy)) {
+      situations_.reach(*rule);
       continue;
     }
     // A value that never reached the broker is given to one that has lost the session, behind the spool.
     const bool was_lost = !copy.drops.empty() || copy.loss_excuse ||
                           (!copy.stored && copy.acknowledged == far_future &&
                            judge_.incidents.death >= copy.arrivals.front().time);
-    if (copy.device == cloud && copy.letter.retain && was_lost && earlier->letter.topic != copy.letter.topic)
-      continue;
-    // The broker took a later one that was already on its way.
-    if (copy.throttled > 0 && earlier->letter.topic != copy.letter.topic) continue;
-    if (earlier->sort == Sort::command && std::ranges::any_of(facts_.history, &Rules::overtake)) continue;
-    // In a full queue, a value gets the room of the one that it replaces.
-    if (earlier->sort == Sort::state && earlier->stored && earlier->letter.topic != copy.letter.topic &&
-        judge_.fullness.touches(flow_of(copy), copy.arrivals.front().time, earlier->first_write))
-      continue;
-    // On a full disk, what needs no commit passes what does.
-    if (earlier->letter.topic != copy.letter.topic &&
-        judge_.age.full.touches(copy.arrivals.front().time, earlier->first_write))
+    if (excuse(Excuse::value_restored, copy.device == cloud && copy.letter.retain && was_lost &&
+                                           earlier->letter.topic != copy.letter.topic))
       continue;
     if (excuse(Excuse::later_unproven, copy.throttled > 0 && judge_.is_unproven(plan_, *earlier))) continue;
     return require(excuse(Excuse::drop_undone, copy.drop_undone), "order", copy,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -34,6 +35,7 @@ class CopyChecks {
  private:
   void admit_replay(const Post& post, Entry& copy);
   void check_socket(const Entry& copy);
+  std::optional<std::string_view> right_of_way(const Entry& first, const Entry& passed) const;
   void check_order(const Post& post, const Entry& copy);
   void check_repeat(const Post& post, const Entry& copy, bool dup);
   bool is_justified(const Post& post, const Entry& copy, DropReason reason, bool too_old) const;

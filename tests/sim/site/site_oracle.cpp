@@ -318,8 +318,12 @@ void SiteOracle::on_party_gone(std::size_t number, bool was_accepted) {
 
 void SiteOracle::on_drop(const core::Drop& drop, std::string_view payload) {
   note_drop(machine_, drop, engine_.now());
-  // Of a retained value, which is no copy.
-  if (drop.observed || drop.detail.find("not retained") != std::string::npos) return;
+  if (drop.observed) return;
+  // Of a retained value, which is no copy. No plan limits their number or size.
+  if (drop.detail.find("not retained") != std::string::npos) {
+    if (!has_no_room(engine_.now())) engine_.fail("a drop has grounds", drop.topic + " was not retained");
+    return;
+  }
   if (drop.topic.starts_with("notice/"))
     facts_.posts.note_notice(drop.topic, payload, Entry::Notice::dropped);
   if (drop.topic.ends_with("/status"))

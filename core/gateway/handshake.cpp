@@ -252,9 +252,9 @@ void Handshake::step(Alarm& alarm) {
     // Side by side, each could end the session that the other has just begun.
     if (session != nullptr) session->parts().broker.cancel_attempt();
     step_ = Step::connecting;
-    // A connection that it pushes out loses its will, so this one must not leave in silence too.
+    // If it cancels a will, this one must not leave in silence too.
     if (std::ranges::any_of(services_.sessions.named(login_.client_id, upstream_->name()),
-                            [](const Session* other) { return other->device().is_connected(); }))
+                            [](const Session* other) { return other->parts().login_would_cancel_will(); }))
       if_turned_away_ = ReasonCode::disconnect_with_will;
     make_way_for(services_.sessions, login_, upstream_->name());
     attempt_ = std::make_unique<ConnectAttempt>(links(), *upstream_, connect_request(),

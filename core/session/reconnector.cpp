@@ -30,11 +30,7 @@ void Reconnector::steer(Alarm& alarm) {
   }
   if (!session_.wants_broker()) return session_.broker.cancel_attempt();
   if (session_.device.is_logging_in()) return;
-  const bool will_is_delayed = away && session_.will.at_broker() && session_.will_delay() > 0ms;
-  // The broker counts the delay from when it saw the connection end, which a stall can put off.
-  const Instant ended =
-      std::max(session_.left_at(), session_.clock().timeline().corrected(session_.credentials.last_used()));
-  session_.broker.request_turn(alarm, will_is_delayed ? ended + session_.will_delay() + 2s : long_ago);
+  session_.broker.request_turn(alarm, session_.will_waits_at_broker_until());
 }
 
 bool Reconnector::take_turn() {

@@ -5,8 +5,9 @@
 #include <utility>
 
 namespace freshgate::core {
-
 namespace {
+
+using namespace std::chrono_literals;
 
 std::uint64_t size_of_login(std::string_view client_id, const Identity& identity,
                             const std::optional<std::string>& password, const Will* will) {
@@ -68,6 +69,19 @@ bool SessionParts::needs_broker() const {
 
 std::optional<Will> SessionParts::vetted_will() const {
   return LastWill::vetted(services.flows.settings, clock(), handle.client_id(), will.get());
+}
+
+// The broker counts the delay from when it saw the connection end, which a stall can put off.
+Instant SessionParts::will_waits_at_broker_until() const {
+  if (device.is_connected() || !lifetime.present() || !will.at_broker() || will_delay() == 0ms)
+    return long_ago;
+  return std::max(left_at(), clock().timeline().corrected(credentials.last_used())) + will_delay() + 2s;
+}
+
+// By pushing out the connection that has it, or by ending its delay.
+bool SessionParts::login_would_cancel_will() const {
+  return device.is_connected() || will.maybe_published() || (will.is_due() && will_delay() > 0ms) ||
+         clock().now() < will_waits_at_broker_until();
 }
 
 bool SessionParts::spool_is_stranded() const {

@@ -58,6 +58,9 @@ struct SessionParts {
   }
   bool wants_broker() const { return ownership.is_ours() && could_connect() && needs_broker(); }
   std::optional<Will> vetted_will() const;
+  // `long_ago` unless it has a delay that may be running there.
+  Instant will_waits_at_broker_until() const;
+  bool login_would_cancel_will() const;
   // Its spool has messages that the gateway cannot send by itself, however long it waits.
   bool spool_is_stranded() const;
 

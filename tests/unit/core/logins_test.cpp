@@ -175,6 +175,37 @@ TEST_CASE("a login that was turned away leaves a will if its late acceptance pus
   }
 }
 
+TEST_CASE("a login that was turned away leaves a will if its late acceptance cancels one that is owed") {
+  Rig rig;
+  rig.upstream().offline_login = 0s;
+  rig.machine.start();
+  DeviceOptions options{.has_will = true};
+  SUBCASE("the broker has not seen a crash") {
+    rig.join(options);
+    rig.wait(1s);
+    rig.broker.socket_of("d0")->other_end().vanish();
+    rig.machine.crash(true);
+    rig.machine.start();
+  }
+  SUBCASE("its delay is running") {
+    options.will_delay_s = 20;
+    rig.join(options).socket->reset();
+    rig.wait(1s);
+  }
+  SUBCASE("its delay is running here, as the broker never had it") {
+    options.will_delay_s = 20;
+    rig.upstream().offline_login = 5s;
+    rig.machine.start();
+    rig.cut_off(6s, options).socket->reset();
+    rig.wait(7s);
+  }
+  rig.uplink.down_until = rig.engine.now() + 3s;
+  REQUIRE(rig.connect(options).answer == ReasonCode::server_unavailable);
+  REQUIRE(rig.broker.retained("from/d0/status").empty());
+  rig.wait(40s);
+  CHECK(rig.broker.retained("from/d0/status") == "offline");
+}
+
 TEST_CASE("a queue that a Clean Start has discarded does not come back after a crash") {
   Rig rig;
   rig.machine.options = {.fastest_commit = 300ms, .slowest_commit = 300ms};

@@ -141,6 +141,8 @@ void AgeWatch::after_message(const codec::Publish& publish, Owed owed) {
 
 void AgeWatch::fill_window(Owed owed) {
   owed_ = owed;
+  // A stall that nobody watched may have held those acknowledgements back, so the window may be full.
+  if (watched_until() < acks_.last_left()) backlog_.on_blocked(now(), watched_until());
   backlog_.after_message(now(), window(),
                          std::min(now() - stall(), watched_until()) - keep_alive().quickest_round_trip() / 2);
 }

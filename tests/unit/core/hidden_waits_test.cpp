@@ -70,6 +70,23 @@ TEST_CASE("a stall that ends just after a hold-up is charged to all that waited 
   CHECK(rig.machine.database.all_drops().size() == 20);
 }
 
+TEST_CASE("an acknowledgement that such a stall has held back makes no room in the broker's window") {
+  Rig rig;
+  rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .window = 10, .receive_maximum = 10};
+  rig.uplink.delay = 1ms;
+  set_ttl(rig, "5s");
+  const Puppet& device = rig.join({.keep_alive_s = 60});
+  rig.machine.hold_up(12s);
+  rig.publish("plain", "before the stall");
+  rig.wait(1s);
+  rig.uplink.down_until = rig.engine.now() + 11400ms;
+  for (int count = 0; count < 10; ++count) rig.publish("plain", "ahead");
+  rig.publish("cmd", "open");
+  rig.wait(20s);
+  CHECK(device.letters.size() == 11);
+  CHECK(rig.drops() == "unknown_age");
+}
+
 TEST_CASE("acknowledgements that TCP has confirmed only in part may have released the next message") {
   Random seeds(1);
   for (int turn = 0; turn < 20; ++turn) {

@@ -105,6 +105,12 @@ void Reconnector::on_unreachable() {
 
 // Had the broker lost the session, the CONNACK that said so is gone, and the next one will say "present".
 void Reconnector::on_unanswered(std::string_view /*client_id*/) {
+  // That CONNECT may also have pushed out the connection that had the will.
+  if (session_.will.maybe_published() && !session_.broker.is_open() && !session_.device.is_logging_in()) {
+    session_.will.make_due();
+    session_.handle.save();
+    session_.handle.touch();
+  }
   if (session_.broker.is_open() || !session_.lifetime.present() || session_.subscriptions.all().empty() ||
       session_.subscriptions.doubted())
     return;

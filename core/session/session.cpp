@@ -39,6 +39,10 @@ void Session::recover(const SessionRecord& record, bool may_be_outdated) {
     parts_.device.restart_absence();
     if (record.mailbox) Mailbox(parts_).close_visit();
   }
+  // The CONNECT that is about to go out may cancel it, and another crash would leave no trace of that.
+  if (parts_.will.maybe_published() && parts_.wants_broker() &&
+      parts_.will.may_come_twice(parts_.services.flows.settings, parts_.clock(), client_id()))
+    parts_.will.make_due();
   parts_.settle_charge();
   if (record.linked) parts_.credentials.note_used(parts_.clock().now());
   if (record.linked || record.presence != Presence::away ||

@@ -141,6 +141,28 @@ TEST_CASE("draining the spool does not cancel a delayed will whose DISCONNECT a 
   CHECK(rig.stored() == 0);
 }
 
+TEST_CASE(
+    "a will that the gateway's own CONNECT may have cancelled is owed, also once the session has ended") {
+  Rig rig;
+  rig.uplink.delay = 100ms;
+  rig.join({.session_expiry_s = 30, .has_will = true}).socket->vanish();
+  rig.broker.socket_of("d0")->other_end().vanish();
+  rig.logins.clear();
+  rig.machine.crash(true);
+  rig.machine.start();
+  rig.wait_until([&] { return !rig.logins.empty(); }, 1ms);
+  rig.wait(150ms);
+  rig.uplink.down_until = rig.engine.now() + 2min;
+  SUBCASE("its CONNACK never comes") {}
+  SUBCASE("the gateway dies again") {
+    rig.machine.crash(true);
+    rig.machine.start();
+  }
+  REQUIRE(rig.broker.retained("from/d0/status").empty());
+  rig.wait(5min);
+  CHECK(rig.broker.retained("from/d0/status") == "offline");
+}
+
 TEST_CASE("a dropped message does not come back after a later one") {
   Rig rig;
   Puppet& device = rig.join();

@@ -143,7 +143,11 @@ std::uint64_t drop_everything(MessageQueue& queue, DropReason reason, Sequence b
         queue.finish(entry, {Outcome::Kind::discarded});
         return;
       }
-      if (entry->ack != nullptr) queue.acks().cancel(*std::exchange(entry->ack, nullptr));
+      // A login may yet save the session there, and a command that is recorded as dropped must not come
+      // again.
+      const bool is_final = reason == DropReason::session_ended && queue.traits().receiver_is_a_subscriber &&
+                            !queue.traits().holds_copies();
+      if (entry->ack != nullptr && !is_final) queue.acks().cancel(*std::exchange(entry->ack, nullptr));
     }
     queue.drop(entry, reason, void_detail(reason));
   });

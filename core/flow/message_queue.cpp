@@ -315,6 +315,15 @@ void MessageQueue::end_overdraft(Entry& entry) {
   charge(entry);
 }
 
+// It is marked as sent, but cannot be written before that is committed.
+bool MessageQueue::is_behind_the_open_batch(const Entry& entry) const {
+  if (entry.phase != Phase::awaiting_commit || entry.written || entry.progress.packet_id == 0) return false;
+  const auto first = std::ranges::find_if(awaiting_commit_, [&](const Entry& other) {
+    return &other == &entry || services_.writes.is_open(other.ticket);
+  });
+  return &*first != &entry;
+}
+
 void MessageQueue::store(Entry& entry, bool stays_in_memory) {
   if (entry.matched != nullptr) entry.rule = entry.matched->name;
   entry.progress.replaceable = entry.queued_as(policy::QueueMode::latest);
@@ -326,6 +335,7 @@ void MessageQueue::store(Entry& entry, bool stays_in_memory) {
   entry.custody = Custody::stored_unacked;
   report(entry, Milestone::storing);
   last_put_ = services_.writes.put(static_cast<const Message&>(entry));
+  if (is_behind_the_open_batch(entry)) entry.ticket = services_.writes.update_before_sending(entry);
   if (entry.ack != nullptr) acks_.note_stored(*entry.ack);
   ids_.renew(entry);
   if (entry.copy_fingerprint != 0) ids_.remember_copy(entry.copy_fingerprint, entry);

@@ -192,6 +192,7 @@ class MessageQueue {
   Entries& list_of(Phase phase);
   Position new_entry(Phase phase);
   void count_in(Entry& entry);
+  bool is_behind_the_open_batch(const Entry& entry) const;
   void charge(const Entry& entry);
   void discharge(const Entry& entry);
   Quota::Claim claim_of(const Entry& entry) const;

@@ -97,6 +97,23 @@ TEST_CASE("a command is not called unconfirmed if the process was killed before 
   }
 }
 
+TEST_CASE("nor is one that waited behind such a message, and was stored with it") {
+  Rig rig;
+  const Puppet& device = rig.join();
+  rig.machine.options = {.fastest_commit = 20ms, .slowest_commit = 20ms};
+  rig.publish("plain", "first", {}, QoS::exactly_once);  // the rest gather during its commit
+  rig.publish("plain", "before", {}, QoS::exactly_once);
+  rig.publish("cmd", "x");
+  rig.publish("plain", "after", {}, QoS::exactly_once);
+  rig.wait_until([&] { return !device.letters.empty(); }, 1ms);
+  REQUIRE(device.payloads() == "first");
+  rig.machine.crash(true);
+  rig.broker.go_down(1min, true);  // or it would repeat the command
+  rig.machine.start();
+  rig.wait(15s);
+  CHECK(rig.drops() == "ttl_exceeded");
+}
+
 TEST_CASE("nor is one that came for an absent device as the process was killed") {
   for (const bool commit_survives : {false, true}) {
     Rig rig;
@@ -110,6 +127,21 @@ TEST_CASE("nor is one that came for an absent device as the process was killed")
     CHECK(rig.machine.database.all_drops().size() == 1);
     CHECK(rig.drops() != "unconfirmed");
   }
+}
+
+TEST_CASE("a command that ended with its session does not come again if a login saves that at the broker") {
+  Rig rig(R"("notify": {"topic": "notice"})");
+  rig.machine.settings.limits.queue_messages = 8;
+  rig.broker.options.publishes_per_second = 1;  // so the notices keep the connection open
+  const DeviceOptions options{.session_expiry_s = 6};
+  rig.leave(rig.join(options));
+  for (int count = 0; count < 8; ++count) rig.publish("cmd", "stored");
+  rig.publish("cmd", "unacknowledged");
+  rig.wait(6100ms);
+  const Puppet& device = rig.connect(options);
+  REQUIRE(device.session_present);
+  rig.wait(5s);
+  CHECK(device.payloads() == "");
 }
 
 TEST_CASE("a state value that was cleared while its device was away is not served in the next outage") {

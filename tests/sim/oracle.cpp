@@ -214,6 +214,7 @@ void Oracle::on_connack(const Hop& hop, Link& link, const codec::Connack& connac
     return;
   }
   ++track.accepted;
+  track.device_user_name = link.user_name;
   if (track.linked < link.opened && !had_outage())
     engine_.fail("login", hop.client_id + " was let in without the broker, which was there");
   if (track.uplinks == 0) situations_.reach("device: logged in while cut off");
@@ -262,7 +263,8 @@ void Oracle::on_arrival(const Hop& hop, Link& link, const codec::Publish& publis
   if (entry->sort == Sort::status) link.track->status_dropped = false;
   if (publish.qos == QoS::at_most_once) {
     if (entry->arrivals.size() > 1) return;
-    const bool is_away = link.track->accepted == 0 || link.user_name != link.track->user_name;
+    const bool is_away = link.track->accepted == 0 || link.user_name != link.track->user_name ||
+                         link.user_name != link.track->device_user_name;
     entry->may_be_discarded = hop.upstream && (is_away || hop.shut_down);
     return lane_of(*entry).unwritten_qos_0.push_back(entry);
   }

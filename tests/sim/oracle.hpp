@@ -75,7 +75,8 @@ class Oracle final : public Judge {
     Time purged = -far_future;
     Time released = -far_future;
     Time renamed = -far_future;
-    std::string user_name;  // that the broker last accepted
+    std::string user_name;         // that the broker last accepted
+    std::string device_user_name;  // under which the device was last let in
     Time subscribed = -far_future;
 
     Time denial_lost = -far_future;

@@ -25,8 +25,15 @@ std::vector<SubscriptionRecord> OwnLogin::endpoints_subscriptions() const {
   return all;
 }
 
+bool OwnLogin::lacks_no_local() const {
+  return std::ranges::any_of(endpoints_subscriptions(), [this](const SubscriptionRecord& wanted) {
+    const SubscriptionRecord* known = session_.subscriptions.find(wanted.filter);
+    return known != nullptr && wanted.options.no_local && !known->options.no_local;
+  });
+}
+
 void OwnLogin::change_subscriptions(const std::vector<SubscriptionRecord>& kept,
-                                    const std::vector<SubscriptionRecord>& sent) {
+                                    const std::vector<SubscriptionRecord>& sent, const Connection& broker) {
   Subscriptions& table = session_.subscriptions;
   for (const SubscriptionRecord& known : table.all()) {
     if (std::ranges::count(kept, known.filter, &SubscriptionRecord::filter) == 0)
@@ -43,6 +50,10 @@ void OwnLogin::change_subscriptions(const std::vector<SubscriptionRecord>& kept,
     subscription.sync = Sync::subscribe;
     table.put(std::move(subscription));
   }
+  // Any of them may be repeated without No Local, and must be made again once the broker speaks MQTT 5.
+  if (!broker.speaks_5()) {
+    for (const SubscriptionRecord& known : table.all()) table.find(known.filter)->options.no_local = false;
+  }
   // Rules name local topics, so these filters do not tell whether they bring commands.
   if (std::ranges::any_of(endpoints_, &Endpoint::brings_commands)) table.mark_incomplete();
   session_.requests.refresh_table();
@@ -58,7 +69,7 @@ void OwnLogin::subscribe_also(const std::vector<std::string>& wanted) {
         .qos = codec::QoS::at_least_once, .no_local = true, .retain_as_published = true};
     sent.push_back(own != kept.end() ? *own : SubscriptionRecord{filter, options});
   }
-  change_subscriptions(kept, sent);
+  change_subscriptions(kept, sent, *session_.broker.connection());
   session_.requests.resync();
   session_.handle.touch();
 }
@@ -147,19 +158,21 @@ void OwnLogin::on_accepted(const codec::Connack& connack, AcceptedLink link) {
     }
     session_.requests.clear();
   }
-  const bool inherits = connack.session_present && session_.subscriptions.all().empty();
+  const bool inherits = connack.session_present && (session_.subscriptions.all().empty() ||
+                                                    (link.connection->speaks_5() && lacks_no_local()));
   resumed_ = connack.session_present;
   std::vector<SubscriptionRecord> sent;
   for (const auto& endpoint : endpoints_) {
     std::vector<SubscriptionRecord> own;
     endpoint->add_subscriptions(own);
-    std::ranges::copy_if(own, std::back_inserter(sent), [&](const SubscriptionRecord& wanted) {
+    std::ranges::copy_if(own, std::back_inserter(sent), [&](SubscriptionRecord wanted) {
       const SubscriptionRecord* known = session_.subscriptions.find(wanted.filter);
+      if (known != nullptr && !link.connection->speaks_5()) wanted.options.no_local = known->options.no_local;
       return !endpoint->repeats_subscriptions_itself() || known == nullptr || known->sync != Sync::done ||
              known->options != wanted.options;
     });
   }
-  change_subscriptions(endpoints_subscriptions(), sent);
+  change_subscriptions(endpoints_subscriptions(), sent, *link.connection);
   BrokerEvents(session_).attach(std::move(link), connack.session_present);
   if (inherits) renew_inherited_subscriptions(session_);
   session_.handle.report(Severity::info, "uplink connected");

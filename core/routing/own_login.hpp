@@ -62,8 +62,9 @@ class OwnLogin final : public LocalEnd, ConnectAttempt::Caller {
  private:
   const LoginSettings& settings() const { return *session_.handle.upstream().login; }
   std::vector<SubscriptionRecord> endpoints_subscriptions() const;
+  bool lacks_no_local() const;
   void change_subscriptions(const std::vector<SubscriptionRecord>& kept,
-                            const std::vector<SubscriptionRecord>& sent);
+                            const std::vector<SubscriptionRecord>& sent, const Connection& broker);
   void steer(Alarm& alarm);
 
   void on_accepted(const codec::Connack& connack, AcceptedLink link) override;

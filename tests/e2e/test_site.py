@@ -53,6 +53,21 @@ def test_one_connection_carries_the_bridged_topics_without_echo(site, broker, pr
     assert broker.count(" as pump ") + broker.count(" as controller ") == 0
 
 
+def test_no_echo_by_the_subscriptions_that_were_made_before_mqtt_5(site, broker):
+    gateway = site.site_gateway(broker, bridge=BRIDGE, rules=RULES, upstream={"protocol": "3.1.1"})
+    wait_subscribed(broker)
+    gateway.config["upstreams"][0]["protocol"] = "5"
+    gateway.restart()
+    cloud = site.subscriber(broker, "cloud", "site7/conf/#")
+    pump = site.subscriber(gateway, "pump", "conf/#")
+
+    site.connect(gateway, "controller").publish("conf/a", "from here")
+    assert cloud.receive().text == "from here"
+    cloud.publish("site7/conf/end", "end")
+
+    assert pump.texts_until() == ["from here"]
+
+
 def test_a_request_is_answered_across_the_bridge_in_both_directions(site, broker):
     gateway = site.site_gateway(broker, bridge=BRIDGE, rules=RULES)
     wait_subscribed(broker)

@@ -70,6 +70,23 @@ TEST_CASE("also if the crash comes before the next commit") {
   }
 }
 
+TEST_CASE("nothing comes back by a subscription from before the broker spoke MQTT 5") {
+  SiteRig site;
+  site.rig.broker.options.speaks_v5 = false;
+  site.rig.broker.options.window = 1;
+  site.rig.uplink.delay = 100ms;
+  site.start();
+  const Puppet& device = site.device("d0", "both/#");
+  site.rig.broker.options.speaks_v5 = true;
+  site.rig.wait(20min);
+  site.outage(5s);
+  site.rig.wait(1s);
+  for (int count = 0; count < 100; ++count) site.rig.broker.publish({"site/to/x", "ahead"});
+  site.publish(site.device("sender"), {"both/x", "once"});
+  site.rig.wait(2min);
+  CHECK(device.payloads() == "once");
+}
+
 TEST_CASE("an echo is known when the broker repeats it") {
   SiteRig site;
   site.rig.broker.options.speaks_v5 = false;

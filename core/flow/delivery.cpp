@@ -81,12 +81,12 @@ void Delivery::prepare(Position entry) {
   }
   if (is_paced(*entry)) window_.note(entry->size(), at_most_once);
   WriteBatch& writes = queue_.services().writes;
-  const bool behind_waiting =
-      !queue_.awaiting_commit().empty() && writes.is_open(queue_.awaiting_commit().back().ticket);
+  const bool behind_waiting = !queue_.awaiting_commit().empty() && writes.is_open(last_awaited_);
   const Ticket noted = queue_.before_writing(*entry);
   // Without the last drop's commit, a crash could bring that message back after this one.
   if (!queue_.services().quota.disk_stuck())
     entry->ticket = std::max({entry->ticket, queue_.last_drop(), noted});
+  last_awaited_ = std::max(last_awaited_, entry->ticket);
   queue_.move(entry, Phase::awaiting_commit);
   if (std::exchange(progress.stage, std::max(progress.stage, Stage::sent)) != Stage::fresh ||
       !entry->stored())
@@ -96,7 +96,7 @@ void Delivery::prepare(Position entry) {
   const bool wait = entry->qos == QoS::exactly_once || entry->is_command() || entry->once_only() ||
                     entry->id_fingerprints.any() || entry->origin == Origin::notice;
   if (wait || (behind_waiting && !at_most_once)) {
-    entry->ticket = writes.update_before_sending(*entry);
+    last_awaited_ = entry->ticket = writes.update_before_sending(*entry);
   } else if (!at_most_once) {
     writes.update(*entry);
   }

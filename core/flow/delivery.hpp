@@ -68,6 +68,7 @@ class Delivery {
 
   MessageQueue& queue_;
   Sequence last_acknowledged_ = 0;  // of those that went in their turn
+  Ticket last_awaited_ = 0;         // by any that was prepared
 
   // Messages up to `suspects_until_` go one at a time, so that the next close points at one of them. Those
   // that go ahead have a bound of their own.

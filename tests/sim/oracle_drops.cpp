@@ -57,8 +57,9 @@ void Oracle::check_drop(Entry& entry, core::Drop record) {
 
 // Another copy with its id has been sent, or may still be, or has expired, or an operator has removed it.
 bool Oracle::has_twin(const Entry& entry) const {
-  const bool by_an_operator = !entry.drops.empty() && (entry.cancel != Entry::Cancel::none ||
-                                                       tracks_[entry.device].purged >= entry.published);
+  const bool by_an_operator =
+      (!entry.drops.empty() || entry.runs > 0) &&
+      (entry.cancel != Entry::Cancel::none || tracks_[entry.device].purged >= entry.published);
   const auto ended_its_life = [&](const ReportedDrop& drop) {
     return drop.reason != DropReason::duplicate && drop.time >= earliest_deadline(entry, history_) &&
            drop.time <= entry.arrivals.back().time;

@@ -10,6 +10,7 @@ namespace freshgate::core {
 namespace {
 
 // On disk a packet id means "may have been written". Those that have one must be the first there, or ahead.
+// QoS 0 has none, and may lie among them.
 void take_back_unused_ids(MessageQueue& queue) {
   const auto went_in_turn = [](const Entry& entry) { return entry.written && !entry.progress.ahead; };
   auto written_later = std::ranges::count_if(queue.queued(), went_in_turn);
@@ -22,7 +23,7 @@ void take_back_unused_ids(MessageQueue& queue) {
       entry.progress.ahead = true;
     } else if (!entry.written && entry.progress.stage != Stage::fresh &&
                !(was_refused && written_later > 0)) {
-      behind_fresh = behind_fresh || !entry.progress.ahead;
+      behind_fresh = behind_fresh || (!entry.progress.ahead && entry.qos != codec::QoS::at_most_once);
       entry.progress.stage = Stage::fresh;
       entry.progress.packet_id = 0;
     } else {

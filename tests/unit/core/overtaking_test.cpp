@@ -163,6 +163,33 @@ TEST_CASE("an unwritten message stays unwritten ahead of one that another spool 
   for (const FarEnd::Received& one : lone.receiver->all) CHECK(one.dup == (one.payload == "released"));
 }
 
+TEST_CASE("QoS 0 keeps its place among messages that a crash left as possibly written") {
+  LoneFlow lone(spool_traits);
+  const auto connect_until_prepared = [&] {
+    lone.connect_receiver();
+    while (lone.flow().messages().awaiting_commit().empty() && lone.commit()) lone.settle();
+    return lone.flow().messages().awaiting_commit().size();
+  };
+  lone.publish("cmd/horn", "never resent", QoS::at_most_once);
+  lone.publish("reading", "first", QoS::at_most_once);
+  lone.publish("cmd/lamp", "second");
+  lone.crash();
+
+  lone.disk_works = false;
+  REQUIRE(connect_until_prepared() == 3);
+  REQUIRE(lone.commit());
+  lone.crash();
+  // The other two wait for the commit of the horn's drop.
+  REQUIRE(connect_until_prepared() == 2);
+  lone.disconnect_receiver();
+  lone.disk_works = true;
+  lone.settle();
+
+  lone.crash();
+  lone.connect_receiver();
+  CHECK(lone.payloads() == "first second");
+}
+
 TEST_CASE("a written message that is loaded first does not pass an earlier one on its topic") {
   LoneFlow lone(spool_traits);
   lone.publish("value", "old");

@@ -186,11 +186,8 @@ class Judge {
     return *rule.sent_expiry - std::chrono::floor<std::chrono::seconds>(*verdict_.own_lifetime);
   }
 
-  // Nothing is excused of a silence that outlasts the life.
   Duration stall_against(Duration life) const {
-    const Duration silence =
-        arrival_.silence - (arrival_.silence < life ? excused_silence(life) : Duration{0});
-    return std::clamp(std::max(arrival_.stall, silence), Duration::zero(), endless);
+    return std::min(std::max(arrival_.stall, charged_silence(arrival_.silence, life)), endless);
   }
 
   void charge_waiting(const Rule& rule, bool dated) {

@@ -24,9 +24,11 @@ inline std::optional<Duration> shortest_undated_life(const Policy& policy, bool 
   return shortest;
 }
 
-// So long a silence is the price of not pinging without pause. The rest is taken off a command's life.
-inline Duration excused_silence(Duration life) {
-  return life / 3 + std::chrono::seconds(1);
+// What is taken off a command's life. Some silence is the price of not pinging without pause, but nothing is
+// excused of one that outlasts the life.
+inline Duration charged_silence(Duration silence, Duration life) {
+  const Duration excused = silence < life ? life / 3 + std::chrono::seconds(1) : Duration::zero();
+  return std::max(silence - excused, Duration::zero());
 }
 
 // Even a `setting` must leave a fresh command most of its life.

@@ -61,20 +61,22 @@ class AckTransit {
       if (older_.last != older_.first && !has_left(older_.last)) return;
       on_their_way_[0] =
           static_cast<std::uint16_t>(std::min<std::size_t>(on_their_way_[0] + older_.count, UINT16_MAX));
+      left_until_ = older_.last;
       older_ = std::exchange(newer_, {});
     }
   }
 
-  // Those that are overdue count as leaving now, and are asked about again after `reach`.
+  // Those that have left and are overdue count as leaving now, and are asked about again after `reach`.
   template <class HasArrived>
   bool are_overdue(Alarm& alarm, Instant now, Duration reach, HasArrived has_arrived) {
     while (alarm.reached(next_check_.due)) {
-      if (!has_arrived(next_check_.position)) {
+      if (!has_arrived(std::min(next_check_.position, left_until_))) {
         last_left_ = now;
         next_check_.due = now + reach;
         alarm.set(next_check_.due);
         return true;
       }
+      if (next_check_.position > left_until_) break;
       next_check_ = std::exchange(last_check_, {});
     }
     return false;
@@ -104,6 +106,7 @@ class AckTransit {
   Check last_check_;
   Group older_;
   Group newer_;
+  std::uint64_t left_until_ = 0;
   Instant slot_began_;
   Instant last_left_ = long_ago;
   std::array<std::uint16_t, slots> on_their_way_{};  // by age

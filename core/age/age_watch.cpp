@@ -100,7 +100,9 @@ Instant AgeWatch::watched_until() const {
 
 Unseen AgeWatch::before_message(const codec::Publish& publish) {
   const Unseen unseen = unseen_time(publish);
-  if (const Duration charged = std::max(unseen.backlog, unseen.stall); charged > 0ms) {
+  const Duration unwatched =
+      policy::charged_silence(unseen.silence, evidence_.shortest_life().value_or(policy::endless));
+  if (const Duration charged = std::max({unseen.backlog, unseen.stall, unwatched}); charged > 0ms) {
     const Instant from = charged < policy::endless ? now() - charged : long_ago;
     charged_from_ =
         oldest_unconfirmed(path_.proven_at()) > charged_at_ ? from : std::min(from, charged_from_);
@@ -189,7 +191,7 @@ void AgeWatch::step(Alarm& alarm, Load load) {
   // Acknowledgements that a stall has swallowed make no room, and the answer to a ping can pass what they
   // release.
   const auto has_arrived = [this](std::uint64_t position) { return connection_.acknowledged(position); };
-  if (load.brings_commands && acks_.stuck() == 0 && acks_.are_overdue(alarm, now(), reach(), has_arrived))
+  if (load.brings_commands && acks_.are_overdue(alarm, now(), reach(), has_arrived))
     backlog_.no_room_before(now() + reach());
   backlog_.on_acknowledged(now(), window());
   if (load.brings_commands && evidence_.shortest_life()) backlog_.test_window(alarm, now(), window());

@@ -70,6 +70,22 @@ TEST_CASE("a stall that ends just after a hold-up is charged to all that waited 
   CHECK(rig.machine.database.all_drops().size() == 20);
 }
 
+TEST_CASE("such a stall is still charged when the connection closes, and the next one brings the command") {
+  Rig rig;
+  rig.uplink.delay = 1ms;
+  set_ttl(rig, "5s");
+  Puppet& device = rig.join({.keep_alive_s = 60, .has_will = true});
+  rig.machine.hold_up(12s);
+  rig.uplink.down_until = rig.engine.now() + 12500ms;
+  rig.publish("cmd", "open");
+  device.socket->reset();
+  rig.wait(13s);
+  const Puppet& back = rig.connect();
+  rig.wait(10s);
+  CHECK(back.payloads() == "");
+  CHECK(rig.drops() == "unknown_age");
+}
+
 TEST_CASE("an acknowledgement that such a stall has held back makes no room in the broker's window") {
   Rig rig;
   rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .window = 10, .receive_maximum = 10};
@@ -104,6 +120,40 @@ TEST_CASE("acknowledgements that TCP has confirmed only in part may have release
     device.send(Letter{"from/d0/photo", std::string(9000, 'x'), QoS::at_most_once}, 0);
     rig.wait(2s);
     CHECK(device.letters.size() == 20);
+    CHECK(rig.drops() == "unknown_age");
+  }
+}
+
+TEST_CASE("acknowledgements that a stall has swallowed make no room while later ones wait behind an upload") {
+  for (Duration stall = 300ms; stall <= 900ms; stall += 200ms) {
+    CAPTURE(stall.count());
+    Rig rig;
+    rig.broker.options = {.window = 10, .handover = 40ms};
+    rig.uplink.delay = 1ms;
+    set_ttl(rig, "3s");
+    Puppet& device = rig.join();
+    device.acknowledges = false;
+    std::size_t answered = 0;
+    const auto answer = [&](std::size_t count) {
+      for (const std::size_t end = answered + count; answered < end; ++answered)
+        device.send(codec::Ack{AckKind::puback, device.packet_ids.at(answered)});
+      rig.wait(10ms);
+    };
+    for (int count = 0; count < 60; ++count) rig.publish("plain", "ahead");
+    rig.publish("cmd", "open");
+    for (int round = 0; round < 5; ++round) {
+      rig.wait_until([&] { return device.letters.size() == answered + 10; }, 10ms);
+      rig.wait(800ms);
+      answer(10);
+    }
+    rig.wait_until([&] { return device.letters.size() == 60; }, 10ms);
+    rig.uplink.down_until = rig.engine.now() + stall;
+    answer(4);
+    device.send(Letter{"from/d0/photo", std::string(9000, 'x'), QoS::at_most_once}, 0);
+    rig.wait(10ms);
+    answer(6);
+    rig.wait(5s);
+    CHECK(device.letters.size() == 60);
     CHECK(rig.drops() == "unknown_age");
   }
 }

@@ -102,17 +102,24 @@ Unseen AgeWatch::before_message(const codec::Publish& publish) {
   const Unseen unseen = unseen_time(publish);
   const Duration unwatched =
       policy::charged_silence(unseen.silence, evidence_.shortest_life().value_or(policy::endless));
-  if (const Duration charged = std::max({unseen.backlog, unseen.stall, unwatched}); charged > 0ms) {
-    const Instant from = charged < policy::endless ? now() - charged : long_ago;
-    charged_from_ =
-        oldest_unconfirmed(path_.proven_at()) > charged_at_ ? from : std::min(from, charged_from_);
-    charged_at_ = now();
-  }
+  note_charge(std::max({unseen.backlog, unseen.stall, unwatched}));
   return unseen;
+}
+
+void AgeWatch::note_charge(Duration charged) {
+  if (charged <= 0ms) return;
+  const Instant from = charged < policy::endless ? now() - charged : long_ago;
+  charged_from_ = oldest_unconfirmed(path_.proven_at()) > charged_at_ ? from : std::min(from, charged_from_);
+  charged_at_ = now();
 }
 
 void AgeWatch::on_ignored(const codec::Publish& publish) {
   before_message(publish);
+  ignoring_since_ = std::min(ignoring_since_, now());
+}
+
+void AgeWatch::on_ignored_pubrel() {
+  if (backlog_.may_be_waiting(now())) note_charge(backlog_bound());
   ignoring_since_ = std::min(ignoring_since_, now());
 }
 

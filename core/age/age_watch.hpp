@@ -49,6 +49,8 @@ class AgeWatch {
   void after_message(const codec::Publish& publish, Owed owed);
   // It will not be acknowledged, so the broker sends it again on the next connection.
   void on_ignored(const codec::Publish& publish);
+  // It keeps its place in the broker's window, and with it whatever waits behind.
+  void on_ignored_pubrel();
   void after_resent_pubrel(Owed owed) { fill_window(owed); }
   // After acknowledgements may have been written, and before anything else is.
   void on_acknowledged(Owed owed);
@@ -87,6 +89,7 @@ class AgeWatch {
   Duration silence() const { return now() - std::max(path_.proven_at(), connected_at_); }
   Instant watched_until() const;
   Unseen unseen_time(const codec::Publish& publish);
+  void note_charge(Duration charged);
   Instant oldest_unconfirmed(Instant proven) const;
   CaughtUp caught_up_by(Instant alive_at) const;
   Instant corrected(Instant moment) const;

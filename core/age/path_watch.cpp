@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "policy/lives.hpp"
+
 namespace freshgate::core {
 namespace {
 
@@ -71,12 +73,16 @@ void PathWatch::on_overdue(Instant ping_sent) {
     return probe();
   }
   if (state_ == State::stalled || ping_sent < doubted_at_) return;
-  // Each connection now backs off by itself, so only its own answer can show that it has recovered.
   state_ = State::stalled;
+  for (const auto& [due, member] : members_) member->shared_a_stall = true;
+  doubt_all(proven_at_);
+}
+
+// In a stall each connection backs off by itself, so only its own answer can show that it has recovered.
+void PathWatch::doubt_all(Instant carried_at) {
   for (const auto& [due, member] : members_) {
-    member->shared_a_stall = true;
     if (!member->brings_commands) continue;
-    member->keep_alive.note_carried(proven_at_, clock_.now());
+    member->keep_alive.note_carried(carried_at, clock_.now());
     member->keep_alive.doubt();
     scheduler_.touch(member->owner);
   }
@@ -84,14 +90,17 @@ void PathWatch::on_overdue(Instant ping_sent) {
 
 void PathWatch::step(Alarm& alarm) {
   const std::optional<Duration> needed = bringing_commands_ > 0 ? probe_interval_() : std::nullopt;
+  const Instant was_due = std::exchange(probe_due_, never);
   if (!needed) return;
+  // Probes were missed in a hold-up, and there may have been a stall.
+  if (was_due != never && clock_.now() - was_due > *needed / 4 + policy::min_probe_interval)
+    doubt_all(std::min(proven_at_, was_due));
   // Keep-alives that are spread evenly cost nothing, and also protect lives that are not known yet.
   const Duration interval =
       std::min(*needed, std::max(day / static_cast<Duration::rep>(keep_alives_a_day_), finest_spread));
-  if (alarm.reached(last_probe_ + interval)) {
-    probe();
-    alarm.set(last_probe_ + interval);
-  }
+  if (clock_.now() >= last_probe_ + interval) probe();
+  probe_due_ = last_probe_ + interval;
+  alarm.set(probe_due_);
 }
 
 void PathWatch::probe() {

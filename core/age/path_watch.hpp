@@ -62,6 +62,7 @@ class PathWatch final : public Actor {
 
   void requeue(Member& member);
   void probe();
+  void doubt_all(Instant carried_at);
 
   const Clock& clock_;
   Scheduler& scheduler_;
@@ -70,6 +71,7 @@ class PathWatch final : public Actor {
   std::size_t bringing_commands_ = 0;
   std::uint64_t keep_alives_a_day_ = 0;
   Instant last_probe_ = long_ago;
+  Instant probe_due_ = never;
   Instant proven_at_ = long_ago;
   Instant upload_moved_at_ = long_ago;
   Instant last_answered_ = long_ago;  // when that ping was sent

@@ -66,10 +66,11 @@ void BrokerEvents::on_packet(const codec::Packet& packet) {
     return on_gone(Closure::closed, session_.broker.connection()->speaks_5() ? disconnect : nullptr,
                    "the broker said: " + std::string(describe(disconnect->reason)));
   }
+  const auto* ack = std::get_if<codec::Ack>(&packet);
+  if (ack != nullptr && ack->kind == codec::AckKind::pubrel) return session_.broker.on_pubrel(ack->packet_id);
   if (session_.broker.has_sent_disconnect()) return;
-  if (const auto* ack = std::get_if<codec::Ack>(&packet)) {
-    ack->kind == codec::AckKind::pubrel ? session_.broker.on_pubrel(ack->packet_id)
-                                        : session_.flows.spool->delivery().on_ack(*ack);
+  if (ack != nullptr) {
+    session_.flows.spool->delivery().on_ack(*ack);
   } else if (const auto* suback = std::get_if<codec::Suback>(&packet)) {
     session_.requests.visit_answered(*suback, [this](std::string_view filter, Sequence sent_at) {
       session_.services.state_cache.on_subscribed(session_.reader(), filter, sent_at);

@@ -176,6 +176,7 @@ Screening BrokerLink::receive(const codec::Publish& publish) {
 }
 
 void BrokerLink::on_pubrel(codec::PacketId id) {
+  if (has_sent_disconnect()) return age_->on_ignored_pubrel();
   const std::size_t before = owed().count;
   flows_.queue->acks().on_pubrel(id);
   if (owed().count > before) age_->after_resent_pubrel(owed());

@@ -86,6 +86,47 @@ TEST_CASE("such a stall is still charged when the connection closes, and the nex
   CHECK(rig.drops() == "unknown_age");
 }
 
+TEST_CASE("one connection's recovery from such a stall does not vouch for the others") {
+  Random seeds(1);
+  for (int turn = 0; turn < 10; ++turn) {
+    CAPTURE(turn);
+    Rig rig;
+    rig.engine.random = Random(seeds.next());  // it decides when each connection's TCP tries again
+    rig.uplink.delay = 1ms;
+    set_ttl(rig, "5s");
+    const Puppet& device = rig.join({.keep_alive_s = 60});
+    for (const char* id : {"d1", "d2", "d3"}) rig.join({.id = id, .keep_alive_s = 10});
+    rig.machine.hold_up(12s);
+    rig.uplink.down_until = rig.engine.now() + 12500ms;
+    rig.publish("cmd", "open");
+    rig.wait(20s);
+    CHECK(device.payloads() == "");
+    CHECK(rig.drops() == "unknown_age");
+  }
+}
+
+TEST_CASE("a PUBREL that a closing connection ignores still fills the broker's window") {
+  Rig rig;
+  rig.broker.options = one_at_a_time;
+  rig.uplink.delay = 100ms;
+  rig.upstream().hold_for = 0s;
+  set_ttl(rig, "5s");
+  rig.join();
+  rig.publish("plain", "ahead", {}, QoS::exactly_once);
+  rig.publish("cmd", "open");
+  rig.wait(250ms);  // PUBREC has reached the broker
+  rig.broker.socket_of("d0")->sever(Closure::reset);
+  rig.wait(20s);
+  Puppet& impatient = rig.greet(rig.open());
+  rig.wait(300ms);
+  impatient.socket->reset();
+  rig.wait(1s);
+  const Puppet& back = rig.connect();
+  rig.wait(10s);
+  CHECK(back.payloads().find("open") == std::string::npos);
+  CHECK(rig.drops() == "unknown_age");
+}
+
 TEST_CASE("an acknowledgement that such a stall has held back makes no room in the broker's window") {
   Rig rig;
   rig.broker.options = {.make = BrokerOptions::Make::mosquitto, .window = 10, .receive_maximum = 10};

@@ -49,13 +49,13 @@ void BacklogWatch::resume(Instant now, Instant caught_up, Duration settle) {
   } else if (traits_.kind == BrokerKind::unknown && now - caught_up >= short_absence) {
     paced_until_ = now + pause_in_pace;
   }
-  if (settle > 0ms) paced_until_ = std::max(paced_until_, now + settle);
+  if (settle > 0ms) settled_at_ = now + settle;
 }
 
 void BacklogWatch::enter(State state, Instant now) {
   if (behind() != (state >= State::behind)) since_ = now;
   state_ = state;
-  if (state == State::live) paced_until_ = long_ago;
+  if (state == State::live) paced_until_ = settled_at_ = long_ago;
 }
 
 Duration BacklogWatch::patience(Instant now) const {
@@ -67,7 +67,7 @@ Duration BacklogWatch::patience(Instant now) const {
 Instant BacklogWatch::empty_at(Instant now) const {
   const Instant begun_by =
       resuming() ? since_ + std::min((since_ - floor_) / 8, max_room_to_begin) : long_ago;
-  return std::max({room_since_ + patience(now), begun_by, paced_until_});
+  return std::max({room_since_ + patience(now), begun_by, pause_over_at()});
 }
 
 void BacklogWatch::before_message(Instant now, const Window& window) {
@@ -113,7 +113,7 @@ void BacklogWatch::note_pace(Instant now, Duration reach) {
   } else {
     paced_until_ = long_ago;
   }
-  if (settle_ > 0ms) paced_until_ = std::max(paced_until_, now + settle_);
+  if (settle_ > 0ms) settled_at_ = now + settle_;
 }
 
 void BacklogWatch::on_acknowledged(Instant now, const Window& window) {
@@ -132,7 +132,7 @@ void BacklogWatch::on_blocked(Instant now, Instant since) {
 bool BacklogWatch::wants_ping(Alarm& alarm, const Window& window, Duration round_trip) const {
   if (!behind() || room_since_ == never) return false;
   const Instant useful_from = traits_.kind == BrokerKind::in_order
-                                  ? paced_until_
+                                  ? pause_over_at()
                                   : std::max(empty_at(never) - round_trip, room_since_ - window.reach);
   // Otherwise a round trip that is taken for longer than it is would never be corrected.
   const Instant to_measure = std::max(ping_sent_, since_) + std::max(idle_ping_spacing, 2 * round_trip);
@@ -150,7 +150,7 @@ void BacklogWatch::on_timely_answer(Instant now, Instant ping_sent, const Window
   if (!behind()) return;
   const bool had_room = now >= empty_at(now) && ping_sent >= room_since_ - window.reach;
   const bool sent_all = traits_.kind == BrokerKind::in_order && ping_sent == ping_sent_ &&
-                        ping_sent >= paced_until_ && load_since_ping_ < traits_.window;
+                        ping_sent >= pause_over_at() && load_since_ping_ < traits_.window;
   if (!had_room && !sent_all) return;
   enter(State::live, now);
   if (window.held < traits_.window) return;

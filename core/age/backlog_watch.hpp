@@ -74,6 +74,7 @@ class BacklogWatch {
   }
   Duration patience(Instant now) const;
   Instant empty_at(Instant now) const;
+  Instant pause_over_at() const { return std::max(paced_until_, settled_at_); }
   void note_pace(Instant now, Duration reach);
 
   BrokerTraits& traits_;
@@ -82,6 +83,7 @@ class BacklogWatch {
   Instant since_;
   Instant room_since_ = long_ago;   // never while the window may be full
   Instant paced_until_ = long_ago;  // a pacing broker with anything left would have sent it by then
+  Instant settled_at_ = long_ago;   // and one that pauses as the user says
   Instant ping_sent_ = long_ago;
   Instant test_ends_ = long_ago;
   Duration settle_{0};

@@ -171,6 +171,9 @@ void UpstreamHealth::request_probe(SessionId session, std::size_t url) {
 }
 
 void UpstreamHealth::step(Alarm& alarm) {
+  // After a hold-up the probe may be open, and not have had its turn yet.
+  if (probe_ && !probe_open_ && services_.hold_ups.since() != never)
+    probe_ends_ = std::max(probe_ends_, now() + probe_watch);
   if (probe_ && alarm.reached(probe_ends_)) end_probe(!probe_open_);
   resume_a_hold(alarm);
   give_turns(alarm);
@@ -210,7 +213,8 @@ void UpstreamHealth::on_fault(Connection& /*connection*/, const codec::Error& /*
 void UpstreamHealth::on_lost(Connection& /*connection*/, Closure closure, std::string_view why) {
   const bool may_be_full = probe_open_ && by_other_end(closure) && is_serving(0);
   if (urls_.size() == 1 && !may_be_full) note_unreachable(0, why);
-  end_probe(true);
+  // During a hold-up, a broker that is up may have tired of waiting for CONNECT.
+  end_probe(!probe_open_ || services_.hold_ups.since() == never);
 }
 
 void UpstreamHealth::end_probe(bool down) {

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 using codec::ReasonCode;
 
 constexpr std::chrono::days exchange_memory{7};
+constexpr Duration outlasted_by = 10s;
 constexpr std::size_t max_bytes_behind_connack = 16U << 10U;
 
 }  // namespace
@@ -89,6 +90,12 @@ Instant Session::forgettable_at() const {
                                                                 : last_used + upstream.offline_login;
 }
 
+// The empty session that the broker has in place of a lost one ends a little later, and must not pass for it.
+Instant Session::denies_until() const {
+  const Instant end = parts_.session_end();
+  return parts_.lifetime.lost() && end != never ? end + outlasted_by : long_ago;
+}
+
 bool Session::dispensable() const {
   return is_idle() && parts_.flows.empty() && !parts_.will.is_due() && !parts_.device.is_logging_in() &&
          !parts_.broker.awaits_turn() && parts_.role != Role::own_login;
@@ -126,7 +133,7 @@ void Session::step(Alarm& alarm) {
   parts_.flows.queue.rest_if_idle(alarm);
   parts_.flows.spool.rest_if_idle(alarm);
   if (!parts_.lifetime.present() && dispensable() &&
-      alarm.reached(std::max(forgettable_at(), parts_.flows.narrator.needed_until())))
+      alarm.reached(std::max({forgettable_at(), denies_until(), parts_.flows.narrator.needed_until()})))
     parts_.services.forget(*this);
 }
 

@@ -58,6 +58,7 @@ class Session final : public ConnectionOwner {
 
  private:
   Instant forgettable_at() const;
+  Instant denies_until() const;
   void move_messages(Alarm& alarm);
   bool has_subscriptions() const { return parts_.lifetime.present() && !parts_.subscriptions.all().empty(); }
   void tend_absence(Alarm& alarm);

@@ -204,6 +204,24 @@ TEST_CASE("Mosquitto's backlog ends with a quiet round of pings, and not before 
   }
 }
 
+TEST_CASE("backlog_settle does not keep up the guess that a broker paces") {
+  Rig rig;
+  rig.upstream().hold_for = 0s;
+  rig.upstream().backlog_settle = 500ms;
+  rig.leave(rig.join());
+  rig.wait(60s);
+  const Puppet& device = rig.connect();
+  for (int count = 0; count < 10; ++count) {
+    rig.wait(400ms);
+    rig.publish("plain", "too slow for a pace");
+  }
+  for (int count = 0; count < 12; ++count) rig.publish("plain", "burst");
+  rig.wait(1s);
+  rig.publish("cmd", "open");
+  rig.wait(0ms);
+  CHECK(device.letters.back().payload == "open");
+}
+
 TEST_CASE("a timestamp excuses a command from a backlog only while the clock is trusted") {
   for (const bool synchronised : {true, false}) {
     Rig rig(R"("timestamp": {"field": "/at"})");

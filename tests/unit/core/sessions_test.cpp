@@ -98,6 +98,36 @@ TEST_CASE("a session that a late connection of the gateway began does not pass f
   CHECK_FALSE(rig.connect({.session_expiry_s = 5}).session_present);
 }
 
+TEST_CASE("the empty session that replaced a lost one is denied in the moment by which it outlasts it") {
+  for (Duration later = 100ms; later < 1s; later += 200ms) {
+    CAPTURE(later.count());
+    Rig rig;
+    rig.upstream().offline_login = 0s;
+    const DeviceOptions options{.session_expiry_s = 6};
+    Puppet& device = rig.join(options);
+    const Time ends = rig.engine.now() + 6s;
+    device.socket->reset();
+    rig.wait(later);
+    rig.broker.go_down(1s, false);
+    rig.wait(ends + 10ms - rig.engine.now());
+    CHECK_FALSE(rig.connect(options).session_present);
+  }
+}
+
+TEST_CASE("a hold-up during the probe does not make a takeover pass for an outage") {
+  Rig rig;
+  rig.broker.options.speaks_v5 = false;
+  rig.uplink.delay = 50ms;
+  rig.leave(rig.join());
+  rig.wait(5s);
+  const Puppet& moved = rig.greet(rig.open(true), {.version = Version::v3_1_1});
+  rig.wait_until([&] { return moved.is_accepted(); }, 1ms);
+  rig.wait(60ms);
+  rig.machine.hold_up(12s);
+  rig.wait(2min);
+  CHECK(moved.is_open());
+}
+
 TEST_CASE("a command that the device may have got elsewhere is not recorded as never delivered") {
   Rig rig;
   Puppet& elsewhere = visit_broker(rig);

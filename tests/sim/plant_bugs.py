@@ -121,7 +121,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the bugs whose names contain one of these")
     parser.add_argument("--check", action="store_true", help="only check that each bug can still be planted")
-    parser.add_argument("--seeds", type=int, default=2000)
+    parser.add_argument("--seeds", type=int, default=4000, help="by default as many as CI runs")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--scratch", type=Path, help="a folder to build in, which is kept for the next time")
     options = parser.parse_args()

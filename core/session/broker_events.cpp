@@ -188,7 +188,11 @@ void BrokerEvents::on_gone(Closure closure, const codec::Disconnect* disconnect,
   const bool replaced = by_broker && reason != ReasonCode::server_shutting_down &&
                         session_.ownership.is_newly_contested(session_.clock().now());
   if (taken_over) session_.ownership.on_taken_over();
-  if (session_.broker.has_sent_disconnect()) return on_closed(by_broker);
+  if (session_.broker.has_sent_disconnect()) {
+    // A reset can also come from the way there. Then the ping before DISCONNECT has no answer.
+    const bool was_cut = closure == Closure::reset && session_.broker.awaits_pingresp();
+    return on_closed(by_broker && !was_cut);
+  }
 
   const bool expected = session_.device.is_logging_in();
   session_.handle.report(expected ? Severity::debug : Severity::info, "broker connection ended", why);

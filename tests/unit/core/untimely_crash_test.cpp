@@ -163,6 +163,19 @@ TEST_CASE(
   CHECK(rig.broker.retained("from/d0/status") == "offline");
 }
 
+TEST_CASE("a reset that comes before the broker has read DISCONNECT does not show that the will is out") {
+  Rig rig;
+  rig.broker.options.will_on_takeover = false;
+  rig.uplink.delay = 100ms;
+  Puppet& device = rig.join({.keep_alive_s = 60, .has_will = true});
+  rig.uplink.down_until = rig.engine.now() + 50ms;
+  device.socket->reset();
+  rig.wait(20ms);
+  rig.broker.socket_of("d0")->other_end().sever(Closure::reset);
+  rig.wait(2min);
+  CHECK(rig.broker.retained("from/d0/status") == "offline");
+}
+
 TEST_CASE("a dropped message does not come back after a later one") {
   Rig rig;
   Puppet& device = rig.join();

@@ -150,10 +150,11 @@ void AgeWatch::after_message(const codec::Publish& publish, Owed owed) {
 
 void AgeWatch::fill_window(Owed owed) {
   owed_ = owed;
+  const Instant watched = watched_until();
   // A stall that nobody watched may have held those acknowledgements back, so the window may be full.
-  if (watched_until() < acks_.last_left()) backlog_.on_blocked(now(), watched_until());
+  if (watched < acks_.last_left()) backlog_.on_blocked(now(), watched);
   backlog_.after_message(now(), window(),
-                         std::min(now() - stall(), watched_until()) - keep_alive().quickest_round_trip() / 2);
+                         std::min(now() - stall(), watched) - keep_alive().quickest_round_trip() / 2);
 }
 
 void AgeWatch::on_acknowledged(Owed owed) {

@@ -11,6 +11,13 @@
 namespace freshgate::core::test {
 namespace {
 
+// Returns how many messages then wait for their commit.
+std::size_t connect_until_prepared(LoneFlow& lone) {
+  lone.connect_receiver();
+  while (lone.flow().messages().awaiting_commit().empty() && lone.commit()) lone.settle();
+  return lone.flow().messages().awaiting_commit().size();
+}
+
 TEST_CASE("a command behind 10,000 events on disk goes first, also after a crash") {
   LoneFlow lone;
   lone.publish_events(10'000);
@@ -151,9 +158,7 @@ TEST_CASE("an unwritten message stays unwritten ahead of one that another spool 
   lone.crash();
 
   lone.disk_works = false;
-  lone.connect_receiver();
-  while (lone.flow().messages().awaiting_commit().empty() && lone.commit()) lone.settle();
-  REQUIRE(lone.flow().messages().awaiting_commit().size() == 2);
+  REQUIRE(connect_until_prepared(lone) == 2);
   lone.disconnect_receiver();
   lone.disk_works = true;
   lone.settle();
@@ -165,22 +170,17 @@ TEST_CASE("an unwritten message stays unwritten ahead of one that another spool 
 
 TEST_CASE("QoS 0 keeps its place among messages that a crash left as possibly written") {
   LoneFlow lone(spool_traits);
-  const auto connect_until_prepared = [&] {
-    lone.connect_receiver();
-    while (lone.flow().messages().awaiting_commit().empty() && lone.commit()) lone.settle();
-    return lone.flow().messages().awaiting_commit().size();
-  };
   lone.publish("cmd/horn", "never resent", QoS::at_most_once);
   lone.publish("reading", "first", QoS::at_most_once);
   lone.publish("cmd/lamp", "second");
   lone.crash();
 
   lone.disk_works = false;
-  REQUIRE(connect_until_prepared() == 3);
+  REQUIRE(connect_until_prepared(lone) == 3);
   REQUIRE(lone.commit());
   lone.crash();
   // The other two wait for the commit of the horn's drop.
-  REQUIRE(connect_until_prepared() == 2);
+  REQUIRE(connect_until_prepared(lone) == 2);
   lone.disconnect_receiver();
   lone.disk_works = true;
   lone.settle();
